@@ -1,0 +1,148 @@
+package schema
+
+import "github.com/cutoff/cutoff/envelope"
+
+// Duration is a span of time, spelt as text such as "1.5s".
+type Duration = envelope.Duration
+
+// Charter is a vetted charter with its defaults filled in. schema.cue
+// documents each field. Treat it as read-only: [Charter.Set] makes a changed copy.
+type Charter struct {
+	Task              Task                `json:"task"`
+	Route             Route               `json:"route"`
+	Subject           *Subject            `json:"subject,omitempty"`
+	Retry             envelope.Retry      `json:"retry"`
+	Allocation        envelope.Allocation `json:"allocation"`
+	Quotas            Quotas              `json:"quotas"`
+	Service           Service             `json:"service"`
+	Workload          *Workload           `json:"workload,omitempty"`
+	Objective         *Objective          `json:"objective,omitempty"`
+	Waive             map[string]string   `json:"waive,omitempty"`
+	AcceptAssumptions string              `json:"acceptAssumptions,omitempty"`
+	Exercise          *Exercise           `json:"exercise,omitempty"`
+
+	// File is the path that the charter was read from. Paths in it are relative to that folder.
+	File string `json:"-"`
+}
+
+// Task says when one task is done, and by when.
+type Task struct {
+	Name       string   `json:"name,omitempty"`
+	Deadline   Duration `json:"deadline"`
+	Allowance  Duration `json:"allowance"`
+	Validation Duration `json:"validation"`
+	Margin     Duration `json:"margin"`
+	Calls      int      `json:"calls"`
+	Overhead   Duration `json:"overhead"`
+	Accept     Accept   `json:"accept"`
+}
+
+// Accept is the content rule.
+type Accept struct {
+	StopReasons []string `json:"stopReasons"`
+	Contains    Strings  `json:"contains,omitempty"`
+	Pattern     string   `json:"pattern,omitempty"`
+	// Shape is CUE source that a JSON answer must satisfy.
+	Shape string `json:"shape,omitempty"`
+}
+
+// Target is a model, and how it is called.
+type Target struct {
+	Region    string `json:"region"`
+	Model     string `json:"model"`
+	Profile   string `json:"profile,omitempty"`
+	MaxTokens int32  `json:"maxTokens"`
+	Burndown  int64  `json:"burndown"`
+	Tier      string `json:"tier"`
+	Caching   bool   `json:"caching"`
+}
+
+// Route is the one Converse route under test.
+type Route struct {
+	Target
+	Account   string            `json:"account,omitempty"`
+	Caller    string            `json:"caller,omitempty"`
+	Revisions map[string]string `json:"revisions,omitempty"`
+	Fallback  *Fallback         `json:"fallback,omitempty"`
+}
+
+// Fallback is an approved second route with quotas of its own.
+type Fallback struct {
+	Target
+	After   int      `json:"after"`
+	Quotas  Quotas   `json:"quotas"`
+	Latency *Latency `json:"latency,omitempty"`
+}
+
+// Subject is the application under test.
+type Subject struct {
+	// Kind is "envelope", "go", "process" or "http".
+	Kind string `json:"kind"`
+	// Command is a shell-style command line if it has one element, else the words themselves.
+	Command Strings           `json:"command,omitempty"`
+	HTTP    *HTTP             `json:"http,omitempty"`
+	Env     map[string]string `json:"env,omitempty"`
+	Sources []string          `json:"sources,omitempty"`
+	Startup Duration          `json:"startup"`
+}
+
+// HTTP says how to give a task to an HTTP service.
+type HTTP struct {
+	Ready    string            `json:"ready,omitempty"`
+	Path     string            `json:"path"`
+	Method   string            `json:"method"`
+	Headers  map[string]string `json:"headers,omitempty"`
+	Body     any               `json:"body,omitempty"`
+	Result   string            `json:"result,omitempty"`
+	Degraded string            `json:"degraded,omitempty"`
+	Stop     string            `json:"stop,omitempty"`
+	Resume   string            `json:"resume,omitempty"`
+}
+
+// Quotas are the service's limits on one route.
+type Quotas struct {
+	TPM   Quota `json:"tpm"`
+	RPM   Quota `json:"rpm"`
+	Daily Quota `json:"daily"`
+	// OtherConsumers is the tokens a minute that others draw from the same quota.
+	OtherConsumers Quota `json:"otherConsumers"`
+}
+
+// Quota is UNKNOWN (the zero value), known not to apply, or a figure with its evidence.
+type Quota struct {
+	None      bool   `json:"-"`
+	Value     *int64 `json:"value"`
+	Source    string `json:"source"`
+	Code      string `json:"code,omitempty"`
+	Name      string `json:"name,omitempty"`
+	Collected string `json:"collected,omitempty"`
+}
+
+// Service is what the inert Bedrock assumes.
+type Service struct {
+	Refill           string   `json:"refill"`
+	Latency          *Latency `json:"latency,omitempty"`
+	Answer           *Answer  `json:"answer,omitempty"`
+	DefaultMaxTokens int32    `json:"defaultMaxTokens"`
+}
+
+// Latency models how long a reply takes.
+type Latency struct {
+	Base           Duration `json:"base"`
+	PerOutputToken Duration `json:"perOutputToken"`
+	PerInputToken  Duration `json:"perInputToken"`
+	// Spread is the sigma of a log-normal factor whose median is 1.
+	Spread float64 `json:"spread"`
+	// Source is "measured" or "assumed".
+	Source string `json:"source"`
+}
+
+// Answer is the inert Bedrock's reply: Text, or a call of Tool with Input.
+type Answer struct {
+	Text  string `json:"text,omitempty"`
+	Tool  string `json:"tool,omitempty"`
+	Input any    `json:"input,omitempty"`
+}
+
+// Strings is a list that a charter may also spell as one string.
+type Strings []string
