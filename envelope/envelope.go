@@ -1,0 +1,226 @@
+// Package envelope makes Bedrock Converse calls inside a task's original
+// deadline, a local share of the token quota and one budget of attempts.
+//
+// An application builds one [Envelope] from the configuration that
+// `cutoff export` prints, and gives each task to [Envelope.Do]. Every send,
+// whichever retry layer makes it, passes one guard just before the transport.
+package envelope
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"regexp"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
+
+	"github.com/cutoff/cutoff/envelope/ledger"
+)
+
+// Options are the parts of an [Envelope] that a charter does not set. The zero
+// value is ready for one process that keeps no ledger.
+type Options struct {
+	// Ledger receives every event.
+	Ledger ledger.Sink
+	// Store holds the allocation, attempt counts, releases and Stop. The default is [NewMemoryStore].
+	Store Store
+	// Authority is asked at the guard before every send. An error refuses the send.
+	Authority func(context.Context) error
+	// CountTokensModel is a base model ID. If it is set, a task that brings no
+	// InputTokens is counted by the CountTokens API rather than estimated.
+	CountTokensModel string
+	// Seed makes jitter repeatable. Zero picks a random seed.
+	Seed uint64
+}
+
+// Envelope runs tasks on one route. It is safe for concurrent use. Its memory
+// is bounded by the tasks taken in during one deadline plus linger.
+type Envelope struct {
+	config   Config
+	options  Options
+	pattern  *regexp.Regexp
+	primary  *boundRoute
+	fallback *boundRoute
+	decoder  *bedrockruntime.Client
+	slots    *slots
+
+	// boundary is held for reading across a dispatch or a release and its ledger
+	// event, and for writing by Stop, which puts all three in one order.
+	boundary sync.RWMutex
+
+	mu      sync.Mutex
+	stopped bool
+	closed  bool
+	tasks   expiring[taskState]
+	running map[*run]struct{}
+
+	// lifetime ends at Close, and with it all that still lingers.
+	lifetime context.Context
+	end      context.CancelFunc
+	busy     sync.WaitGroup
+}
+
+// New returns an Envelope that calls Bedrock with the credentials, endpoint and
+// HTTP client of cfg. The retry settings in cfg are replaced by those in config.
+func New(cfg aws.Config, config Config, options Options) (*Envelope, error) {
+	if err := config.validate(); err != nil {
+		return nil, err
+	}
+	if cfg.Region != "" && cfg.Region != config.Route.Region {
+		return nil, fmt.Errorf("envelope: the AWS configuration is for %s, but the route was tested in %s", cfg.Region, config.Route.Region)
+	}
+	if options.Store == nil {
+		options.Store = NewMemoryStore()
+	}
+	if options.Seed == 0 {
+		var seed [8]byte
+		_, _ = rand.Read(seed[:]) // documented never to fail
+		options.Seed = binary.LittleEndian.Uint64(seed[:])
+	}
+
+	e := &Envelope{
+		config:  config,
+		options: options,
+		primary: newBoundRoute(cfg, config.Route, config.Retry.SDK),
+		decoder: newDecoder(),
+		slots:   newSlots(config.Allocation),
+		running: map[*run]struct{}{},
+	}
+	if config.Fallback != nil {
+		e.fallback = newBoundRoute(cfg, config.Fallback.Route, config.Retry.SDK)
+	}
+	if config.Accept.Pattern != "" {
+		var err error
+		if e.pattern, err = regexp.Compile(config.Accept.Pattern); err != nil {
+			return nil, fmt.Errorf("envelope: config: accept.pattern: %w", err)
+		}
+	}
+	err := e.announce(ledger.Event{Kind: ledger.Open, Terms: &ledger.Terms{
+		Revision:    config.Revision,
+		Deadline:    config.Deadline.Duration,
+		Allowance:   config.Allowance.Duration,
+		Validation:  config.Validation.Duration,
+		Margin:      config.Margin.Duration,
+		Linger:      config.Retry.Linger.Duration,
+		MaxAttempts: config.Retry.MaxAttempts,
+		Calls:       config.Calls,
+	}})
+	if err != nil {
+		return nil, fmt.Errorf("envelope: %w", err)
+	}
+	e.lifetime, e.end = context.WithCancel(context.Background())
+	if err := options.Store.Open(e.lifetime, config, e.follow); err != nil {
+		e.end()
+		return nil, fmt.Errorf("envelope: store: %w", err)
+	}
+	return e, nil
+}
+
+// Stop closes admission and the guard, and answers every waiting caller. When
+// it returns, each attempt has either crossed the guard or will never be sent.
+// Attempts in flight stay on record, and their replies only settle usage.
+//
+// This Envelope is stopped even if the store or the ledger returns an error.
+func (e *Envelope) Stop(ctx context.Context) error {
+	return errors.Join(e.halt(), e.options.Store.Stop(ctx))
+}
+
+// Resume reopens admission and the guard. It refreshes no deadline, attempt
+// count or allocation.
+func (e *Envelope) Resume(ctx context.Context) error {
+	if err := e.options.Store.Resume(ctx); err != nil {
+		return err
+	}
+	return e.reopen()
+}
+
+// Close answers waiting callers as Stop does, but leaves a shared store
+// running. It hangs up on lingering attempts, whose usage stays unknown, and
+// returns once no goroutine of the Envelope is left.
+func (e *Envelope) Close() error {
+	e.mu.Lock()
+	again := e.closed
+	e.closed = true
+	e.interruptAll()
+	e.mu.Unlock()
+
+	e.end()
+	e.busy.Wait()
+	if again {
+		return nil
+	}
+	return e.announce(ledger.Event{Kind: ledger.Close})
+}
+
+// follow applies a Stop or a resumption that the store heard of. There is no
+// caller to give a ledger error to; the next dispatch meets it again.
+func (e *Envelope) follow(stopped bool) {
+	if stopped {
+		_ = e.halt()
+	} else {
+		_ = e.reopen()
+	}
+}
+
+func (e *Envelope) halt() error {
+	// Interrupting first frees any dispatch that is waiting on a slow store.
+	e.mu.Lock()
+	again := e.stopped
+	e.stopped = true
+	e.interruptAll()
+	e.mu.Unlock()
+
+	e.boundary.Lock()
+	defer e.boundary.Unlock()
+	if again {
+		return nil
+	}
+	return e.announce(ledger.Event{Kind: ledger.Stop})
+}
+
+func (e *Envelope) reopen() error {
+	e.boundary.Lock()
+	defer e.boundary.Unlock()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if !e.stopped {
+		return nil
+	}
+	if err := e.announce(ledger.Event{Kind: ledger.Resume}); err != nil {
+		return err
+	}
+	e.stopped = false
+	return nil
+}
+
+// interruptAll needs e.mu. It marks every run before it wakes any, so that a
+// slot freed by one cannot let another through.
+func (e *Envelope) interruptAll() {
+	for r := range e.running {
+		r.stopped.Store(true)
+	}
+	for r := range e.running {
+		r.cancel()
+	}
+}
+
+// announce records an event that belongs to no task.
+func (e *Envelope) announce(event ledger.Event) error {
+	event.Time = time.Now()
+	return e.append(&event)
+}
+
+func (e *Envelope) append(event *ledger.Event) error {
+	if e.options.Ledger == nil {
+		return nil
+	}
+	if err := e.options.Ledger.Append(*event); err != nil {
+		return fmt.Errorf("ledger: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,234 @@
+package envelope
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
+	"github.com/aws/smithy-go/middleware"
+
+	"github.com/cutoff/cutoff/envelope/ledger"
+)
+
+var errAttemptTimeout = errors.New("no reply within retry.attemptTimeout")
+
+// attempt is one send that crossed the guard.
+type attempt struct {
+	grant Grant
+	route *boundRoute
+	// final is set if this is the task's last call.
+	final bool
+	// until is when the task stops waiting for it.
+	until time.Time
+	// exchange is the transport's result, set before done is closed.
+	exchange  exchange
+	done      chan struct{}
+	hangUp    context.CancelFunc
+	abandoned bool
+}
+
+// exchange is a response with its body in memory, or the error in its place.
+type exchange struct {
+	response *http.Response
+	err      error
+}
+
+// Do replays the exchange, which lets a second SDK client decode a late reply.
+func (x exchange) Do(*http.Request) (*http.Response, error) { return x.response, x.err }
+
+// install puts the run into the SDK's stack for one call.
+func (r *run) install(o *bedrockruntime.Options) {
+	o.Retryer, o.HTTPClient = sdkLayer{r}, guard{r}
+	o.APIOptions = append(o.APIOptions, r.addMiddleware)
+}
+
+func (r *run) addMiddleware(stack *middleware.Stack) error {
+	if gateway := r.envelope.config.Retry.Gateway; gateway.Guarded && gateway.Attempts > 1 {
+		if err := stack.Finalize.Insert(gatewayLayer{r}, "Retry", middleware.After); err != nil {
+			return err
+		}
+	}
+	return stack.Finalize.Insert(attemptStep{r}, "ResolveAuthScheme", middleware.Before)
+}
+
+// attemptStep brackets each attempt: it waits for a slot before the request is
+// signed, and settles the reply once the SDK has decoded it.
+type attemptStep struct{ *run }
+
+func (attemptStep) ID() string { return "EnvelopeAttempt" }
+
+func (s attemptStep) HandleFinalize(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (out middleware.FinalizeOutput, metadata middleware.Metadata, err error) {
+	s.attempt, s.failure.retryable = nil, false
+	if slots := s.envelope.slots; slots != nil {
+		if !s.awaitSlot(slots) {
+			return out, metadata, s.ending
+		}
+		defer slots.release()
+	}
+
+	out, metadata, err = next.HandleFinalize(ctx, in)
+	if a := s.attempt; a != nil && !a.abandoned {
+		output, _ := out.Result.(*bedrockruntime.ConverseOutput)
+		response := a.describe(output, err)
+		if response.RetryAfter > 0 {
+			s.state.notBefore = time.Now().Add(response.RetryAfter)
+		}
+		s.settle(a, response)
+		if err != nil {
+			s.failed(err, isRetryable(response))
+		}
+	}
+	return out, metadata, err
+}
+
+func (r *run) failed(err error, retryable bool) {
+	r.failure = failure{err: err, retryable: retryable}
+	r.failures++
+}
+
+func (r *run) awaitSlot(slots *slots) bool {
+	if !r.mayAttempt(time.Now(), 0) {
+		return false
+	}
+	taken, full := slots.acquire(r.ctx, r.gate)
+	switch {
+	case full:
+		r.end(ledger.ReasonAllocation, errNoSlot)
+	case !r.mayAttempt(time.Now(), 0) && taken:
+		slots.release()
+	case !taken:
+		r.end(ledger.ReasonTime, errTimeGate)
+	}
+	return r.ending == nil
+}
+
+// guard is the SDK's HTTP client, so it is the last step before the transport
+// and sees every retry.
+type guard struct{ *run }
+
+func (g guard) Do(request *http.Request) (*http.Response, error) {
+	// The SDK rewinds its reader for a retry, while an abandoned attempt may still be uploading.
+	body, err := readAll(request.Body, request.ContentLength)
+	if err != nil {
+		return nil, g.end(ledger.ReasonError, err)
+	}
+	a := g.dispatch()
+	if a == nil {
+		return nil, g.ending
+	}
+	g.attempt = a
+	g.send(a, request, body)
+
+	var timeout <-chan time.Time
+	if a.until.Before(g.cutoff) {
+		timer := time.NewTimer(time.Until(a.until))
+		defer timer.Stop()
+		timeout = timer.C
+	}
+	select {
+	case <-a.done:
+	case <-timeout:
+	case <-g.ctx.Done():
+	}
+
+	// The clock decides, not the select: a reply at the instant of a timeout is late.
+	now := time.Now()
+	if !g.interrupted(now) && now.Before(a.until) {
+		return a.exchange.response, a.exchange.err
+	}
+	if g.ending != nil {
+		g.abandon(a, g.ending.reason)
+		return nil, g.ending
+	}
+	g.abandon(a, ledger.ReasonTime)
+	g.failed(errAttemptTimeout, true)
+	return nil, errAttemptTimeout
+}
+
+// dispatch takes every decision on one send, in one order with Stop. It
+// returns nil, with the delivery ended, if the attempt must not go.
+func (r *run) dispatch() *attempt {
+	e := r.envelope
+	if authority := e.options.Authority; authority != nil {
+		if err := authority(r.ctx); err != nil && !r.interrupted(time.Now()) {
+			r.end(ledger.ReasonBinding, fmt.Errorf("authority: %w", err))
+		}
+	}
+
+	e.boundary.RLock()
+	defer e.boundary.RUnlock()
+	now := time.Now()
+	if !r.mayAttempt(now, 0) {
+		return nil
+	}
+	a := &attempt{route: r.route, final: r.call == e.config.Calls-1, until: r.cutoff, done: make(chan struct{})}
+	if timeout := e.config.Retry.AttemptTimeout.Duration; timeout > 0 && timeout < r.cutoff.Sub(now) {
+		a.until = now.Add(timeout)
+	}
+	var err error
+	a.grant, err = e.options.Store.Dispatch(r.ctx, Claim{
+		Task: r.state.id, Call: r.call, Intake: r.state.intake, Now: now, Until: a.until,
+		Units: r.route.reservation(r.inputTokens),
+	})
+	if err != nil {
+		r.refused(err)
+		return nil
+	}
+
+	// The store may have been slow.
+	if now = time.Now(); r.mayAttempt(now, 0) {
+		err = r.commit(ledger.Event{Kind: ledger.Dispatch, Time: now, Attempt: a.grant.Attempt, Layer: r.layer, Request: &ledger.Request{
+			Revision: e.config.Revision, Fallback: r.route == e.fallback, Call: r.call + 1, MaxTokens: r.route.MaxTokens,
+			InputTokens: r.inputTokens, InputSource: r.inputSource, Reserved: a.grant.Units,
+		}})
+		if err == nil {
+			r.state.sends[r.call] = a.grant.Sends
+			return a
+		}
+		r.end(ledger.ReasonError, err)
+	}
+	e.settle(Settlement{Grant: a.grant})
+	return nil
+}
+
+// send runs the transport on a goroutine that can outlive the task's wait.
+func (r *run) send(a *attempt, request *http.Request, body []byte) {
+	var ctx context.Context
+	ctx, a.hangUp = context.WithCancel(context.WithoutCancel(request.Context()))
+	request = request.WithContext(ctx)
+	request.Body = io.NopCloser(bytes.NewReader(body))
+
+	r.envelope.busy.Go(func() {
+		defer close(a.done)
+		defer a.hangUp()
+		response, err := a.route.transport.Do(request)
+		if err != nil {
+			a.exchange.err = err
+			return
+		}
+		defer func(body io.Closer) { _ = body.Close() }(response.Body)
+		reply, err := readAll(response.Body, response.ContentLength)
+		if err != nil {
+			a.exchange.err = err
+			return
+		}
+		response.Body = io.NopCloser(bytes.NewReader(reply))
+		a.exchange.response = response
+	})
+}
+
+// readAll reads r into one allocation when its size is known and believable.
+func readAll(r io.Reader, size int64) ([]byte, error) {
+	const believable = 32 << 20
+	if size <= 0 || size > believable {
+		return io.ReadAll(r)
+	}
+	data := make([]byte, size)
+	_, err := io.ReadFull(r, data)
+	return data, err
+}

@@ -1,0 +1,162 @@
+// Package ledger records what happened to each task and attempt, and rebuilds
+// a task's state from that record.
+//
+// An event holds identifiers, times, counts and error types. It never holds a
+// prompt, an answer, an error message or a credential.
+package ledger
+
+import "time"
+
+// Sink receives events. Append is called from many goroutines, and in order
+// for any one task. An attempt whose Dispatch cannot be appended is not sent.
+type Sink interface {
+	Append(Event) error
+}
+
+// Kind says what an event records.
+type Kind string
+
+// The kinds of event. Open, Stop, Resume and Close belong to no task.
+const (
+	Open     Kind = "open"     // an envelope began, under Terms
+	Intake   Kind = "intake"   // the task's clock began
+	Start    Kind = "start"    // a worker took the task; once for each delivery
+	Dispatch Kind = "dispatch" // an attempt crossed the guard
+	Abandon  Kind = "abandon"  // the task stopped waiting for an attempt
+	Reply    Kind = "reply"    // an attempt's outcome came
+	Retry    Kind = "retry"    // a layer scheduled another attempt or, with a Reason, could not
+	Validate Kind = "validate" // the content check ended; a Reason means that it failed
+	Release  Kind = "release"  // the result was handed over
+	Answer   Kind = "answer"   // the caller was answered
+	Stop     Kind = "stop"
+	Resume   Kind = "resume"
+	Close    Kind = "close"
+)
+
+// Disposition is how a task ended. A task has the first that fits.
+type Disposition string
+
+// The dispositions, in order of precedence.
+const (
+	Accepted    Disposition = "accepted"    // released
+	Declined    Disposition = "declined"    // never sent
+	Stopped     Disposition = "stopped"     // sent, then ended by Stop
+	Late        Disposition = "late"        // valid content came, or its check ended, too late to release
+	Rejected    Disposition = "rejected"    // content came, and failed the rule
+	Unresolved  Disposition = "unresolved"  // some attempt has no observed outcome
+	Expired     Disposition = "expired"     // every attempt failed, and the time gate refused another
+	Unavailable Disposition = "unavailable" // every attempt failed, and something else forbade another
+)
+
+// Reason is why a task was not accepted, or a step refused.
+type Reason string
+
+// The reasons.
+const (
+	ReasonTime       Reason = "time"
+	ReasonAllocation Reason = "allocation"
+	ReasonAttempts   Reason = "attempts"
+	ReasonStop       Reason = "stop"
+	ReasonBinding    Reason = "binding"
+	ReasonError      Reason = "error"
+	ReasonTruncated  Reason = "truncated"
+	ReasonContent    Reason = "content"
+	ReasonCanceled   Reason = "canceled"
+	// ReasonRetryQuota marks a Retry that the SDK's own retry bucket refused.
+	ReasonRetryQuota Reason = "sdk-retry-quota"
+)
+
+// Layer names the retry layer that made an attempt.
+type Layer string
+
+// The layers.
+const (
+	LayerFirst   Layer = "first"
+	LayerSDK     Layer = "sdk"
+	LayerApp     Layer = "app"
+	LayerGateway Layer = "gateway"
+	LayerWorker  Layer = "worker"
+)
+
+// InputSource says where an attempt's count of input tokens came from.
+type InputSource string
+
+// The sources of an input count.
+const (
+	InputDeclared  InputSource = "declared"
+	InputCounted   InputSource = "counted"
+	InputEstimated InputSource = "estimated"
+)
+
+// Event is one line of a ledger. Fields that its Kind does not use are zero.
+type Event struct {
+	Kind Kind      `json:"kind"`
+	Time time.Time `json:"time"`
+	Task string    `json:"task,omitempty"`
+	// Elapsed is measured from the task's intake, on the monotonic clock.
+	Elapsed time.Duration `json:"elapsedNs,omitempty"`
+	// Attempt counts the task's sends from 1. With Task, it is the attempt's ID.
+	Attempt int `json:"attempt,omitempty"`
+
+	Layer Layer `json:"layer,omitempty"`
+	// Wait is the delay that a Retry chose, or that the time gate refused in an Answer.
+	Wait        time.Duration `json:"waitNs,omitempty"`
+	Reason      Reason        `json:"reason,omitempty"`
+	Disposition Disposition   `json:"disposition,omitempty"`
+
+	Terms    *Terms    `json:"terms,omitempty"`
+	Request  *Request  `json:"request,omitempty"`
+	Response *Response `json:"response,omitempty"`
+}
+
+// Terms are the settings needed to redo an envelope's decisions from its ledger.
+type Terms struct {
+	Revision    string        `json:"revision"`
+	Deadline    time.Duration `json:"deadlineNs"`
+	Allowance   time.Duration `json:"allowanceNs"`
+	Validation  time.Duration `json:"validationNs"`
+	Margin      time.Duration `json:"marginNs"`
+	Linger      time.Duration `json:"lingerNs"`
+	MaxAttempts int           `json:"maxAttempts"`
+	Calls       int           `json:"calls"`
+}
+
+// Request describes a dispatched attempt.
+type Request struct {
+	Revision string `json:"revision"`
+	Fallback bool   `json:"fallback,omitempty"`
+	// Call counts the task's calls from 1.
+	Call        int         `json:"call"`
+	MaxTokens   int32       `json:"maxTokens"`
+	InputTokens int64       `json:"inputTokens"`
+	InputSource InputSource `json:"inputSource"`
+	Reserved    int64       `json:"reserved"`
+}
+
+// Response describes an attempt's outcome.
+type Response struct {
+	Status int `json:"status,omitempty"`
+	// Error is the native type, the bare status of an untyped error, or "reset"
+	// for a connection that failed.
+	Error      string        `json:"error,omitempty"`
+	RequestID  string        `json:"requestId,omitempty"`
+	RetryAfter time.Duration `json:"retryAfterNs,omitempty"`
+	StopReason string        `json:"stopReason,omitempty"`
+	// Usage is nil, and null in a file, when it is UNKNOWN.
+	Usage *Usage `json:"usage"`
+	// Late is set if the task had stopped waiting.
+	Late bool `json:"late,omitempty"`
+	// Final is set on a successful reply to the task's last call: a candidate for release.
+	Final bool `json:"final,omitempty"`
+}
+
+// Usage is what an attempt is known to have cost. It is all zero for a typed
+// refusal before inference.
+type Usage struct {
+	Input      int64 `json:"input"`
+	Output     int64 `json:"output"`
+	CacheRead  int64 `json:"cacheRead,omitempty"`
+	CacheWrite int64 `json:"cacheWrite,omitempty"`
+	// Units is the quota consumed: input + cache writes + output × burndown.
+	Units int64 `json:"units"`
+}

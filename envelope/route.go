@@ -1,0 +1,78 @@
+package envelope
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
+	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime/types"
+)
+
+// boundRoute is a route with the SDK client that reaches it.
+type boundRoute struct {
+	Route
+	client    *bedrockruntime.Client
+	transport bedrockruntime.HTTPClient
+	retryer   aws.RetryerV2
+}
+
+func newBoundRoute(cfg aws.Config, route Route, sdk SDKRetry) *boundRoute {
+	b := &boundRoute{Route: route, retryer: newRetryer(sdk)}
+	b.client = bedrockruntime.NewFromConfig(cfg, func(o *bedrockruntime.Options) {
+		// Converse brings its own retryer on each call. Nothing else is retried.
+		o.Region, o.Retryer, o.RetryMaxAttempts = route.Region, aws.NopRetryer{}, 0
+		b.transport = o.HTTPClient
+	})
+	return b
+}
+
+// reservation is the most that one attempt can cost. Burndown is at least 1,
+// so this also covers the service's first hold of input + maxTokens.
+func (b *boundRoute) reservation(inputTokens int64) int64 {
+	return inputTokens + int64(b.MaxTokens)*b.Burndown
+}
+
+// bind returns a copy of input for this route. What the input already sets must
+// be what was tested, which is the primary route even when this is the fallback.
+func (b *boundRoute) bind(input *bedrockruntime.ConverseInput, tested *boundRoute) (*bedrockruntime.ConverseInput, error) {
+	if input == nil {
+		return nil, errors.New("the input is nil")
+	}
+	var inference types.InferenceConfiguration
+	if input.InferenceConfig != nil {
+		inference = *input.InferenceConfig
+	}
+	switch {
+	case input.ModelId != nil && *input.ModelId != tested.Model:
+		return nil, fmt.Errorf("the model is %s, but the route's is %s", *input.ModelId, tested.Model)
+	case inference.MaxTokens != nil && *inference.MaxTokens != tested.MaxTokens:
+		return nil, fmt.Errorf("maxTokens is %d, but the route's is %d", *inference.MaxTokens, tested.MaxTokens)
+	case input.ServiceTier != nil && string(input.ServiceTier.Type) != tested.Tier:
+		return nil, fmt.Errorf("the service tier is %q, but the route's is %q", input.ServiceTier.Type, tested.Tier)
+	case hasCachePoint(input) != b.Caching:
+		return nil, fmt.Errorf("the route has caching: %t, so the input must have a cache point exactly if that is true", b.Caching)
+	}
+
+	bound := *input
+	inference.MaxTokens = &b.MaxTokens
+	bound.ModelId, bound.InferenceConfig, bound.ServiceTier = &b.Model, &inference, nil
+	if tier := types.ServiceTierType(b.Tier); tier != types.ServiceTierTypeDefault {
+		bound.ServiceTier = &types.ServiceTier{Type: tier}
+	}
+	return &bound, nil
+}
+
+func hasCachePoint(input *bedrockruntime.ConverseInput) bool {
+	return has[*types.SystemContentBlockMemberCachePoint](input.System) ||
+		input.ToolConfig != nil && has[*types.ToolMemberCachePoint](input.ToolConfig.Tools) ||
+		slices.ContainsFunc(input.Messages, func(m types.Message) bool { return has[*types.ContentBlockMemberCachePoint](m.Content) })
+}
+
+func has[Member, Union any](blocks []Union) bool {
+	return slices.ContainsFunc(blocks, func(block Union) bool {
+		_, ok := any(block).(Member)
+		return ok
+	})
+}
