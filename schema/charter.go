@@ -1,6 +1,13 @@
+// Package schema loads and vets charters, and checks observed outcomes against
+// a user's constraints. schema.cue alone decides what is valid; the Go code
+// applies it and explains each refusal.
 package schema
 
-import "github.com/cutoff/cutoff/envelope"
+import (
+	"cmp"
+
+	"github.com/cutoff/cutoff/envelope"
+)
 
 // Duration is a span of time, spelt as text such as "1.5s".
 type Duration = envelope.Duration
@@ -23,6 +30,10 @@ type Charter struct {
 
 	// File is the path that the charter was read from. Paths in it are relative to that folder.
 	File string `json:"-"`
+
+	lines lineIndex
+	// overridden lists the paths whose values came from Set, and so have no line.
+	overridden []string
 }
 
 // Task says when one task is done, and by when.
@@ -57,6 +68,9 @@ type Target struct {
 	Caching   bool   `json:"caching"`
 }
 
+// WireModel returns the ID or ARN that requests name.
+func (t Target) WireModel() string { return cmp.Or(t.Profile, t.Model) }
+
 // Route is the one Converse route under test.
 type Route struct {
 	Target
@@ -86,7 +100,8 @@ type Subject struct {
 	Startup Duration          `json:"startup"`
 }
 
-// HTTP says how to give a task to an HTTP service.
+// HTTP says how to give a task to an HTTP service. Numbers in Body are
+// [encoding/json.Number] values, so that they keep every digit.
 type HTTP struct {
 	Ready    string            `json:"ready,omitempty"`
 	Path     string            `json:"path"`
@@ -117,6 +132,9 @@ type Quota struct {
 	Name      string `json:"name,omitempty"`
 	Collected string `json:"collected,omitempty"`
 }
+
+// Unknown reports whether nothing is known of the quota.
+func (q Quota) Unknown() bool { return !q.None && q.Value == nil }
 
 // Service is what the inert Bedrock assumes.
 type Service struct {

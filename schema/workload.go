@@ -1,0 +1,105 @@
+package schema
+
+import "slices"
+
+// Workload is the traffic that is offered under load. Any part may be absent,
+// since flags can supply it.
+type Workload struct {
+	// Rate is in tasks a minute.
+	Rate     float64  `json:"rate,omitempty"`
+	Duration Duration `json:"duration,omitzero"`
+	Mix      []Slice  `json:"mix,omitempty"`
+	Trace    *Trace   `json:"trace,omitempty"`
+	Phases   []Phase  `json:"phases,omitempty"`
+}
+
+// Slice is one kind of task in a mix.
+type Slice struct {
+	Name   string  `json:"name"`
+	Weight float64 `json:"weight"`
+	Input  Size    `json:"input"`
+	Output Size    `json:"output"`
+	// Class is "interactive" or "offline".
+	Class string `json:"class"`
+	Cache Cache  `json:"cache,omitzero"`
+	// Invalid is the share of these tasks whose input the service refuses.
+	Invalid float64 `json:"invalid"`
+}
+
+// Cache is the tokens that a request reads from and writes to the prompt cache.
+type Cache struct {
+	Read  int64 `json:"read"`
+	Write int64 `json:"write"`
+}
+
+// Size is a number of tokens: Fixed if Kind is empty, else a distribution.
+type Size struct {
+	Fixed int64 `json:"-"`
+	// Kind is "", "uniform", "lognormal" or "empirical".
+	Kind string `json:"kind"`
+	Min  int64  `json:"min,omitempty"`
+	// Max is 0 for a log-normal with no upper cut.
+	Max    int64   `json:"max,omitempty"`
+	Median int64   `json:"median,omitempty"`
+	P95    int64   `json:"p95,omitempty"`
+	Values []int64 `json:"values,omitempty"`
+}
+
+// Typical returns the median size.
+func (s Size) Typical() int64 {
+	switch s.Kind {
+	case "uniform":
+		return (s.Min + s.Max) / 2
+	case "lognormal":
+		if s.Max > 0 && s.Median > s.Max {
+			return s.Max
+		}
+		return max(s.Median, s.Min)
+	case "empirical":
+		return slices.Sorted(slices.Values(s.Values))[len(s.Values)/2]
+	}
+	return s.Fixed
+}
+
+// smallest returns a size that no draw is below.
+func (s Size) smallest() int64 {
+	if s.Kind == "empirical" {
+		return slices.Min(s.Values)
+	}
+	return max(s.Fixed, s.Min)
+}
+
+// Trace names a file of recorded arrivals and sizes.
+type Trace struct {
+	File     string       `json:"file"`
+	Scale    float64      `json:"scale"`
+	Columns  TraceColumns `json:"columns,omitzero"`
+	TimeUnit string       `json:"timeUnit,omitempty"`
+}
+
+// TraceColumns names the columns of a trace that cannot be recognised.
+type TraceColumns struct {
+	Time   string `json:"time,omitempty"`
+	Input  string `json:"input,omitempty"`
+	Output string `json:"output,omitempty"`
+}
+
+// Phase is one stretch of a workload.
+type Phase struct {
+	Name     string   `json:"name"`
+	Duration Duration `json:"duration"`
+	// Rate is 0 for the workload's own rate, and RampTo is 0 for a steady one.
+	Rate           float64 `json:"rate,omitempty"`
+	RampTo         float64 `json:"rampTo,omitempty"`
+	Burst          int     `json:"burst"`
+	Slowdown       float64 `json:"slowdown"`
+	CapacityErrors float64 `json:"capacityErrors"`
+	Outage         bool    `json:"outage"`
+}
+
+// Objective is what a workload must achieve. A zero duration sets no bound.
+type Objective struct {
+	OnTime   float64  `json:"onTime"`
+	QueueAge Duration `json:"queueAge,omitzero"`
+	Recovery Duration `json:"recovery,omitzero"`
+}
