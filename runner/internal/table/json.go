@@ -1,0 +1,149 @@
+package table
+
+import (
+	"strings"
+
+	"github.com/valyala/fastjson"
+)
+
+// CloudWatch Logs nests each record in a message: Logs Insights under the first
+// name, and log events under the second, which users' own files have too.
+const (
+	insightsMessage = "@message"
+	eventMessage    = "message"
+)
+
+// maxCachedKeys bounds the memory spent on a file whose keys never repeat.
+const maxCachedKeys = 4096
+
+// jsonFields finds a Reader's fields in JSON objects.
+type jsonFields struct {
+	matcher
+	reader          *Reader
+	record, message fastjson.Parser
+	root            key
+	cachedKeys      int
+	contest         contest
+	scratch         []byte
+	listed          bool // the names of a nested record are among the Reader's
+}
+
+// A key remembers what a path in the records matched, so that it is folded once.
+type key struct {
+	path         string
+	matches      []match
+	leadsToField bool
+	children     map[string]*key
+}
+
+func newJSONFields(r *Reader) *jsonFields {
+	return &jsonFields{matcher: newMatcher(r.spec.Fields), reader: r, contest: newContest(len(r.cells))}
+}
+
+func (j *jsonFields) child(parent *key, name []byte) *key {
+	if k := parent.children[string(name)]; k != nil {
+		return k
+	}
+	path := strings.TrimPrefix(parent.path+"."+string(name), ".")
+	k := &key{path: path, matches: j.matches(path), leadsToField: j.leadsToField(path)}
+	if j.cachedKeys < maxCachedKeys && len(path) < 256 {
+		if parent.children == nil {
+			parent.children = map[string]*key{}
+		}
+		parent.children[string(name)] = k
+		j.cachedKeys++
+	}
+	return k
+}
+
+func (j *jsonFields) readRecord(text []byte) error {
+	r := j.reader
+	record, err := j.record.ParseBytes(text)
+	if err != nil {
+		// The parser's own message quotes the record, prompt and all.
+		return r.Errorf("the record is not valid JSON, or is nested more than %d deep: check its quotes, commas and brackets", fastjson.MaxDepth)
+	}
+	if r.names == nil {
+		r.names = appendNames([]string{}, "", record)
+	}
+	if err := j.readObject(record); err != nil {
+		return err
+	}
+	message := record.Get(insightsMessage)
+	if message == nil && r.lacksRequired(r.cells) {
+		message = record.Get(eventMessage)
+	}
+	switch {
+	case message == nil:
+		return nil
+	case message.Type() == fastjson.TypeObject:
+		return j.readObject(message)
+	}
+	return j.readMessage(string(message.GetStringBytes()))
+}
+
+// readMessage lays the fields of a record nested as text over those around it.
+func (j *jsonFields) readMessage(text string) error {
+	if !strings.HasPrefix(strings.TrimSpace(text), "{") {
+		return nil
+	}
+	record, err := j.message.Parse(text)
+	if err != nil {
+		return j.reader.Errorf("the nested message is not valid JSON: the export may have cut it short, so export the wanted fields as columns")
+	}
+	if !j.listed {
+		j.reader.names, j.listed = appendNames(j.reader.names, "", record), true
+	}
+	return j.readObject(record)
+}
+
+func (j *jsonFields) readObject(object *fastjson.Value) error {
+	clear(j.contest.best)
+	clear(j.contest.rivals)
+	j.visit(&j.root, object)
+	for i, c := range j.contest.best {
+		if c.rank != unmatched {
+			j.reader.cells[i] = c
+		}
+	}
+	return j.reader.refuseTies(j.contest)
+}
+
+func (j *jsonFields) visit(parent *key, object *fastjson.Value) {
+	object.GetObject().Visit(func(name []byte, value *fastjson.Value) {
+		k := j.child(parent, name)
+		if k.leadsToField && value.Type() == fastjson.TypeObject {
+			j.visit(k, value)
+			return
+		}
+		for _, m := range k.matches {
+			c := cell{column: k.path, rank: m.rank}
+			switch value.Type() {
+			case fastjson.TypeNull:
+			case fastjson.TypeString:
+				c.text = strings.TrimSpace(string(value.GetStringBytes()))
+			case fastjson.TypeArray:
+				c.text = "[...]"
+			case fastjson.TypeObject:
+				c.text = "{...}"
+			case fastjson.TypeNumber, fastjson.TypeTrue, fastjson.TypeFalse:
+				j.scratch = value.MarshalTo(j.scratch[:0])
+				c.text, c.number = string(j.scratch), true
+			}
+			j.contest.enter(m.field, c)
+		}
+	})
+}
+
+// appendNames lists an object's paths, two levels deep: far enough to show
+// where token counts are, and short of the keys inside a prompt.
+func appendNames(names []string, prefix string, object *fastjson.Value) []string {
+	object.GetObject().Visit(func(name []byte, value *fastjson.Value) {
+		if prefix == "" && value.Type() == fastjson.TypeObject {
+			names = appendNames(names, string(name)+".", value)
+		} else {
+			names = append(names, prefix+string(name))
+		}
+	})
+	return names
+}
