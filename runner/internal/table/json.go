@@ -1,6 +1,8 @@
 package table
 
 import (
+	"bytes"
+	"fmt"
 	"strings"
 
 	"github.com/valyala/fastjson"
@@ -12,6 +14,12 @@ const (
 	insightsMessage = "@message"
 	eventMessage    = "message"
 )
+
+// maxCommas stands in for a limit on a record's values, each of which takes the
+// parser some hundred times the two bytes that it needs in the file.
+const maxCommas = 250_000
+
+var errDenseRecord = fmt.Errorf("the record is past the limit of %d commas: keep one request to a record, and drop long lists", maxCommas)
 
 // maxCachedKeys bounds the memory spent on a file whose keys never repeat.
 const maxCachedKeys = 4096
@@ -58,6 +66,9 @@ func (j *jsonFields) child(parent *key, name []byte) *key {
 
 func (j *jsonFields) readRecord(text []byte) error {
 	r := j.reader
+	if len(text) > maxCommas && bytes.Count(text, []byte{','}) > maxCommas {
+		return r.Errorf("%w", errDenseRecord)
+	}
 	record, err := j.record.ParseBytes(text)
 	if err != nil {
 		// The parser's own message quotes the record, prompt and all.
@@ -86,6 +97,9 @@ func (j *jsonFields) readRecord(text []byte) error {
 func (j *jsonFields) readMessage(text string) error {
 	if !strings.HasPrefix(strings.TrimSpace(text), "{") {
 		return nil
+	}
+	if strings.Count(text, ",") > maxCommas {
+		return j.reader.Errorf("%w", errDenseRecord)
 	}
 	record, err := j.message.Parse(text)
 	if err != nil {

@@ -138,6 +138,7 @@ func TestRefusals(t *testing.T) {
 		{record + "\n# note\n", "f:2: want a JSON object"},
 		{"2024-01-01T00:00:00Z " + record, "f:1: text stands before the JSON records"},
 		{`{"@message":"{\"tokens\":"}`, "the nested message is not valid JSON"},
+		{`{"a":[` + strings.Repeat("0,", 250_001) + "0]}", "f:1: the record is past the limit of 250000 commas"},
 		{strings.Repeat(`{"a":`, 400) + "1" + strings.Repeat("}", 400), "nested more than 300 deep"},
 	} {
 		if got := read(strings.NewReader(c.file), spec()); !strings.Contains(got, c.want) || strings.Contains(got, prompt) {
