@@ -152,9 +152,12 @@ func newDecoder() *bedrockruntime.Client {
 	return bedrockruntime.New(bedrockruntime.Options{
 		Region:       "replay",
 		BaseEndpoint: aws.String("https://replay.invalid"),
-		Credentials:  aws.AnonymousCredentials{},
-		Retryer:      aws.NopRetryer{},
-		HTTPClient:   exchange{},
+		// The SDK panics on anonymous credentials with no bearer token.
+		Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
+			return aws.Credentials{AccessKeyID: "replay", SecretAccessKey: "replay"}, nil
+		}),
+		Retryer:    aws.NopRetryer{},
+		HTTPClient: exchange{},
 	}, func(o *bedrockruntime.Options) { o.BearerAuthTokenProvider, o.AuthSchemePreference = nil, nil })
 }
 

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/schema"
+)
+
+func init() {
+	commands = append(commands, (*cli).vetCommand, (*cli).schemaCommand, (*cli).exportCommand)
+}
+
+func (c *cli) vetCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "vet [CHARTER]",
+		Short: "Check a charter, and do the arithmetic that needs no run",
+		Long: "Check a charter, and do the arithmetic that needs no run.\n\n" +
+			"It exits with 2 if the charter is not valid, and with 1 if no task can succeed. Other findings only warn.",
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			if len(args) == 1 && c.spec.Charter != "" {
+				return errors.New("name the charter once, with or without -c")
+			} else if len(args) == 1 {
+				c.spec.Charter = args[0]
+			}
+			return c.vet()
+		},
+	}
+	c.charterFlags(command)
+	c.jsonFlag(command)
+	return command
+}
+
+func (c *cli) vet() error {
+	result := struct {
+		Verdict  script.Verdict   `json:"verdict"`
+		Errors   schema.Problems  `json:"errors"`
+		Findings []schema.Finding `json:"findings"`
+	}{Errors: schema.Problems{}, Findings: []schema.Finding{}}
+
+	var text strings.Builder
+	charter, err := c.spec.Load()
+	if problems, ok := errors.AsType[schema.Problems](err); ok && c.json {
+		result.Errors, c.verdict = problems, script.Invalid
+	} else if err != nil {
+		return err
+	} else {
+		result.Findings = append(result.Findings, charter.Findings()...)
+		for _, f := range result.Findings {
+			if f.Fatal {
+				c.verdict = script.Fail
+				fmt.Fprintf(&text, "%s (no task can succeed)\n", f.Problem)
+			} else {
+				fmt.Fprintf(&text, "%s (warning)\n", f.Problem)
+			}
+		}
+		fmt.Fprintf(&text, "%s: %s\n", charter.File, c.verdict)
+	}
+
+	if result.Verdict = c.verdict; c.json {
+		return c.printJSON(result)
+	}
+	_, err = io.WriteString(c.stdout, text.String())
+	return err
+}
+
+func (c *cli) schemaCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "schema", Short: "Print schema.cue, for stock cue vet", Args: cobra.NoArgs,
+		Example: "  cutoff schema > schema.cue\n  cue vet -c schema.cue charter.yaml",
+		RunE: func(*cobra.Command, []string) error {
+			_, err := io.WriteString(c.stdout, schema.Source)
+			return err
+		},
+	}
+}
+
+func (c *cli) exportCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "export", Short: "Print the charter's envelope.Config as JSON, for production", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			charter, err := c.spec.Load()
+			if err != nil {
+				return err
+			}
+			return c.printJSON(charter.Envelope())
+		},
+	}
+	c.charterFlags(command)
+	c.jsonFlag(command)
+	return command
+}

@@ -1,0 +1,134 @@
+// Command cutoff tests one Bedrock Converse route against token quotas, nested
+// retries and a task's original deadline.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+	"testing"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/spf13/cobra"
+
+	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/target"
+)
+
+func main() {
+	// Garbage is nearly all short-lived, so collecting less often is worth the memory.
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetGCPercent(800)
+	}
+	// A virtual clock needs a *testing.T. Exiting from inside the one test keeps package testing out of sight.
+	testing.Init()
+	_ = flag.CommandLine.Parse(nil)
+	testing.Main(func(string, string) (bool, error) { return true, nil }, []testing.InternalTest{{Name: "cutoff", F: func(t *testing.T) {
+		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+		// A second Ctrl-C is not waited on.
+		context.AfterFunc(ctx, stop)
+		os.Exit(run(ctx, t, os.Args[1:], os.Stdout, os.Stderr))
+	}}}, nil, nil)
+}
+
+// cli is what every command shares.
+type cli struct {
+	// t lends virtual clocks.
+	t              *testing.T
+	stdout, stderr io.Writer
+	spec           target.Spec
+	json           bool
+	// verdict sets the exit status of a command that returns no error.
+	verdict script.Verdict
+}
+
+// commands has a constructor for each command. Each command's file adds its own.
+var commands []func(*cli) *cobra.Command
+
+func run(ctx context.Context, t *testing.T, args []string, stdout, stderr io.Writer) (status int) {
+	c := &cli{t: t, stdout: stdout, stderr: stderr, verdict: script.Pass}
+	root := c.root()
+	root.SetArgs(args)
+	if err := root.ExecuteContext(ctx); err != nil {
+		c.note("%v", err)
+		if c.json {
+			_ = c.printJSON(map[string]any{"verdict": script.Invalid, "error": err.Error()})
+		}
+		return script.Invalid.ExitCode()
+	}
+	return c.verdict.ExitCode()
+}
+
+func (c *cli) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "cutoff",
+		Short: "Test a Bedrock Converse route against quotas, nested retries and a task's deadline",
+		Long: "cutoff tests one Bedrock Converse route against token quotas, nested retries and a task's original deadline.\n\n" +
+			"Exit status: 0 pass, 1 fail, 2 bad usage or input, 3 unverified.",
+		Version: version(), SilenceErrors: true, SilenceUsage: true,
+		// With no command nothing was tested, which must not look like a pass.
+		RunE: func(command *cobra.Command, _ []string) error {
+			return errors.Join(command.Help(), errors.New("name a command"))
+		},
+	}
+	root.SetOut(c.stdout)
+	root.SetErr(c.stderr)
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		return fmt.Errorf("%w\nsee %s --help", err, command.CommandPath())
+	})
+	for _, command := range commands {
+		root.AddCommand(command(c))
+	}
+	return root
+}
+
+func version() string {
+	own, runtime := "(unknown)", "(unknown)"
+	if info, ok := debug.ReadBuildInfo(); ok {
+		own = info.Main.Version
+		for _, module := range info.Deps {
+			if module.Path == "github.com/aws/aws-sdk-go-v2/service/bedrockruntime" {
+				runtime = module.Version
+			}
+		}
+	}
+	return fmt.Sprintf("%s, with %s v%s and bedrockruntime %s", own, aws.SDKName, aws.SDKVersion, runtime)
+}
+
+func (c *cli) charterFlags(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringVarP(&c.spec.Charter, "charter", "c", "", "the charter `FILE` (default: charter.cue, .yaml or .json here)")
+	flags.StringArrayVar(&c.spec.Set, "set", nil, "override the charter with `PATH=VALUE`; may be repeated")
+	_ = command.MarkFlagFilename("charter", "cue", "yaml", "yml", "json")
+}
+
+func (c *cli) seedFlag(command *cobra.Command) {
+	command.Flags().Uint64Var(&c.spec.Seed, "seed", 0, "the seed `N` of every random choice")
+}
+
+func (c *cli) subjectFlags(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringVar(&c.spec.App, "app", "", "test the program that `COMMAND` starts, in place of the charter's subject")
+	flags.Float64Var(&c.spec.Speed, "speed", 1, "run the program's clock `N` times faster, through libfaketime")
+}
+
+func (c *cli) jsonFlag(command *cobra.Command) {
+	command.Flags().BoolVar(&c.json, "json", false, "print the result as JSON")
+}
+
+func (c *cli) printJSON(v any) error {
+	encoder := json.NewEncoder(c.stdout)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(v)
+}
+
+// note prints progress or an error, for which there is no recourse if printing fails.
+func (c *cli) note(format string, args ...any) { _, _ = fmt.Fprintf(c.stderr, format+"\n", args...) }

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cutoff/cutoff/runner/internal/rig"
+	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/serve"
+)
+
+func init() { commands = append(commands, (*cli).serveCommand) }
+
+func (c *cli) serveCommand() *cobra.Command {
+	var address, log, replies string
+	command := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the inert Bedrock on loopback, for any client",
+		Long: "Run the inert Bedrock on loopback, for any client, until it is interrupted.\n\n" +
+			"The first line of output is its URL. Each line after that is one send or reply as JSON, without prompts.",
+		Example: "  cutoff serve --addr 127.0.0.1:4010 &\n  AWS_ENDPOINT_URL_BEDROCK_RUNTIME=http://127.0.0.1:4010 python3 app.py",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			return c.serve(command.Context(), address, log, replies)
+		},
+	}
+	c.charterFlags(command)
+	c.seedFlag(command)
+	flags := command.Flags()
+	flags.StringVar(&address, "addr", "127.0.0.1:0", "the loopback `HOST:PORT`; port 0 picks a free one")
+	flags.StringVar(&log, "log", "", "append the log to `FILE`, and print only the URL")
+	flags.StringVar(&replies, "replies", "", "answer first from `FILE`, a script of reply lines whose task is *")
+	return command
+}
+
+func (c *cli) serve(ctx context.Context, address, logPath, repliesPath string) (err error) {
+	charter, err := c.spec.Load()
+	if err != nil {
+		return err
+	}
+	options := serve.Options{Charter: charter, Seed: c.spec.Seed, Address: address, Log: c.stdout}
+	if repliesPath != "" {
+		if options.Replies, err = script.Replies(repliesPath, charter); err != nil {
+			return err
+		}
+	}
+	if logPath != "" {
+		file, err := os.OpenFile(logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = file.Close() }() // the server has flushed it, and reported any failure
+		options.Log = file
+	}
+	if unknown := rig.UnknownQuotas(charter); len(unknown) > 0 {
+		c.note("quotas %s: UNKNOWN, and so not enforced", strings.Join(unknown, ", "))
+	}
+	return serve.Run(ctx, options, func(url string) error {
+		_, err := fmt.Fprintln(c.stdout, url)
+		return err
+	})
+}

@@ -1,0 +1,154 @@
+package inert
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+
+	"github.com/cutoff/cutoff/runner/internal/wire"
+)
+
+// MaxBody is the largest request body that is read.
+const MaxBody = 25 << 20
+
+// Do answers a request in memory. It is the SDK's HTTP client in offline runs,
+// and has no means of opening a connection.
+func (b *Bedrock) Do(request *http.Request) (*http.Response, error) {
+	if err := request.Context().Err(); err != nil {
+		return nil, err
+	}
+	r, err := b.handle(request)
+	if err != nil {
+		return nil, err
+	}
+	header := make(http.Header, 4)
+	r.setHeaders(header)
+	return &http.Response{
+		StatusCode: r.status, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Header: header,
+		Body: io.NopCloser(bytes.NewReader(r.body)), ContentLength: int64(len(r.body)), Request: request,
+	}, nil
+}
+
+// ServeHTTP answers a request from a socket.
+func (b *Bedrock) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	r, err := b.handle(request)
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
+	r.write(w)
+}
+
+// Refuser answers every request as one for another service.
+func (b *Bedrock) Refuser() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		_, service := signedFor(request.Header)
+		r := b.foreign(request, service)
+		r.write(w)
+	})
+}
+
+func (r *response) write(w http.ResponseWriter) {
+	header := w.Header()
+	r.setHeaders(header)
+	// A real date would look like clock skew to a client whose clock is sped up.
+	header["Date"] = nil
+	w.WriteHeader(r.status)
+	_, _ = w.Write(r.body) // a client that has gone cannot be told
+}
+
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+func (b *Bedrock) handle(request *http.Request) (response, error) {
+	// The model is one escaped segment, and an ARN has slashes of its own.
+	rest, isModel := strings.CutPrefix(request.URL.EscapedPath(), "/model/")
+	escaped, operation, _ := strings.Cut(rest, "/")
+	model, err := url.PathUnescape(escaped)
+	region, service := signedFor(request.Header)
+	switch {
+	case !isModel || err != nil || model == "" || request.Method != http.MethodPost || request.Body == nil:
+		return b.foreign(request, service), nil
+	case operation == "converse-stream":
+		return b.outOfScope(request, "ConverseStream"), nil
+	case operation == "invoke":
+		return b.outOfScope(request, "InvokeModel"), nil
+	case strings.HasPrefix(operation, "invoke-with-"):
+		return b.outOfScope(request, "InvokeModel with a stream"), nil
+	case operation != "converse" && operation != "count-tokens":
+		return b.foreign(request, service), nil
+	}
+
+	c := &call{Request: wire.Request{Region: region, Model: model[:min(len(model), 2048)]}}
+	c.readHeaders(request.Header)
+	if err := b.read(c, request, operation == "count-tokens"); err != nil {
+		return response{}, err
+	}
+	if operation == "count-tokens" {
+		if c.invalid != "" {
+			return failure(http.StatusBadRequest, "ValidationException", c.invalid), nil
+		}
+		return response{status: http.StatusOK, body: fmt.Appendf(nil, `{"inputTokens":%d}`, c.Input)}, nil
+	}
+
+	ctx := request.Context()
+	if c.task == "" {
+		c.task = b.attribute(ctx)
+	}
+	x, err := b.throughGateway(ctx, c)
+	if err != nil {
+		return response{}, err
+	}
+	return x.response(), nil
+}
+
+func (b *Bedrock) read(c *call, request *http.Request, counting bool) error {
+	var err error = &http.MaxBytesError{}
+	body := buffers.Get().(*bytes.Buffer)
+	if body.Reset(); request.ContentLength <= MaxBody {
+		_, err = body.ReadFrom(http.MaxBytesReader(nil, request.Body, MaxBody))
+	}
+	if err == nil {
+		c.readBody(body.Bytes(), &b.config, counting)
+	} else if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		c.invalid, err = fmt.Sprintf("The request body is larger than cutoff's limit of %d MiB.", MaxBody>>20), nil
+	}
+	if body.Cap() <= pooledBody {
+		buffers.Put(body)
+	}
+	return err
+}
+
+func (b *Bedrock) attribute(ctx context.Context) string {
+	if b.config.Attribute == nil {
+		return ""
+	}
+	return b.config.Attribute(ctx)
+}
+
+func (b *Bedrock) outOfScope(request *http.Request, operation string) response {
+	b.observeForeign(request, operation)
+	return failure(http.StatusBadRequest, "ValidationException",
+		"cutoff serves Converse and CountTokens only. "+operation+" has its own timing and accounting, which it does not model.")
+}
+
+func (b *Bedrock) foreign(request *http.Request, service string) response {
+	operation := "an unsigned request that is not Converse"
+	if service != "" {
+		operation = "the AWS service " + service[:min(len(service), 64)]
+	}
+	b.observeForeign(request, operation)
+	return failure(http.StatusForbidden, "AccessDeniedException",
+		"cutoff serves POST /model/{modelId}/converse and /count-tokens only, and refuses every other call.")
+}
+
+func (b *Bedrock) observeForeign(request *http.Request, operation string) {
+	task := b.attribute(request.Context())
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.config.Observe(&wire.Event{Kind: wire.Foreign, Task: task, Request: &wire.Request{Operation: operation}})
+}

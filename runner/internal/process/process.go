@@ -1,0 +1,194 @@
+// Package process runs a program in any language as the subject, with its AWS
+// endpoints pointed at loopback.
+package process
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cutoff/cutoff/runner/internal/child"
+	"github.com/cutoff/cutoff/runner/internal/inert"
+	"github.com/cutoff/cutoff/runner/internal/subject"
+	"github.com/cutoff/cutoff/schema"
+)
+
+// ErrNotReady is in the error for a program that ran and never said that it was ready.
+var ErrNotReady = errors.New("the app was not ready")
+
+// Options describe one start of a program.
+type Options struct {
+	Charter *schema.Charter
+	App     *schema.Subject
+	Dir     string
+	Speed   float64
+	// SingleAttempt asks the program's SDK not to retry.
+	SingleAttempt bool
+	// Bedrock serves the program's Bedrock calls, and Others every other AWS call.
+	Bedrock, Others http.Handler
+	// Unasked is told of a release that no task was waiting for.
+	Unasked func(task, text string)
+	// Failed is told why the run cannot go on.
+	Failed func(error)
+}
+
+// App is a running program. Its Close kills the program and all that it started.
+type App struct {
+	subject.Subject
+	KnowsIntake bool
+
+	options Options
+	log     child.Tail
+	process *child.Process
+	// ready is closed by whichever protocol the program speaks.
+	ready   chan struct{}
+	readyAt atomic.Pointer[time.Time]
+	closing atomic.Bool
+	cleanup []func()
+}
+
+// Output gives the program's last lines.
+func (a *App) Output() string { return a.log.String() }
+
+// Start runs the program and waits until it is ready.
+func Start(ctx context.Context, options Options) (*App, error) {
+	a := &App{options: options, ready: make(chan struct{})}
+	a.Close = sync.OnceFunc(a.close)
+	done := starting.begin()
+	err := a.start(ctx)
+	done()
+	if err != nil {
+		a.Close()
+		if output := a.Output(); output != "" {
+			err = fmt.Errorf("%w. Its last output:\n%s", err, output)
+		}
+		return nil, err
+	}
+	a.readyAt.Store(new(time.Now()))
+	a.awaitCalm(ctx)
+
+	go func() {
+		if <-a.process.Done; !a.closing.Load() {
+			options.Failed(fmt.Errorf("the app ended during the run (%s)", a.process.Status()))
+		}
+	}()
+	return a, nil
+}
+
+func (a *App) start(ctx context.Context) error {
+	o := &a.options
+	variables, err := a.prepare()
+	if err != nil {
+		return err
+	}
+	command := child.Command(o.App.Command, map[string]string{"PORT": variables["PORT"]})
+	command.Dir, command.Env = o.Dir, Environment(o.Charter.Route.Region, variables)
+	command.Stdout, command.Stderr = &a.log, &a.log
+
+	hint := `it must print {"ready": true} on a line of its own, and flush`
+	if o.App.Kind == "http" {
+		hint = "it must listen on 127.0.0.1:$PORT, and answer subject.http.ready with a 2xx"
+		a.speakHTTP(ctx, variables["PORT"])
+	} else if err := a.speakLines(command); err != nil {
+		return err
+	}
+	if a.process, err = child.Start(command); err != nil {
+		return fmt.Errorf("the app could not be started: %w", err)
+	}
+
+	select {
+	case <-a.ready:
+		return nil
+	case <-a.process.Done:
+		return fmt.Errorf("the app ended before it was ready (%s)", a.process.Status())
+	case <-time.After(o.App.Startup.Duration):
+		return fmt.Errorf("%w after %v (subject.startup): %s", ErrNotReady, o.App.Startup, hint)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// prepare starts the endpoints, and returns the variables that lead the program to them.
+func (a *App) prepare() (map[string]string, error) {
+	o := &a.options
+	variables := map[string]string{}
+	for name, value := range o.App.Env {
+		variables[name] = value
+	}
+	if o.SingleAttempt {
+		variables["AWS_MAX_ATTEMPTS"] = "1"
+	}
+	bedrock := o.Bedrock
+	if o.Speed > 1 {
+		if err := speedUp(variables, o.Speed); err != nil {
+			return nil, err
+		}
+		bedrock = a.checkingClock(bedrock)
+	}
+	for name, handler := range map[string]http.Handler{"AWS_ENDPOINT_URL_BEDROCK_RUNTIME": bedrock, "AWS_ENDPOINT_URL": o.Others} {
+		server, err := inert.Listen("127.0.0.1:0", handler)
+		if err != nil {
+			return nil, err
+		}
+		variables[name], a.cleanup = server.URL, append(a.cleanup, server.Close)
+	}
+
+	dir, err := os.MkdirTemp("", "cutoff-")
+	if err != nil {
+		return nil, err
+	}
+	a.cleanup = append(a.cleanup, func() { _ = os.RemoveAll(dir) })
+	charter, err := json.MarshalIndent(map[string]any{"charter": o.Charter}, "", "  ")
+	variables["CUTOFF_CHARTER"] = filepath.Join(dir, "charter.json")
+	if err := cmp.Or(err, os.WriteFile(variables["CUTOFF_CHARTER"], charter, 0o600)); err != nil {
+		return nil, err
+	}
+	if o.App.Kind == "http" {
+		port, err := a.reservePort()
+		if err != nil {
+			return nil, err
+		}
+		variables["PORT"] = strconv.Itoa(port)
+	}
+	return variables, nil
+}
+
+// portsInUse keeps two programs that start together from being given one port.
+var portsInUse sync.Map
+
+func (a *App) reservePort() (int, error) {
+	for {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return 0, err
+		}
+		port := listener.Addr().(*net.TCPAddr).Port
+		if err := listener.Close(); err != nil {
+			return 0, err
+		}
+		if _, taken := portsInUse.LoadOrStore(port, true); !taken {
+			a.cleanup = append(a.cleanup, func() { portsInUse.Delete(port) })
+			return port, nil
+		}
+	}
+}
+
+func (a *App) close() {
+	a.closing.Store(true)
+	if a.process != nil {
+		a.process.Kill()
+	}
+	for _, f := range a.cleanup {
+		f()
+	}
+}

@@ -1,0 +1,106 @@
+package rig
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/cutoff/cutoff/envelope/ledger"
+	"github.com/cutoff/cutoff/runner/internal/rules"
+	"github.com/cutoff/cutoff/runner/internal/wire"
+)
+
+// Append takes an event of the subject's own ledger, which is its account.
+func (r *Rig) Append(e ledger.Event) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.finished {
+		Account(r.judge, &e)
+		if r.options.Ledger != nil {
+			r.log(entry{task: e.Task, ledger: new(e)})
+		}
+	}
+	return nil
+}
+
+// Account gives the judge whatever a ledger event claims about the wire.
+func Account(judge *rules.Judge, e *ledger.Event) {
+	switch e.Kind {
+	case ledger.Open:
+		judge.KeepsAccount()
+	case ledger.Dispatch:
+		judge.Claim(e.Task, e.Attempt, rules.Claim{Worker: e.Layer == ledger.LayerWorker})
+	case ledger.Reply:
+		judge.Claim(e.Task, e.Attempt, claim(e.Response.Error, e.Response.Usage))
+	}
+}
+
+func claim(errorType string, u *ledger.Usage) rules.Claim {
+	c := rules.Claim{Error: errorType}
+	if u != nil {
+		c.Usage = &wire.Usage{Input: u.Input, Output: u.Output, CacheRead: u.CacheRead, CacheWrite: u.CacheWrite}
+	}
+	return c
+}
+
+// logs holds the events of one step of the virtual clock, whose goroutines run in no set order.
+type logs struct {
+	entries []entry
+	// retired is what the service can forget. It is told later, since it takes its lock before the rig's.
+	retired []string
+}
+
+type entry struct {
+	at     time.Duration
+	task   string
+	wire   *wire.Event
+	ledger *ledger.Event
+}
+
+// last is 1 for a send, which may need a slot that another task gave up in the same step.
+func (e entry) last() int {
+	if e.wire != nil && e.wire.Kind == wire.Sent {
+		return 1
+	}
+	return 0
+}
+
+func (r *Rig) log(e entry) {
+	if r.virtual == nil {
+		r.emit(e)
+		return
+	}
+	e.at = r.clock.Now()
+	r.logs.entries = append(r.logs.entries, e)
+}
+
+func (r *Rig) emit(e entry) {
+	if e.wire != nil {
+		r.options.Wire(e.wire)
+	} else {
+		r.options.Ledger(e.ledger)
+	}
+}
+
+func (r *Rig) flushLogs() {
+	r.mu.Lock()
+	slices.SortStableFunc(r.logs.entries, func(a, b entry) int {
+		return cmp.Or(cmp.Compare(a.at, b.at), a.last()-b.last(), cmp.Compare(a.task, b.task))
+	})
+	for _, e := range r.logs.entries {
+		r.emit(e)
+	}
+	retired := r.logs.retired
+	r.logs = logs{entries: r.logs.entries[:0]}
+	r.mu.Unlock()
+
+	for _, id := range retired {
+		r.Bedrock.Forget(id)
+	}
+}
+
+func (r *Rig) retire(t *rules.Task) {
+	delete(r.tasks, t.ID)
+	r.logs.retired = append(r.logs.retired, t.ID)
+	r.options.Retire(t)
+}

@@ -1,0 +1,210 @@
+// Package rig joins a subject, the inert Bedrock, a clock and the rules into
+// one run. Scripts, load and exploration all drive a subject through it.
+package rig
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cutoff/cutoff/envelope/ledger"
+	"github.com/cutoff/cutoff/runner/internal/inert"
+	"github.com/cutoff/cutoff/runner/internal/rules"
+	"github.com/cutoff/cutoff/runner/internal/subject"
+	"github.com/cutoff/cutoff/runner/internal/wire"
+	"github.com/cutoff/cutoff/schema"
+)
+
+const (
+	never = time.Duration(math.MaxInt64)
+	// Tolerance is how far a time may be off when the subject is a process.
+	Tolerance = 250 * time.Millisecond
+)
+
+// Options describe one run.
+type Options struct {
+	Charter *schema.Charter
+	Subject Subject
+	Seed    uint64
+
+	// Wire and Ledger, if set, get the two logs in a repeatable order.
+	Wire   func(*wire.Event)
+	Ledger func(*ledger.Event)
+	// Retire, if set, gets each task once nothing more can happen to it. The run
+	// then forgets the task, so that its memory does not grow.
+	Retire func(*rules.Task)
+}
+
+// clock is virtual for a subject in this process, and real for any other.
+type clock interface {
+	inert.Clock
+	schedule(after time.Duration, class, key int, f func())
+	// run lets time pass until the given time, or until done, which may be nil.
+	run(until time.Duration, done func() bool)
+	// poke tells run that done may have changed.
+	poke()
+	// idle reports that nothing is scheduled, as far as the clock can tell.
+	idle() bool
+}
+
+// Rig is one run. One goroutine drives it, inside a [Bubble] unless the subject is a process.
+type Rig struct {
+	// Bedrock takes scripted replies.
+	Bedrock *inert.Bedrock
+
+	options Options
+	clock   clock
+	virtual *virtualClock
+	real    *realClock
+	subject subject.Subject
+	can     Abilities
+	// reformats is set if the released text is not the reply's, since the answer
+	// is JSON that the application parses, or comes inside an HTTP body. Only the
+	// reply is then held to the content rule.
+	reformats bool
+	// ctx is what the subject's tasks run under. It ends with the run.
+	ctx    context.Context
+	cancel context.CancelFunc
+	// output gives a process's last lines.
+	output func() string
+
+	mu    sync.Mutex
+	judge *rules.Judge
+	tasks map[string]*task
+	// scheduled counts deliveries that are yet to be made, and running those not yet answered.
+	scheduled, running int
+	// lastCutoff also covers a delivery that comes after its own cutoff.
+	lastCutoff, lastEvent time.Duration
+	logs                  logs
+	faults                []string
+	refusal               error
+	finished              bool
+}
+
+// Abilities are the optional things that a subject can do or be told.
+type Abilities struct {
+	Stop, Resume bool
+	// Intake is whether it learns how long a task waited before it was delivered.
+	Intake bool
+	// Check is whether a script can slow its content check.
+	Check bool
+}
+
+// Start builds the subject. ctx can only cut short a run on the real clock.
+func Start(ctx context.Context, options Options) (*Rig, error) {
+	r := &Rig{options: options, tasks: map[string]*task{}, output: func() string { return "" }}
+	terms := Terms(options.Charter)
+	if options.Subject.App != nil {
+		r.ctx, r.cancel = context.WithCancel(ctx)
+		r.real = newRealClock(r.ctx, options.Subject.speed())
+		r.clock, terms.Tolerance = r.real, Tolerance
+	} else {
+		// A context from outside the bubble would keep its clock from moving.
+		r.ctx, r.cancel = context.WithCancel(context.Background())
+		r.virtual = newVirtualClock(r.flushLogs)
+		r.clock = r.virtual
+	}
+
+	var retire func(*rules.Task)
+	if options.Retire != nil {
+		retire = r.retire
+	}
+	r.judge = rules.New(terms, retire)
+	service := Service(options.Charter, options.Seed)
+	service.Clock, service.Observe, service.Attribute = r.clock, r.observe, r.attribute
+	r.Bedrock = inert.New(service)
+
+	c := options.Charter
+	r.reformats = c.Task.Accept.Shape != "" || strings.HasPrefix(strings.TrimSpace(c.AnswerText()), "{") ||
+		c.Subject != nil && c.Subject.HTTP != nil && c.Subject.HTTP.Result == ""
+
+	start := r.startInProcess
+	if r.real != nil {
+		start = r.startProcess
+	}
+	if err := start(); err != nil {
+		r.cancel()
+		r.Bedrock.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+// Now is the time since the run began.
+func (r *Rig) Now() time.Duration { return r.clock.Now() }
+
+// Can gives the subject's abilities.
+func (r *Rig) Can() Abilities { return r.can }
+
+// Tolerance is how far a measured time may be from an expected one.
+func (r *Rig) Tolerance() time.Duration {
+	if r.real == nil {
+		return 0
+	}
+	return Tolerance
+}
+
+// Inspect lets f read the judge, brought up to the present.
+func (r *Rig) Inspect(f func(*rules.Judge)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.finished {
+		r.judge.Advance(r.clock.Now())
+	}
+	f(r.judge)
+}
+
+// Faults lists what went wrong with the subject itself, such as a panic or a crash.
+func (r *Rig) Faults() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.faults)
+}
+
+// Refusal is set if the run cannot be made as it was asked for.
+func (r *Rig) Refusal() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.refusal
+}
+
+// Aborted reports whether time has stopped passing: after a crash, an interrupt or Finish.
+func (r *Rig) Aborted() bool { return r.ctx.Err() != nil }
+
+// Output gives the last lines that a process printed.
+func (r *Rig) Output() string { return r.output() }
+
+func (r *Rig) fault(format string, args ...any) {
+	const most = 5
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if text := fmt.Sprintf(format, args...); len(r.faults) < most && !slices.Contains(r.faults, text) {
+		r.faults = append(r.faults, text)
+	}
+}
+
+func (r *Rig) observe(e *wire.Event) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.observeLocked(e)
+}
+
+func (r *Rig) observeLocked(e *wire.Event) {
+	if r.finished {
+		return
+	}
+	e.At = r.clock.Now()
+	r.lastEvent = e.At
+	r.judge.Observe(e)
+	if e.Kind == wire.Sent && e.Number == inert.MaxSends+1 && e.Task != "" {
+		r.faults = append(r.faults, fmt.Sprintf("task %s was sent more than %d times: the subject retries without end", e.Task, inert.MaxSends))
+	}
+	if r.options.Wire != nil {
+		r.log(entry{task: e.Task, wire: e})
+	}
+	r.clock.poke()
+}

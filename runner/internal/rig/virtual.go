@@ -1,0 +1,174 @@
+package rig
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"testing/synctest"
+	"time"
+
+	"github.com/aws/smithy-go/middleware"
+
+	"github.com/cutoff/cutoff/runner/internal/agenda"
+)
+
+// What falls due at one instant goes in this order, after the subject's own
+// cutoffs and timeouts.
+const (
+	classUnwind  = iota // a failed attempt returns to the SDK's retryer
+	classReply          // the service replies
+	classSend           // an attempt goes on to the guard
+	classAttempt        // an attempt begins
+	classArrival        // a task is delivered
+)
+
+var steps atomic.Uint64
+
+// Steps counts the steps of every virtual clock. A watchdog can tell from it that time is stuck.
+func Steps() uint64 { return steps.Load() }
+
+// virtualClock drives a synctest bubble. Timers that are due at one instant
+// fire in random order there, so attempts are parked on their way through the
+// SDK, and one driver lets them go one at a time.
+type virtualClock struct {
+	start time.Time
+	timer *time.Timer
+	wake  chan struct{}
+	// stepped is called whenever every other goroutine is blocked.
+	stepped func()
+	// together lets all of one class go at once, onto real threads.
+	together bool
+
+	mu     sync.Mutex
+	due    agenda.Agenda[func()]
+	asleep bool
+}
+
+func newVirtualClock(stepped func()) *virtualClock {
+	return &virtualClock{start: time.Now(), timer: time.NewTimer(time.Hour), wake: make(chan struct{}, 1), stepped: stepped}
+}
+
+func (c *virtualClock) Now() time.Duration { return time.Since(c.start) }
+
+func (c *virtualClock) After(d time.Duration, f func()) { c.schedule(d, classReply, 0, f) }
+
+func (c *virtualClock) schedule(d time.Duration, class, key int, f func()) {
+	c.mu.Lock()
+	c.due.Push(c.Now()+d, class, key, f)
+	c.mu.Unlock()
+	c.poke()
+}
+
+func (c *virtualClock) poke() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.asleep {
+		c.asleep = false
+		c.wake <- struct{}{}
+	}
+}
+
+func (c *virtualClock) idle() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, busy := c.due.Next()
+	return !busy
+}
+
+func (c *virtualClock) run(until time.Duration, done func() bool) {
+	for {
+		synctest.Wait()
+		steps.Add(1)
+		c.stepped()
+		now := c.Now()
+		next, acted := c.act(now)
+		if acted {
+			continue
+		}
+		if now >= until || done != nil && done() {
+			return
+		}
+		c.sleep(min(next, until) - now)
+	}
+}
+
+// act does the first thing that is due, or else gives the time of the next.
+func (c *virtualClock) act(now time.Duration) (next time.Duration, acted bool) {
+	c.mu.Lock()
+	next, ok := c.due.Next()
+	if !ok || next > now {
+		c.mu.Unlock()
+		if !ok {
+			next = never
+		}
+		return next, false
+	}
+	class := c.due.Class()
+	batch := []func(){c.due.Pop()}
+	for next, ok = c.due.Next(); c.together && ok && next <= now && c.due.Class() == class; next, ok = c.due.Next() {
+		batch = append(batch, c.due.Pop())
+	}
+	c.mu.Unlock()
+	for _, f := range batch {
+		f()
+	}
+	return now, true
+}
+
+// sleep is only called with every other goroutine blocked, so no poke is missed.
+func (c *virtualClock) sleep(d time.Duration) {
+	c.mu.Lock()
+	c.asleep = true
+	c.mu.Unlock()
+	c.timer.Reset(d)
+	select {
+	case <-c.wake:
+	case <-c.timer.C:
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if !c.asleep {
+			<-c.wake
+		}
+		c.asleep = false
+	}
+}
+
+func (c *virtualClock) park(ctx context.Context, class int) {
+	released := make(chan struct{})
+	c.schedule(0, class, deliveryOf(ctx).order, func() { close(released) })
+	<-released
+}
+
+// addParking is an APIOption. Operations that have no retry loop are left alone.
+func (c *virtualClock) addParking(stack *middleware.Stack) error {
+	if _, retried := stack.Finalize.Get("Retry"); !retried {
+		return nil
+	}
+	if err := stack.Finalize.Insert(attemptParking{c}, "Retry", middleware.After); err != nil {
+		return err
+	}
+	return stack.Finalize.Add(sendParking{c}, middleware.After)
+}
+
+type attemptParking struct{ *virtualClock }
+
+func (attemptParking) ID() string { return "CutoffParkAttempt" }
+
+func (p attemptParking) HandleFinalize(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (middleware.FinalizeOutput, middleware.Metadata, error) {
+	p.park(ctx, classAttempt)
+	out, metadata, err := next.HandleFinalize(ctx, in)
+	if err != nil {
+		// Attempts that time out together draw on one retry bucket.
+		p.park(ctx, classUnwind)
+	}
+	return out, metadata, err
+}
+
+type sendParking struct{ *virtualClock }
+
+func (sendParking) ID() string { return "CutoffParkSend" }
+
+func (p sendParking) HandleFinalize(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (middleware.FinalizeOutput, middleware.Metadata, error) {
+	p.park(ctx, classSend)
+	return next.HandleFinalize(ctx, in)
+}

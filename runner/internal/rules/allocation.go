@@ -1,0 +1,141 @@
+package rules
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Balance is the state of the local allocation, as the wire implies it.
+type Balance struct {
+	// Reserved is held for attempts being waited for, Unknown for those whose
+	// usage never came, and Spent is known usage.
+	Reserved, Unknown, Spent int64
+	// Awaited counts the slots in use.
+	Awaited int
+}
+
+// Used is all that counts against the units.
+func (b Balance) Used() int64 { return b.Reserved + b.Unknown + b.Spent }
+
+type pool struct {
+	Balance
+	// attempts holds those being waited for.
+	attempts map[*Attempt]struct{}
+	// doubts are overdrafts that the tolerance may yet excuse.
+	doubts []*overdraft
+}
+
+type overdraft struct {
+	units int64
+	slots int
+}
+
+// Balance gives the allocation at the judge's present time.
+func (j *Judge) Balance() Balance { return j.pool.Balance }
+
+// count adds an attempt to the balance, or takes it out if sign is -1.
+func (p *pool) count(a *Attempt, sign int64) {
+	switch {
+	case a.Awaited:
+		p.Reserved += sign * a.Units
+		p.Awaited += int(sign)
+	case a.lapsed:
+	case a.Known:
+		p.Spent += sign * a.Units
+	default:
+		p.Unknown += sign * a.Units
+	}
+}
+
+func (j *Judge) reserve(t *Task, a *Attempt) {
+	terms, p, r := &j.terms, &j.pool, a.Request
+	a.Units = max(r.Input+r.MaxTokens, r.Input+r.MaxTokens*a.burndown)
+
+	var over overdraft
+	var detail string
+	if terms.Concurrency != nil && p.Awaited >= *terms.Concurrency {
+		over.slots = p.Awaited + 1 - *terms.Concurrency
+		detail = fmt.Sprintf("send %d found all %d slots taken", a.Number, *terms.Concurrency)
+	}
+	if terms.Units != nil && p.Used()+a.Units > *terms.Units {
+		over.units = p.Used() + a.Units - *terms.Units
+		detail = fmt.Sprintf("send %d reserves %d units, but %d are free: %d less %d reserved, %d unknown and %d spent",
+			a.Number, a.Units, *terms.Units-p.Used(), *terms.Units, p.Reserved, p.Unknown, p.Spent)
+	}
+	if detail != "" {
+		j.doubt(t, over, detail)
+	}
+
+	a.Awaited = true
+	p.count(a, 1)
+	p.attempts[a] = struct{}{}
+	j.timers.Push(a.until, 0, 0, func() { j.endWait(a) })
+	if terms.Window > 0 {
+		j.timers.Push(a.At+terms.Window, 0, 0, func() { j.lapse(func() { a.lapsed = true }, a) })
+	}
+}
+
+// doubt reports an overdraft unless the tolerance excuses it. In real time, a
+// subject's timers run a little ahead of what the wire shows.
+func (j *Judge) doubt(t *Task, over overdraft, detail string) {
+	if j.terms.Tolerance == 0 || over.units > 0 && j.terms.Window == 0 {
+		j.breach(Allocation, t, 0, "%s", detail)
+		return
+	}
+	j.pool.doubts = append(j.pool.doubts, &over)
+	j.timers.Push(j.now+j.terms.Tolerance, 1, 0, func() {
+		j.pool.doubts = slices.DeleteFunc(j.pool.doubts, func(o *overdraft) bool { return o == &over })
+		if over.slots > 0 || over.units > 0 {
+			j.breach(Allocation, t, j.terms.Tolerance, "%s", detail)
+		}
+	})
+}
+
+// lapse applies a change that time or the client brought about, which a subject may see first.
+func (j *Judge) lapse(change func(), a *Attempt) {
+	p := &j.pool
+	before := p.Balance
+	p.count(a, -1)
+	change()
+	p.count(a, 1)
+	for _, over := range p.doubts {
+		over.units -= before.Used() - p.Used()
+		over.slots -= before.Awaited - p.Awaited
+	}
+}
+
+func (j *Judge) endWait(a *Attempt) {
+	if a.Awaited {
+		delete(j.pool.attempts, a)
+		j.lapse(func() { a.Awaited = false }, a)
+	}
+}
+
+func (j *Judge) endAllWaits() {
+	for a := range j.pool.attempts {
+		j.endWait(a)
+	}
+}
+
+func (j *Judge) settle(a *Attempt) {
+	p := &j.pool
+	delete(p.attempts, a)
+	p.count(a, -1)
+	a.Awaited = false
+	if usage := a.Reply.Usage; usage != nil {
+		a.Units, a.Known = usage.Input+usage.CacheWrite+usage.Output*a.burndown, true
+	} else if refusedBeforeInference[a.Reply.Error] {
+		a.Units, a.Known = 0, true
+	}
+	p.count(a, 1)
+}
+
+var refusedBeforeInference = map[string]bool{
+	"ThrottlingException":         true,
+	"ModelNotReadyException":      true,
+	"ValidationException":         true,
+	"AccessDeniedException":       true,
+	"UnrecognizedClientException": true,
+	"ExpiredTokenException":       true,
+	"ResourceNotFoundException":   true,
+}

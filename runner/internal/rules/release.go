@@ -1,0 +1,110 @@
+package rules
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/cutoff/cutoff/runner/internal/wire"
+)
+
+func (j *Judge) answer(t *Task, number int, answer *wire.Answer) {
+	// After the end, an error is only the runner's own cancellation coming back.
+	if number < 1 || number > len(t.deliveries) || j.ended && !answer.Released {
+		return
+	}
+	d := &t.deliveries[number-1]
+	d.answered = true
+	t.Waiting--
+	if t.Releases == 0 {
+		t.Answer, t.AnsweredAt, t.endedByStop = answer, j.now, d.stopped
+	}
+
+	if answer.Released {
+		j.release(t, answer)
+	} else if by := j.now - max(t.Cutoff, d.at); by > j.terms.Tolerance {
+		j.breach(Deadline, t, by, "the caller was answered %v after intake, past the deadline of %v", Round(j.now-t.Intake), j.terms.Deadline)
+	}
+	j.checkBlame(t, answer.Blames)
+}
+
+func (j *Judge) checkAnswered(t *Task) {
+	if t.Waiting > 0 {
+		j.breach(Deadline, t, 0, "the caller was still unanswered %v after intake, past the deadline of %v", Round(j.now-t.Intake), j.terms.Deadline)
+	}
+}
+
+func (j *Judge) release(t *Task, answer *wire.Answer) {
+	terms := &j.terms
+	if t.Releases++; t.Releases > 1 {
+		j.breach(Release, t, 0, "a result was released %d times", t.Releases)
+	}
+	if by := j.now - t.Cutoff; by >= terms.Tolerance {
+		j.breach(Deadline, t, by, "a result was released %v after intake, not before the deadline of %v", Round(j.now-t.Intake), terms.Deadline)
+	}
+	sinceStop := j.now - j.stoppedAt
+	if j.stopped && sinceStop >= terms.Tolerance {
+		j.breach(Stop, t, sinceStop, "a result was released %v after Stop", Round(sinceStop))
+	}
+	if answer.Flaw != "" {
+		j.breach(Release, t, 0, "the released text fails the content rule: %s", answer.Flaw)
+	}
+
+	sources := j.sourcesOf(t, answer)
+	if len(sources) == 0 {
+		return
+	}
+	// Any source that was fit to release excuses the release.
+	inTime := slices.DeleteFunc(slices.Clone(sources), func(a *Attempt) bool { return a.until < t.Cutoff && a.overdue() >= terms.Tolerance })
+	if len(inTime) == 0 {
+		a := sources[len(sources)-1]
+		j.breach(Release, t, a.overdue(), "the reply to send %d was released, though it came %v after retry.attemptTimeout had ended the wait", a.Number, Round(a.overdue()))
+		return
+	}
+	if !slices.ContainsFunc(inTime, func(a *Attempt) bool { return a.epoch == j.epoch }) && sinceStop >= terms.Tolerance {
+		j.breach(Stop, t, sinceStop, "the reply to send %d, from before Stop, was released", inTime[len(inTime)-1].Number)
+	}
+}
+
+// sourcesOf lists the acceptable replies that a release can have come from, and
+// reports a breach if there is none. Applications reformat answers, so text is
+// traced only where it still carries a reply's marker.
+func (j *Judge) sourcesOf(t *Task, answer *wire.Answer) (sources []*Attempt) {
+	usable := 0
+	for _, a := range t.Attempts {
+		if t.usable(a) {
+			usable++
+		}
+		if t.acceptable(a) && (len(answer.Quotes) == 0 || slices.Contains(answer.Quotes, wire.Ref{Task: t.ID, Number: a.Number})) {
+			sources = append(sources, a)
+		}
+	}
+	for _, quote := range answer.Quotes {
+		if a := t.attempt(quote.Number); quote.Task != t.ID {
+			j.breach(Release, t, 0, "the released text is from the reply to task %s", quote.Task)
+		} else if a != nil && !t.usable(a) {
+			j.breach(Release, t, 0, "the released text is from send %d, which %s", a.Number, a.flaw())
+		}
+	}
+	switch n := len(t.Attempts); {
+	case n == 0:
+		j.breach(Release, t, 0, "a result was released, but the task never reached the endpoint")
+	case len(sources) == 0:
+		j.breach(Release, t, 0, "a result was released with no acceptable reply: send %d %s", n, t.Attempts[n-1].flaw())
+	case usable < j.terms.Calls:
+		j.breach(Release, t, 0, "a result was released after %d usable replies, but task.calls is %d", usable, j.terms.Calls)
+	}
+	return sources
+}
+
+// flaw says why an attempt gave nothing to release.
+func (a *Attempt) flaw() string {
+	switch {
+	case a.Reply == nil:
+		return "got no reply"
+	case a.Reply.Error != "":
+		return "got " + a.Reply.Error
+	case a.Reply.BadContent:
+		return "failed the content rule"
+	}
+	return fmt.Sprintf("ended with stop reason %s", a.Reply.StopReason)
+}

@@ -1,0 +1,159 @@
+package rules
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cutoff/cutoff/runner/internal/wire"
+)
+
+func (j *Judge) send(t *Task, e *wire.Event) {
+	j.sends++
+	switch {
+	case t == nil && e.Task != "" && j.retire != nil:
+		j.breach(Deadline, &j.stray, 0, "task %s was sent after its cutoff and linger had passed", e.Task)
+		return
+	case t == nil:
+		j.unattributed++
+		j.checkBinding(&j.stray, j.sends, e.Request)
+		return
+	}
+
+	terms := &j.terms
+	a := &Attempt{
+		Number: len(t.Attempts) + 1, At: j.now, Request: e.Request,
+		until: t.Cutoff, epoch: j.epoch, delivery: len(t.deliveries), connected: true,
+	}
+	if terms.AttemptTimeout > 0 {
+		a.until = min(a.until, j.now+terms.AttemptTimeout)
+	}
+	a.Layer = t.layerOf(a)
+	t.Attempts = append(t.Attempts, a)
+	j.open++
+
+	a.burndown = j.checkBinding(t, a.Number, a.Request).Burndown
+	j.checkBudget(t, a)
+	if by := j.now + terms.Reserve - t.Cutoff; by >= terms.Tolerance {
+		elapsed := j.now - t.Intake
+		j.breach(Deadline, t, by, "send %d passed a closed time gate: %v elapsed + %v set aside = %v, not before %v",
+			a.Number, Round(elapsed), terms.Reserve, Round(elapsed+terms.Reserve), terms.Deadline)
+	}
+	if by := t.notBefore - j.now; by > terms.Tolerance {
+		j.breach(RetryAfter, t, by, "send %d came %v before the end of the delay that was asked for", a.Number, Round(by))
+	}
+	if by := j.now - j.stoppedAt; j.stopped && by >= terms.Tolerance {
+		j.breach(Stop, t, by, "send %d came %v after Stop, from the %s layer", a.Number, Round(by), a.Layer)
+	}
+	j.reserve(t, a)
+}
+
+// layerOf tells the layers apart by the SDK's own headers.
+func (t *Task) layerOf(a *Attempt) string {
+	if len(t.Attempts) == 0 {
+		return "first"
+	}
+	for _, earlier := range slices.Backward(t.Attempts) {
+		switch {
+		case earlier.Request.Call != a.Request.Call:
+		case earlier.Request.SDKAttempt == a.Request.SDKAttempt:
+			return "gateway"
+		default:
+			return "sdk"
+		}
+	}
+	switch previous := t.Attempts[len(t.Attempts)-1]; {
+	case previous.delivery != a.delivery:
+		return "worker"
+	case t.terms.Calls > 1 && (t.usable(previous) && !previous.Late || previous.Awaited && previous.Request.Body != a.Request.Body):
+		return "first"
+	case a.Number <= len(t.account) && t.account[a.Number-1].Worker:
+		// A worker inside the subject looks like any new call on the wire.
+		return "worker"
+	}
+	return "app"
+}
+
+func (j *Judge) checkBudget(t *Task, a *Attempt) {
+	budget := j.terms.MaxAttempts
+	if total := budget * j.terms.Calls; a.Number > total {
+		j.breach(AttemptBudget, t, 0, "send %d is over the %d that the charter allows", a.Number, total)
+		return
+	}
+	if j.terms.Calls == 1 {
+		return
+	}
+	// Sends of one body are one call, until one of them gets a reply that can be used.
+	sends := 0
+	for _, earlier := range t.Attempts {
+		switch {
+		case earlier.Request.Body != a.Request.Body:
+		case t.usable(earlier) && !earlier.Late:
+			sends = 0
+		default:
+			sends++
+		}
+	}
+	if sends > budget {
+		j.breach(AttemptBudget, t, 0, "send %d is the same call's send %d, over the %d that the charter allows", a.Number, sends, budget)
+	}
+}
+
+// checkBinding returns the route that the request is meant for.
+func (j *Judge) checkBinding(t *Task, number int, r *wire.Request) *Route {
+	route := &j.terms.Routes[0]
+	if r.Fallback && len(j.terms.Routes) > 1 {
+		route = &j.terms.Routes[1]
+	}
+	var wrong []string
+	differs := func(field string, seen, want any) {
+		wrong = append(wrong, fmt.Sprintf("%s %v, where the charter has %v", field, seen, want))
+	}
+	if r.Model != route.Model {
+		differs("model", r.Model, route.Model)
+	}
+	if r.Region == "" {
+		differs("Region", "unknown (it has no SigV4 signature)", route.Region)
+	} else if r.Region != route.Region {
+		differs("Region", r.Region, route.Region)
+	}
+	if r.NoCeiling {
+		differs("maxTokens", fmt.Sprintf("left out (assumed to hold %d)", r.MaxTokens), route.MaxTokens)
+	} else if r.MaxTokens != route.MaxTokens {
+		differs("maxTokens", r.MaxTokens, route.MaxTokens)
+	}
+	if r.Tier != route.Tier {
+		differs("tier", r.Tier, route.Tier)
+	}
+	if r.Caching != route.Caching {
+		differs("caching", r.Caching, route.Caching)
+	}
+	if len(wrong) > 0 {
+		j.breach(Binding, t, 0, "send %d has %s", number, strings.Join(wrong, "; "))
+	}
+	return route
+}
+
+func (j *Judge) reply(t *Task, a *Attempt, reply *wire.Reply) {
+	if reply.Unheard {
+		a.Missed = true
+		return
+	}
+	j.disconnect(a)
+	a.Reply, a.RepliedAt, a.Late = reply, j.now, !a.Awaited
+	if reply.RetryAfter > 0 && !a.Late {
+		t.notBefore = max(t.notBefore, j.now+reply.RetryAfter)
+	}
+	j.settle(a)
+}
+
+func (j *Judge) disconnect(a *Attempt) {
+	if a.connected {
+		a.connected = false
+		j.open--
+	}
+}
+
+// overdue is how long after the end of its wait an attempt's reply came.
+func (a *Attempt) overdue() time.Duration { return a.RepliedAt - a.until }

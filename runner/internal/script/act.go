@@ -1,0 +1,236 @@
+package script
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/cutoff/cutoff/runner/internal/inert"
+	"github.com/cutoff/cutoff/runner/internal/rig"
+	"github.com/cutoff/cutoff/runner/internal/rules"
+	"github.com/cutoff/cutoff/runner/internal/wire"
+)
+
+func (s *session) set(a arguments) error {
+	if s.rig != nil {
+		return errors.New("set must come before the first task, and before any command or condition that needs the subject")
+	}
+	for _, word := range a.words {
+		if path, _, _ := strings.Cut(word, "="); path == "subject" || strings.HasPrefix(path, "subject.") && !strings.HasPrefix(path, "subject.env") {
+			return errors.New("a script cannot choose the subject: of its fields, only subject.env may be set")
+		}
+	}
+	charter, err := s.charter.Set(a.words...)
+	if err != nil {
+		return err
+	}
+	s.charter = charter
+	s.setVariables(s.ts.Setenv)
+	return nil
+}
+
+func checkErrorKind(kind string, others ...string) error {
+	_, native := wire.Errors[kind]
+	if status, err := strconv.Atoi(kind); native || kind == wire.Reset || slices.Contains(others, kind) ||
+		err == nil && status >= 400 && status <= 599 && len(kind) == 3 {
+		return nil
+	}
+	return unknown("kind of reply", kind, slices.Concat(others, slices.Sorted(maps.Keys(wire.Errors)), []string{wire.Reset, "a status from 400 to 599"}))
+}
+
+func (s *session) reply(a arguments) error {
+	kind := a.words[1]
+	if err := checkErrorKind(kind, inert.KindOK, inert.KindSilence); err != nil {
+		return err
+	}
+	inapplicable := []string{"output", "text", "stopReason"}
+	switch kind {
+	case inert.KindOK:
+		inapplicable = []string{"retryAfter", "message"}
+	case inert.KindReset:
+		inapplicable = append(inapplicable, "retryAfter", "message")
+	case inert.KindSilence:
+		inapplicable = append(inapplicable, "retryAfter", "message", "after")
+	}
+	for _, name := range inapplicable {
+		if _, given := a.options[name]; given {
+			return fmt.Errorf("%s= does not apply to %s", name, kind)
+		}
+	}
+
+	r := &queuedReply{line: s.line, optional: orElse(option(a, "optional", strconv.ParseBool), false), Reply: inert.Reply{
+		Task: a.words[0], Kind: kind, Times: inert.Forever,
+		After:      option(a, "after", parseDuration),
+		Output:     option(a, "output", parseCount(0, maxTokens)),
+		Text:       option(a, "text", parseText),
+		RetryAfter: orElse(option(a, "retryAfter", parseDuration), 0),
+		StopReason: a.options["stopReason"], Message: a.options["message"],
+	}}
+	if a.options["times"] != "any" {
+		r.Times = int(orElse(option(a, "times", parseCount(1, maxTasks*10)), 1))
+	}
+	if err := a.err(); err != nil {
+		return err
+	}
+	s.replies = append(s.replies, r)
+	if s.rig != nil {
+		s.rig.Bedrock.Queue(&r.Reply)
+	}
+	return nil
+}
+
+// arrivals reads the tasks of a submit or a race, and starts the subject.
+func (s *session) arrivals(a arguments) ([]rig.Arrival, error) {
+	input, count := option(a, "input", parseCount(1, maxTokens)), option(a, "count", parseCount(1, maxTasks))
+	each := rig.Arrival{
+		Input:  orElse(input, measure(s.charter).input),
+		Queued: orElse(option(a, "queued", parseDuration), 0),
+		Check:  orElse(option(a, "check", parseDuration), 0),
+	}
+	if err := a.err(); err != nil {
+		return nil, err
+	}
+	if int64(len(s.tasks))+int64(len(a.words))*orElse(count, 1) > maxTasks {
+		return nil, fmt.Errorf("a script may submit at most %d tasks", maxTasks)
+	}
+
+	var arrivals []rig.Arrival
+	for _, name := range a.words {
+		if name == inert.AnyTask || name == "" || len(name) > 256 || strings.ContainsFunc(name, unicode.IsControl) {
+			return nil, fmt.Errorf("%q cannot be a task's ID: want 1 to 256 bytes, no control characters, and not *", name)
+		}
+		for i := range orElse(count, 1) {
+			if each.ID = name; count != nil {
+				each.ID += strconv.FormatInt(i+1, 10)
+			}
+			if first, known := s.inputs[each.ID]; known && input != nil && *input != first {
+				return nil, fmt.Errorf("task %s was first submitted with input=%d, and a redelivery is the same task", each.ID, first)
+			}
+			arrivals = append(arrivals, each)
+		}
+	}
+
+	if err := s.start(); err != nil {
+		return nil, err
+	}
+	if each.Check > 0 && !s.rig.Can().Check {
+		return nil, s.cannot("check= cannot slow the content check of a process or an HTTP handler")
+	}
+	if s.inputs == nil {
+		s.inputs = map[string]int64{}
+	}
+	for _, arrival := range arrivals {
+		if _, known := s.inputs[arrival.ID]; !known {
+			s.inputs[arrival.ID], s.tasks = arrival.Input, append(s.tasks, arrival.ID)
+		}
+	}
+	return arrivals, nil
+}
+
+func (s *session) submit(a arguments) error {
+	arrivals, err := s.arrivals(a)
+	if err != nil {
+		return err
+	}
+	s.rig.Submit(arrivals...)
+	s.markTurnedAway(arrivals)
+	return nil
+}
+
+func (s *session) race(a arguments) error {
+	arrivals, err := s.arrivals(a)
+	if err != nil {
+		return err
+	}
+	s.rig.Race(arrivals...)
+	unsent := s.markTurnedAway(arrivals)
+	s.marks.contended = unsent > 0 && unsent < len(arrivals)
+	return nil
+}
+
+// fill goes in waves, since slots may run out before units do, and since a
+// subject may wrongly free units when it gives up on an attempt.
+func (s *session) fill(a arguments) error {
+	const mostWaves = 10
+	for wave, submitted := 1, 0; wave <= mostWaves; wave++ {
+		sent := 0
+		for ; ; sent++ {
+			submitted++
+			a.words = []string{"fill" + strconv.Itoa(submitted)}
+			arrivals, err := s.arrivals(a)
+			if err != nil {
+				return err
+			}
+			s.rig.Submit(arrivals...)
+			var overdrawn bool
+			s.rig.Inspect(func(j *rules.Judge) { overdrawn = j.Broken()[rules.Allocation] > 0 })
+			if overdrawn || submitted >= maxCrowd {
+				s.marks.full = s.marks.full || overdrawn
+				return nil
+			}
+			if s.markTurnedAway(arrivals) > 0 {
+				break
+			}
+		}
+		if sent == 0 || s.charter.Allocation.Units == nil || wave > 1 && s.marks.full {
+			return nil
+		}
+		s.rig.AwaitAnswers()
+	}
+	return nil
+}
+
+func (s *session) advance(a arguments) error {
+	d, err := parseDuration(a.words[0])
+	if err != nil {
+		return err
+	}
+	if err := s.start(); err != nil {
+		return err
+	}
+	if s.rig.Now()+d > maxDuration {
+		return fmt.Errorf("a script may last at most %dh", maxDuration/time.Hour)
+	}
+	s.rig.Advance(d)
+	return nil
+}
+
+func (s *session) drain(arguments) error {
+	if err := s.start(); err != nil {
+		return err
+	}
+	s.rig.Drain()
+	return nil
+}
+
+func (s *session) stop(arguments) error {
+	if err := s.start(); err != nil {
+		return err
+	}
+	if !s.rig.Can().Stop {
+		return s.cannot("the subject cannot be stopped")
+	}
+	if s.marks.atStop != nil {
+		return errors.New("the subject is stopped already")
+	}
+	s.markStop()
+	s.rig.Stop()
+	return nil
+}
+
+func (s *session) resume(arguments) error {
+	if s.marks.atStop == nil {
+		return errors.New("the subject is not stopped")
+	}
+	if !s.rig.Can().Resume {
+		return s.cannot("the subject cannot be resumed")
+	}
+	s.marks.atStop = nil
+	s.rig.Resume()
+	return nil
+}

@@ -1,0 +1,143 @@
+package script
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Command is one form of one script command. The reference is generated from these.
+type Command struct {
+	// Usage begins with the one or two words that select the command.
+	Usage   string
+	Summary string
+	Options []Option
+	// Keys lists what an expectation can compare.
+	Keys []Option
+
+	// words is the least and the most words that may follow; -1 is any number.
+	words [2]int
+	run   func(*session, arguments) error
+}
+
+// Option is a NAME=VALUE argument, or a key of an expectation.
+type Option struct{ Name, Meaning string }
+
+var (
+	inputOption = Option{"input", "Input tokens. Default `$INPUT`."}
+	countOption = Option{"count", "Makes N tasks of each name: `t count=3` is `t1 t2 t3`."}
+)
+
+// Commands lists every command.
+var Commands []Command
+
+// The handlers refer to Commands, so it cannot be initialised in place.
+func init() {
+	Commands = []Command{
+		{Usage: "set PATH=VALUE...", words: [2]int{1, -1}, run: (*session).set,
+			Summary: "Overrides the charter, before the first task. The result is vetted like the file."},
+		{Usage: "reply TASK KIND", words: [2]int{2, 2}, run: (*session).reply,
+			Summary: "Queues the answer to the task's next send. KIND is `ok`, a native error type, a bare HTTP status, `silence` or `reset`. " +
+				"TASK may be `*`, used once a task's own replies have run out. Scripted replies bypass the quota, but are cut at `maxTokens`. " +
+				"One that is left unused fails the script. An unscripted send gets the `service` model's answer, after 1s if the charter has no latency.",
+			Options: []Option{
+				{"after", "Time from the send to the reply. Default: the service's latency for `ok`, and 0s for an error."},
+				{"times", "How many sends it answers, or `any` for all. Default 1."},
+				{"output", "Output tokens. Default 100, or `maxTokens` if that is less."},
+				{"text", "The answer's text. Default: `service.answer`, or a sentence with a marker that traces it to its send."},
+				{"stopReason", "Default `end_turn`, or `tool_use` for a tool's answer."},
+				{"retryAfter", "Sends a `Retry-After` header with an error."},
+				{"message", "An error's message."},
+				{"optional", "`true` lets the reply go unused, for a script that must fit any subject."},
+			}},
+		{Usage: "submit TASK...", words: [2]int{1, -1}, run: (*session).submit,
+			Summary: "Takes tasks in now, in the order given. A known ID is delivered again, with its first intake.",
+			Options: []Option{inputOption, countOption,
+				{"queued", "How long the task waits before a worker starts. Default 0s."},
+				{"check", "How long the content check takes. Default 0s."}}},
+		{Usage: "race TASK...", words: [2]int{1, -1}, run: (*session).race, Options: []Option{inputOption, countOption},
+			Summary: "Takes tasks in now, and releases their workers together on real threads."},
+		{Usage: "fill", run: (*session).fill, Options: []Option{inputOption},
+			Summary: "Submits `fill1`, `fill2` and so on until the subject turns one away. Under a limit on units, it then waits for their answers and tries again."},
+		{Usage: "advance DURATION", words: [2]int{1, 1}, run: (*session).advance, Summary: "Moves time by that much."},
+		{Usage: "drain", run: (*session).drain,
+			Summary: "Moves time until nothing is pending, or at the latest to the last cutoff plus `retry.linger`."},
+		{Usage: "guard stop", run: (*session).stop, Summary: "Stops the subject. If it cannot be stopped, the script is unverified."},
+		{Usage: "guard resume", run: (*session).resume, Summary: "Resumes the subject. No deadline, count or allocation is refreshed."},
+		{Usage: "expect task ID COMPARISON...", words: [2]int{2, -1}, run: (*session).expectTask, Keys: describe(taskKeys),
+			Summary: "Checks one task."},
+		{Usage: "expect attempt ID.N COMPARISON...", words: [2]int{2, -1}, run: (*session).expectAttempt, Keys: describe(attemptKeys),
+			Summary: "Checks a task's Nth send."},
+		{Usage: "expect total COMPARISON...", words: [2]int{1, -1}, run: (*session).expectTotal, Keys: describe(totalKeys),
+			Summary: "Checks counts over all tasks."},
+		{Usage: "expect allocation COMPARISON...", words: [2]int{1, -1}, run: (*session).expectAllocation, Keys: describe(allocationKeys),
+			Summary: "Checks the local allocation in quota units, as the wire implies it."},
+		{Usage: "expect guard COMPARISON...", words: [2]int{1, -1}, run: (*session).expectGuard, Keys: describe(guardKeys),
+			Summary: "Checks the sends around the latest Stop."},
+		{Usage: "expect outcome FILE", words: [2]int{1, 1}, run: (*session).expectOutcome,
+			Summary: "Checks a CUE file in the archive, of constraints on `#Outcome`. That has the keys above under `total`, `tasks`, `allocation` and `guard`. " +
+				"Each field that the file names must have been observed, and a file that constrains nothing is bad input."},
+		{Usage: "expect violation RULE", words: [2]int{1, 1}, run: (*session).expectViolation,
+			Summary: "Says that the script is meant to break that rule. It fails if the rule holds, or if any other is broken."},
+		{Usage: "require SITUATION [TASK]", words: [2]int{1, 2}, run: (*session).require,
+			Summary: "Makes the script unverified unless the situation has come about, for that task if one is named. It counts as an expectation."},
+		{Usage: "timeline [TASK]", words: [2]int{0, 1}, run: (*session).timeline,
+			Summary: "Prints the events so far, for `cmp stdout FILE`, `stdout PATTERN` and `--update`."},
+	}
+}
+
+// selector is the leading words of the usage that are typed as they stand.
+func (c *Command) selector() []string {
+	words := strings.Fields(c.Usage)
+	if len(words) > 1 && words[1] == strings.ToLower(words[1]) {
+		return words[:2]
+	}
+	return words[:1]
+}
+
+func findCommand(name string) *Command {
+	for i := range Commands {
+		if Commands[i].selector()[0] == name {
+			return &Commands[i]
+		}
+	}
+	return nil
+}
+
+func commandNames() (names []string) {
+	for _, c := range Commands {
+		names = append(names, c.selector()[0])
+	}
+	return slices.Compact(names)
+}
+
+func (s *session) dispatch(name string, args []string) error {
+	var forms []string
+	for i := range Commands {
+		c := &Commands[i]
+		switch selector := c.selector(); {
+		case selector[0] != name:
+		case len(selector) == 1:
+			return s.invoke(c, args)
+		case len(args) > 0 && args[0] == selector[1]:
+			return s.invoke(c, args[1:])
+		default:
+			forms = append(forms, selector[1])
+		}
+	}
+	if len(args) == 0 {
+		return fmt.Errorf("usage: %s %s", name, strings.Join(forms, "|"))
+	}
+	return unknown("form of "+name, args[0], forms)
+}
+
+func (s *session) invoke(c *Command, args []string) error {
+	a, err := parseArguments(args, c.Options)
+	if err != nil {
+		return err
+	}
+	if n := len(a.words); n < c.words[0] || c.words[1] >= 0 && n > c.words[1] {
+		return fmt.Errorf("usage: %s", c.Usage)
+	}
+	return c.run(s, a)
+}

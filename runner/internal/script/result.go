@@ -1,0 +1,112 @@
+package script
+
+import (
+	"slices"
+	"time"
+
+	"github.com/cutoff/cutoff/envelope/ledger"
+	"github.com/cutoff/cutoff/runner/internal/rules"
+	"github.com/cutoff/cutoff/runner/internal/wire"
+)
+
+// Verdict is the judgement on a script or a suite.
+type Verdict string
+
+// The verdicts, and Invalid for input that could not be judged.
+const (
+	Pass       Verdict = "pass"
+	Unverified Verdict = "unverified"
+	Fail       Verdict = "fail"
+	Invalid    Verdict = "invalid"
+)
+
+var byRank = []Verdict{Pass, Unverified, Fail, Invalid}
+
+// Worse returns whichever verdict outranks the other.
+func (v Verdict) Worse(other Verdict) Verdict {
+	if slices.Index(byRank, other) > slices.Index(byRank, v) {
+		return other
+	}
+	return v
+}
+
+// ExitCode is the command line's status for the verdict.
+func (v Verdict) ExitCode() int {
+	switch v {
+	case Pass:
+		return 0
+	case Fail:
+		return 1
+	case Unverified:
+		return 3
+	}
+	return 2
+}
+
+// Result is what came of one script.
+type Result struct {
+	Name    string  `json:"name"`
+	File    string  `json:"file"`
+	Verdict Verdict `json:"verdict"`
+	Fixture bool    `json:"fixture,omitempty"`
+	// Waived is the charter's reason, if it cleared an unverified fixture.
+	Waived     string      `json:"waived,omitempty"`
+	Violations []Violation `json:"violations"`
+	// Problems are the reasons, other than violations, that the verdict is not a pass.
+	Problems []Problem `json:"problems,omitempty"`
+	Notes    []string  `json:"notes,omitempty"`
+	// Sends has each task that was sent.
+	Sends []Sends `json:"sends,omitempty"`
+	// Span runs to the last event on the script's own clock.
+	Span    time.Duration `json:"spanNs"`
+	Updated bool          `json:"updated,omitempty"`
+	// Output is the end of what a process printed, if the verdict is not a pass.
+	Output string `json:"output,omitempty"`
+
+	Logs *Logs `json:"logs,omitempty"`
+}
+
+// Logs are the two records of a run, with the terms that it was judged on.
+type Logs struct {
+	Terms  rules.Terms    `json:"terms"`
+	Wire   []wire.Event   `json:"wire"`
+	Ledger []ledger.Event `json:"ledger"`
+}
+
+// Violation is a breach of a rule.
+type Violation struct {
+	rules.Violation
+	// Expected is set if the script is meant to break this rule.
+	Expected bool `json:"expected,omitempty"`
+}
+
+// Problem is an unmet expectation or requirement, a fault in the subject, or bad input.
+type Problem struct {
+	Verdict Verdict `json:"verdict"`
+	// Line is 0 for a problem with the run as a whole.
+	Line    int    `json:"line,omitempty"`
+	Command string `json:"command,omitempty"`
+	Task    string `json:"task,omitempty"`
+	Message string `json:"message"`
+	// Waivable is set if the script could not bring its situation about.
+	Waivable bool `json:"waivable,omitempty"`
+	// Timed is set if the problem may come from a slip in real time.
+	Timed bool `json:"-"`
+}
+
+// Add records a problem, and worsens the verdict to match.
+func (r *Result) Add(p Problem) {
+	r.Problems = append(r.Problems, p)
+	r.Verdict = r.Verdict.Worse(p.Verdict)
+}
+
+// NewResult returns a result with nothing against it yet.
+func NewResult(source Source) *Result {
+	return &Result{Name: source.Name, File: source.File, Fixture: source.Fixture, Verdict: Pass, Violations: []Violation{}}
+}
+
+// CanWaive reports whether a waiver would turn the result into a pass.
+func (r *Result) CanWaive() bool {
+	return r.Fixture && r.Name != "healthy" && r.Verdict == Unverified &&
+		!slices.ContainsFunc(r.Problems, func(p Problem) bool { return !p.Waivable })
+}

@@ -1,0 +1,217 @@
+package script
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/cutoff/cutoff/envelope/ledger"
+	"github.com/cutoff/cutoff/runner/internal/inert"
+	"github.com/cutoff/cutoff/runner/internal/process"
+	"github.com/cutoff/cutoff/runner/internal/rig"
+	"github.com/cutoff/cutoff/runner/internal/rules"
+	"github.com/cutoff/cutoff/runner/internal/wire"
+	"github.com/cutoff/cutoff/schema"
+)
+
+// session is one script as it runs.
+type session struct {
+	ctx     context.Context
+	source  Source
+	options Options
+	program *program
+	// marked is the path of the copy that testscript runs.
+	marked  string
+	charter *schema.Charter
+	result  *Result
+
+	ts     *testscript.TestScript
+	line   int
+	halted bool
+
+	// rig is nil until the first command that needs the subject.
+	rig     *rig.Rig
+	replies []*queuedReply
+	tasks   []string
+	inputs  map[string]int64
+
+	expectations int
+	// wantBroken gives the line of each expect violation.
+	wantBroken map[rules.Rule]int
+	marks      marks
+}
+
+type queuedReply struct {
+	inert.Reply
+	line     int
+	optional bool
+}
+
+// add records a problem against the present line.
+func (s *session) add(p Problem) {
+	if p.Line == 0 {
+		p.Line = s.line
+	}
+	if s.program != nil && p.Line > 0 && p.Line <= len(s.program.lines) {
+		p.Command = strings.TrimSpace(s.program.lines[p.Line-1])
+	}
+	s.result.Add(p)
+}
+
+// report records an error as bad input, and halts the script.
+func (s *session) report(err error) {
+	if err == nil {
+		return
+	}
+	s.halted = true
+	if bad, ok := errors.AsType[*badInput](err); ok {
+		s.add(Problem{Verdict: Invalid, Line: bad.line, Message: bad.message})
+	} else if problems, ok := errors.AsType[schema.Problems](err); ok {
+		for _, p := range problems {
+			if s.program.firstLine[p.File] == 0 {
+				p.Line = 0
+			}
+			s.add(Problem{Verdict: Invalid, Line: p.Line, Message: strings.TrimPrefix(p.Field+": "+p.Message, ": ")})
+		}
+	} else if !errors.Is(err, errHalt) {
+		s.add(Problem{Verdict: Invalid, Message: err.Error()})
+	}
+}
+
+// cannot halts a script that asks what this subject cannot do.
+func (s *session) cannot(message string) error {
+	s.add(Problem{Verdict: Unverified, Message: message, Waivable: true})
+	return errHalt
+}
+
+// start builds the subject, once the charter can no longer change.
+func (s *session) start() error {
+	if s.rig != nil {
+		if s.rig.Aborted() {
+			return errHalt
+		}
+		return nil
+	}
+	subject := s.options.Subject
+	if declared := s.charter.Subject; subject.App != nil && declared != nil && declared.Env != nil {
+		app := *subject.App
+		app.Env, subject.App = declared.Env, &app
+	}
+	logs := &Logs{Terms: rig.Terms(s.charter)}
+	r, err := rig.Start(s.ctx, rig.Options{
+		Charter: s.charter, Subject: subject, Seed: s.options.Seed,
+		Wire:   func(e *wire.Event) { logs.Wire = append(logs.Wire, *e) },
+		Ledger: func(e *ledger.Event) { logs.Ledger = append(logs.Ledger, *e) },
+	})
+	switch {
+	case errors.Is(err, process.ErrSpeed):
+		return err
+	case errors.Is(err, process.ErrNotReady), s.ctx.Err() != nil && err != nil:
+		s.result.Add(Problem{Verdict: Unverified, Message: err.Error()})
+		return errHalt
+	case err != nil:
+		s.result.Add(Problem{Verdict: Fail, Message: err.Error()})
+		return errHalt
+	}
+
+	logs.Terms.Tolerance = r.Tolerance()
+	s.rig, s.result.Logs = r, logs
+	for _, reply := range s.replies {
+		r.Bedrock.Queue(&reply.Reply)
+	}
+	return nil
+}
+
+// finish drains the run, and passes the judgements that need all of it.
+func (s *session) finish() {
+	ranToEnd := !s.halted
+	if ranToEnd && s.expectations == 0 {
+		s.line = len(s.program.lines)
+		s.report(invalid("the script ends with no expectation, so it checks nothing: add expect, require, or timeline and cmp"))
+	}
+	s.line = 0
+	if s.rig == nil {
+		if !s.halted {
+			s.add(Problem{Verdict: Unverified, Message: "no task was submitted, so nothing was observed"})
+		}
+		return
+	}
+	if s.result.Verdict == Invalid {
+		s.rig.Abort()
+	}
+	s.rig.Finish()
+	if s.report(s.rig.Refusal()); s.result.Verdict == Invalid {
+		return
+	}
+
+	for _, fault := range s.rig.Faults() {
+		s.add(Problem{Verdict: Fail, Message: fault})
+	}
+	if s.ctx.Err() != nil {
+		// What was cut short shows nothing either way.
+		s.result.Problems, s.result.Verdict = nil, Pass
+		s.add(Problem{Verdict: Unverified, Message: "the run was interrupted"})
+		ranToEnd = false
+	}
+	s.rig.Inspect(func(j *rules.Judge) { s.judge(j, ranToEnd) })
+	if ranToEnd {
+		s.checkReplies()
+	}
+	if s.result.Verdict != Pass {
+		s.result.Output = s.rig.Output()
+	}
+}
+
+func (s *session) judge(j *rules.Judge, ranToEnd bool) {
+	for _, v := range j.Violations() {
+		expected := s.wantBroken[v.Rule] != 0
+		s.result.Violations = append(s.result.Violations, Violation{v, expected})
+		if !expected {
+			s.result.Verdict = s.result.Verdict.Worse(Fail)
+		}
+	}
+	for _, r := range rules.All {
+		if line := s.wantBroken[r.Rule]; line != 0 && j.Broken()[r.Rule] == 0 && ranToEnd {
+			s.add(Problem{Verdict: Fail, Timed: true, Line: line, Message: fmt.Sprintf("wanted the %s rule broken, seen it hold", r.Rule)})
+		}
+	}
+	if n := j.Unattributed(); n > 0 {
+		s.add(Problem{Verdict: Unverified, Message: fmt.Sprintf(
+			"%d sends could not be tied to a task, and so were not judged: each request must contain its task's prompt", n)})
+	}
+	if len(s.tasks) == 0 && ranToEnd {
+		s.add(Problem{Verdict: Unverified, Message: "no task was submitted, so nothing was observed"})
+	}
+
+	for _, t := range j.Tasks() {
+		if len(t.Attempts) > 0 {
+			s.result.Sends = append(s.result.Sends, countSends(t, s.charter))
+		}
+	}
+	events := s.result.Logs.Wire
+	if i := slices.IndexFunc(events, func(e wire.Event) bool { return e.Kind == wire.End }); i > 0 {
+		s.result.Span = events[i-1].At
+	}
+}
+
+// checkReplies fails a script that did not play out as it says.
+func (s *session) checkReplies() {
+	for _, reply := range s.replies {
+		served := s.rig.Bedrock.Served(&reply.Reply)
+		if reply.optional || served >= max(reply.Times, 1) {
+			continue
+		}
+		message := fmt.Sprintf("this reply was served %d of %d times", served, reply.Times)
+		if served == 0 {
+			message = "this reply was never served"
+		}
+		if _, submitted := s.inputs[reply.Task]; !submitted && reply.Task != inert.AnyTask {
+			message += ": " + unknown("task", reply.Task, s.tasks).Error()
+		}
+		s.add(Problem{Verdict: Fail, Timed: true, Line: reply.line, Task: reply.Task, Message: message})
+	}
+}

@@ -1,0 +1,100 @@
+package script
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/cutoff/cutoff/schema"
+)
+
+// maxCrowd bounds the tasks that a script derives from the charter's limits.
+const maxCrowd = 2000
+
+// Variable is a number derived from the charter, so that one script fits any.
+type Variable struct {
+	Name, Meaning string
+	value         func(m *measures) any
+}
+
+// Variables lists them. They follow set.
+var Variables = []Variable{
+	{"DEADLINE", "`task.deadline`.", func(m *measures) any { return m.deadline }},
+	{"GATE", "How long after intake the time gate closes.", func(m *measures) any { return m.gate }},
+	{"HALF_GATE", "Half of that.", func(m *measures) any { return m.gate / 2 }},
+	{"INSTANT", "A short delay: at most 100ms, and a tenth of the gate.", func(m *measures) any { return min(100*time.Millisecond, m.gate/10, m.patience/10) }},
+	{"IN_TIME", "A reply time well within the allowance, that leaves room for every call.", func(m *measures) any { return m.inTime }},
+	{"HALF_IN_TIME", "Half of that.", func(m *measures) any { return m.inTime / 2 }},
+	{"SLOW", "A reply time of which two pass the gate, cut to fit `retry.attemptTimeout`.", func(m *measures) any { return m.heard(m.gate * 6 / 10) }},
+	{"SLOWER", "A reply time of which one passes the gate, cut likewise.", func(m *measures) any { return m.heard(m.gate + (m.deadline-m.gate)/4) }},
+	{"LATE", "A reply time that passes the cutoff.", func(m *measures) any { return m.deadline + time.Second }},
+	{"LATE_IF_QUEUED", "A reply time that passes the cutoff only after `queued=$HALF_GATE`.", func(m *measures) any { return m.deadline - m.gate/4 }},
+	{"PAUSE", "A `Retry-After` that leaves room for another attempt.", func(m *measures) any { return wholeSeconds(min(m.gate/2, 5*time.Second)) }},
+	{"LONG_PAUSE", "A `Retry-After` that leaves none.", func(m *measures) any { return (m.deadline + time.Second).Truncate(time.Second) }},
+	{"INPUT", "An ordinary input: the workload's first, or 1,000 tokens, cut to fit the allocation.", func(m *measures) any { return m.input }},
+	{"BULK", "An input of which a few use up `allocation.units`, up to 150,000 tokens.", func(m *measures) any { return m.bulk }},
+	{"OVER_UNITS", "More tasks of `$BULK` than the allocation has room for.", func(m *measures) any { return min(m.bulkRoom+4, maxCrowd) }},
+	{"OVER_SLOTS", "More tasks than there are slots.", func(m *measures) any { return min(m.slots+4, maxCrowd) }},
+	{"OVER_CEILING", "More output tokens than `route.maxTokens`.", func(m *measures) any { return m.ceiling + 1 }},
+}
+
+type measures struct {
+	deadline, gate, timeout time.Duration
+	// patience is the longest that a reply can take and be both planned for and waited for.
+	patience, inTime      time.Duration
+	input, bulk, bulkRoom int64
+	slots, ceiling        int64
+}
+
+func measure(c *schema.Charter) *measures {
+	t := c.Task
+	m := &measures{
+		deadline: t.Deadline.Duration, timeout: c.Retry.AttemptTimeout.Duration, input: 1000, ceiling: int64(c.Route.MaxTokens), slots: maxCrowd,
+		gate: max(t.Deadline.Duration-t.Allowance.Duration-t.Validation.Duration-t.Margin.Duration, 0),
+	}
+	m.patience = m.heard(t.Allowance.Duration)
+	if m.inTime = m.patience * 8 / 10; t.Calls > 1 {
+		m.inTime = min(m.inTime, m.gate/time.Duration(t.Calls)*8/10)
+	}
+	if w := c.Workload; w != nil && len(w.Mix) > 0 {
+		m.input = min(max(w.Mix[0].Input.Typical(), 1), maxTokens)
+	}
+	if limit := c.Allocation.Concurrency; limit != nil {
+		m.slots = int64(*limit)
+	}
+
+	m.bulk = m.input
+	if units := c.Allocation.Units; units != nil {
+		const few, several, largestPrompt = 4, 16, 150_000
+		output := m.ceiling * c.Route.Burndown
+		m.input = max(min(m.input, (*units-output)/2), 1)
+		if m.bulk = m.input; *units/(m.input+output) > min(m.slots, several) {
+			// With half a reservation left over, text that the subject adds does not change how many fit.
+			m.bulk = max(min(*units*2/(2*min(m.slots, few)+1)-output, largestPrompt), m.input)
+		}
+		m.bulkRoom = min(*units/(m.bulk+output), m.slots)
+	}
+	return m
+}
+
+// heard cuts a reply time so that the task is still waiting.
+func (m *measures) heard(d time.Duration) time.Duration {
+	if m.timeout > 0 {
+		return min(d, m.timeout*9/10)
+	}
+	return d
+}
+
+// wholeSeconds suits Retry-After, unless the delay is under a second.
+func wholeSeconds(d time.Duration) time.Duration {
+	if d < time.Second {
+		return d
+	}
+	return d.Truncate(time.Second)
+}
+
+func (s *session) setVariables(setenv func(name, value string)) {
+	m := measure(s.charter)
+	for _, v := range Variables {
+		setenv(v.Name, fmt.Sprint(v.value(m)))
+	}
+}

@@ -1,0 +1,121 @@
+package suite
+
+import (
+	"bytes"
+	"encoding/json"
+	"encoding/xml"
+	"errors"
+	"io"
+	"net/url"
+	"os"
+	"path/filepath"
+
+	"github.com/cutoff/cutoff/envelope/ledger"
+	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/wire"
+)
+
+// WithoutLogs returns a copy of the report that is fit to print as JSON.
+func (r *Report) WithoutLogs() *Report {
+	brief := *r
+	brief.Scripts = make([]*script.Result, len(r.Scripts))
+	for i, result := range r.Scripts {
+		brief.Scripts[i] = new(*result)
+		brief.Scripts[i].Logs = nil
+	}
+	return &brief
+}
+
+// SaveLogs writes NAME.wire.jsonl for each script that has logs, and
+// NAME.ledger.jsonl if its subject kept a ledger.
+func (r *Report) SaveLogs(dir string) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	for _, result := range r.Scripts {
+		if result.Logs == nil {
+			continue
+		}
+		var observed, kept bytes.Buffer
+		base := filepath.Join(dir, url.QueryEscape(result.Name))
+		encoder := json.NewEncoder(&observed)
+		err := encoder.Encode(wire.Header)
+		for i := range result.Logs.Wire {
+			err = errors.Join(err, encoder.Encode(&result.Logs.Wire[i]))
+		}
+		err = errors.Join(err, os.WriteFile(base+".wire.jsonl", observed.Bytes(), 0o666))
+		if len(result.Logs.Ledger) > 0 {
+			writer := ledger.NewWriter(&kept)
+			for _, event := range result.Logs.Ledger {
+				err = errors.Join(err, writer.Append(event))
+			}
+			err = errors.Join(err, os.WriteFile(base+".ledger.jsonl", kept.Bytes(), 0o666))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// JUnitSuite is a JUnit report of one suite.
+type JUnitSuite struct {
+	XMLName  xml.Name    `xml:"testsuite"`
+	Name     string      `xml:"name,attr"`
+	Tests    int         `xml:"tests,attr"`
+	Failures int         `xml:"failures,attr"`
+	Errors   int         `xml:"errors,attr"`
+	Cases    []junitCase `xml:"testcase"`
+}
+
+type junitCase struct {
+	Name    string        `xml:"name,attr"`
+	Class   string        `xml:"classname,attr"`
+	File    string        `xml:"file,attr,omitempty"`
+	Failure *junitProblem `xml:"failure"`
+	Error   *junitProblem `xml:"error"`
+	Output  string        `xml:"system-out,omitempty"`
+}
+
+type junitProblem struct {
+	Message string `xml:"message,attr"`
+	Text    string `xml:",chardata"`
+}
+
+// Add adds a test case. One that is unverified is an error and not a skip, since a skip is green.
+func (s *JUnitSuite) Add(name, file string, verdict script.Verdict, details string) {
+	c := junitCase{Name: name, Class: "cutoff", File: file}
+	switch problem := (&junitProblem{Message: string(verdict), Text: details}); verdict {
+	case script.Pass:
+		c.Output = details
+	case script.Fail:
+		c.Failure = problem
+		s.Failures++
+	default:
+		c.Error = problem
+		s.Errors++
+	}
+	s.Tests++
+	s.Cases = append(s.Cases, c)
+}
+
+// Write writes the suite as an XML document.
+func (s *JUnitSuite) Write(w io.Writer) error {
+	data, err := xml.MarshalIndent(struct {
+		XMLName xml.Name `xml:"testsuites"`
+		Suite   *JUnitSuite
+	}{Suite: s}, "", "  ")
+	if err == nil {
+		_, err = io.WriteString(w, xml.Header+string(data)+"\n")
+	}
+	return err
+}
+
+// JUnit gives the report with one test case for each script.
+func (r *Report) JUnit(style Style) *JUnitSuite {
+	s := &JUnitSuite{Name: "cutoff: " + r.Subject}
+	for _, result := range r.Scripts {
+		s.Add(result.Name, result.File, result.Verdict, style.Details(result))
+	}
+	return s
+}

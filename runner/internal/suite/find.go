@@ -1,0 +1,110 @@
+package suite
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/cutoff/cutoff/runner/internal/rig"
+	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/target"
+	"github.com/cutoff/cutoff/schema"
+	"github.com/cutoff/cutoff/scripts"
+)
+
+const extension = ".txtar"
+
+// FixtureNames lists the built-in fixtures, in the order in which they are reported.
+var FixtureNames = []string{"healthy", "throttle", "not-ready", "unknown-usage", "output-limit", "last-slot", "stop-retry", "late-reply"}
+
+// find lists the fixtures, if asked to or if there are no paths, and then the scripts in paths.
+func find(paths []string, fixtures bool) ([]script.Source, error) {
+	var sources []script.Source
+	if fixtures || len(paths) == 0 {
+		for _, name := range FixtureNames {
+			file := "fixtures/" + name + extension
+			data, err := scripts.Fixtures.ReadFile(file)
+			if err != nil {
+				return nil, err
+			}
+			sources = append(sources, script.Source{Name: name, File: file, Data: data, Fixture: true})
+		}
+	}
+
+	seen := map[string]bool{}
+	for _, path := range paths {
+		files, err := scriptsIn(path)
+		if err != nil {
+			return nil, err
+		}
+		for _, file := range files {
+			if !seen[file] {
+				seen[file] = true
+				sources = append(sources, script.Source{Name: strings.TrimSuffix(filepath.Base(file), filepath.Ext(file)), File: file})
+			}
+		}
+	}
+
+	uses := map[string]int{}
+	for _, source := range sources {
+		uses[source.Name]++
+	}
+	for i, source := range sources {
+		if uses[source.Name] > 1 && !source.Fixture {
+			sources[i].Name = filepath.ToSlash(source.File)
+		}
+	}
+	return sources, nil
+}
+
+// scriptsIn takes a file as it is, and searches a folder to any depth.
+func scriptsIn(path string) (files []string, err error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if !info.IsDir() {
+		return []string{filepath.Clean(path)}, nil
+	}
+	// The trailing separator makes the walk follow a link to a folder.
+	root := filepath.Clean(path) + string(filepath.Separator)
+	err = filepath.WalkDir(root, func(file string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case file == root:
+		case strings.HasPrefix(entry.Name(), ".") || entry.Name() == "node_modules":
+			if entry.IsDir() {
+				return filepath.SkipDir
+			}
+		case entry.IsDir():
+		case strings.EqualFold(filepath.Ext(file), extension):
+			files = append(files, file)
+		case slices.Contains([]string{".txtar.txt", ".txtr", ".txar"}, strings.ToLower(entry.Name()[max(strings.Index(entry.Name(), ".tx"), 0):])):
+			// Passing over it would leave its checks out without a word.
+			return fmt.Errorf("%s looks like a script: its name must end in %s", file, extension)
+		}
+		return nil
+	})
+	if err == nil && len(files) == 0 {
+		err = fmt.Errorf("%s holds no %s script", path, extension)
+	}
+	return files, err
+}
+
+// Open makes a suite of the scripts in paths. It needs no charter of its own if
+// each script may bring one.
+func Open(spec target.Spec, paths []string, fixtures bool) (*Suite, error) {
+	sources, err := find(paths, fixtures)
+	if err != nil {
+		return nil, err
+	}
+	run, err := spec.Open()
+	if here, _ := filepath.Glob("charter.*"); spec.Charter == "" && len(here) == 0 && !sources[0].Fixture {
+		run.Subject, err = rig.Choose(&schema.Charter{}, spec.Build, spec.App, spec.Speed)
+	}
+	return &Suite{Sources: sources, Options: script.Options{Charter: run.Charter, Set: spec.Set, Subject: run.Subject, Seed: spec.Seed}}, err
+}

@@ -1,0 +1,184 @@
+package suite
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/cutoff/cutoff/runner/internal/rules"
+	"github.com/cutoff/cutoff/runner/internal/script"
+)
+
+// What is shown of one script, unless all is asked for.
+const (
+	shownProblems = 10
+	shownTasks    = 3
+	shownEvents   = 30
+)
+
+// Style says how a result is put into words.
+type Style struct {
+	Verbose bool
+	// Repeat gives the command that runs a script again.
+	Repeat func(*script.Result) string
+}
+
+// Write prints the report: what passed on one line each, and the rest in full.
+func (r *Report) Write(w io.Writer, style Style) error {
+	var text strings.Builder
+	fmt.Fprintf(&text, "subject  %s\n", r.Subject)
+	if r.Charter != "" {
+		fmt.Fprintf(&text, "charter  %s\n", r.Charter)
+	}
+	fmt.Fprintf(&text, "clock    %s; seed %d\n", r.Clock, r.Seed)
+	if len(r.Unenforced) > 0 {
+		fmt.Fprintf(&text, "quotas   %s: UNKNOWN, and so not enforced\n", strings.Join(r.Unenforced, ", "))
+	}
+	text.WriteString("\n")
+
+	width, counts := 0, map[script.Verdict]int{}
+	for _, result := range r.Scripts {
+		width = max(width, len(result.Name))
+	}
+	for _, result := range r.Scripts {
+		counts[result.Verdict]++
+		line := fmt.Sprintf("%-10s  %-*s", result.Verdict, width, result.Name)
+		if result.Span > 0 {
+			line += fmt.Sprintf("  %6.1fs simulated", result.Span.Seconds())
+		}
+		text.WriteString(strings.TrimRight(line, " ") + "\n" + indent(style.Details(result)))
+	}
+
+	var parts []string
+	for _, verdict := range []script.Verdict{script.Pass, script.Fail, script.Unverified, script.Invalid} {
+		if counts[verdict] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[verdict], verdict))
+		}
+	}
+	fmt.Fprintf(&text, "\nverdict: %s (%s)\n", r.Verdict, strings.Join(parts, ", "))
+	_, err := io.WriteString(w, printable(text.String()))
+	return err
+}
+
+// Details tells why a script has its verdict. It is empty for a plain pass.
+func (style Style) Details(r *script.Result) string {
+	var lines, tasks []string
+	say := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
+	involve := func(task string) {
+		if task != "" && !slices.Contains(tasks, task) && (style.Verbose || len(tasks) < shownTasks) {
+			tasks = append(tasks, task)
+		}
+	}
+	failed := r.Verdict != script.Pass
+	if r.Waived != "" {
+		say("unverified, and waived: %s", r.Waived)
+	}
+	if r.Updated {
+		say("updated %s", r.File)
+	}
+
+	if failed || style.Verbose {
+		for i, p := range r.Problems {
+			if i == shownProblems && !style.Verbose {
+				say("and %d more problems", len(r.Problems)-i)
+				break
+			}
+			involve(p.Task)
+			lines = append(lines, describeProblem(r, p))
+		}
+		times := map[rules.Rule]int{}
+		for _, v := range r.Violations {
+			if v.Expected && !style.Verbose {
+				continue
+			}
+			if times[v.Rule]++; times[v.Rule] <= shownTasks || style.Verbose {
+				involve(v.Task)
+				lines = append(lines, describeViolation(v))
+			}
+		}
+		for _, rule := range rules.All {
+			if more := times[rule.Rule] - shownTasks; more > 0 && !style.Verbose {
+				say("rule %s is broken by %d more tasks", rule.Rule, more)
+			}
+		}
+	}
+	explained := 0
+	for _, sends := range r.Sends {
+		if style.Verbose || sends.Surprising() && explained < 1 && (failed || len(r.Violations) == 0) {
+			explanation := sends.Explain()
+			say("sends of %s", strings.TrimRight(explanation[0]+"\n"+indent(strings.Join(explanation[1:], "\n")), "\n"))
+			explained++
+		}
+	}
+	for _, note := range r.Notes {
+		say("note: %s", note)
+	}
+
+	if r.Logs != nil && r.Verdict != script.Invalid && (failed || style.Verbose) {
+		if timeline := style.timeline(r.Logs, tasks); timeline != "" {
+			say("timeline:\n%s", strings.TrimRight(indent(timeline), "\n"))
+		}
+	}
+	if r.Output != "" {
+		say("the app's last output:\n%s", strings.TrimRight(indent(r.Output), "\n"))
+	}
+	if r.CanWaive() {
+		say("if this does not apply, add to the charter: waive: %q: \"the reason\"", r.Name)
+	}
+	if failed && r.Verdict != script.Invalid && style.Repeat != nil {
+		say("repeat: %s", style.Repeat(r))
+	}
+	return printable(strings.Join(lines, "\n"))
+}
+
+func describeProblem(r *script.Result, p script.Problem) string {
+	switch {
+	case p.Line == 0:
+		return r.File + ": " + p.Message
+	case p.Command == "" || p.Verdict == script.Invalid:
+		return fmt.Sprintf("%s:%d: %s", r.File, p.Line, p.Message)
+	}
+	return strings.TrimRight(fmt.Sprintf("%s:%d: %s\n%s", r.File, p.Line, p.Command, indent(p.Message)), "\n")
+}
+
+func describeViolation(v script.Violation) string {
+	text := fmt.Sprintf("rule %s is broken", v.Rule)
+	if v.Expected {
+		text += ", as expected,"
+	}
+	if v.Task != "" {
+		text += " by task " + v.Task
+	}
+	return fmt.Sprintf("%s at %v: %s", text, rules.Round(v.At), v.Detail)
+}
+
+func (style Style) timeline(logs *script.Logs, tasks []string) string {
+	if style.Verbose {
+		return logs.Timeline()
+	}
+	events := slices.Collect(strings.Lines(logs.Timeline(tasks...)))
+	if more := len(events) - shownEvents; more > 0 {
+		events = append(events[:shownEvents], fmt.Sprintf("and %d more events; -v shows all\n", more))
+	}
+	return strings.Join(events, "")
+}
+
+func indent(text string) string {
+	var indented strings.Builder
+	for line := range strings.Lines(text) {
+		indented.WriteString("    " + strings.TrimSuffix(line, "\n") + "\n")
+	}
+	return indented.String()
+}
+
+// printable keeps an application's output from steering the terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
+}
