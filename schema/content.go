@@ -1,10 +1,12 @@
 package schema
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -123,7 +125,7 @@ func matchShape(shape cue.Value, source, text string) error {
 	// CUE's message and path may hold the answer's values and keys.
 	var path string
 	for _, name := range cueerrors.Path(err) {
-		if _, notIndex := strconv.Atoi(name); notIndex != nil && !strings.Contains(source, name) || len(name) > 40 {
+		if _, notIndex := strconv.Atoi(name); notIndex != nil && !strings.Contains(source, name) {
 			name = "*"
 		}
 		path = join(path, name)
@@ -137,7 +139,43 @@ func matchShape(shape cue.Value, source, text string) error {
 // satisfies reports why data is not, just as it stands, an instance of want.
 // Plain unification would supply a field that data lacks.
 func satisfies(want cue.Value, data any) error {
-	return want.Unify(cueValue(data, true)).Validate(cue.Concrete(true))
+	both := want.Unify(cueValue(data, true))
+	if both.Validate() == nil && addsNothing(both, data) {
+		return nil
+	}
+	return cmp.Or(both.Validate(cue.Concrete(true)), errors.New("a field that is named is absent"))
+}
+
+// addsNothing reports whether v, which has data unified into it, is fully
+// evaluated and has no field that data lacks. Of several branches, one is enough.
+func addsNothing(v cue.Value, data any) bool {
+	if v, _ = v.Default(); v.Err() != nil {
+		return false
+	}
+	if !v.IsConcrete() {
+		op, branches := v.Eval().Expr()
+		return op == cue.OrOp && slices.ContainsFunc(branches, func(branch cue.Value) bool { return addsNothing(branch, data) })
+	}
+	switch data := data.(type) {
+	case map[string]any:
+		fields, err := v.Fields(cue.Optional(true))
+		for err == nil && fields.Next() {
+			if fields.Selector().ConstraintType() == cue.OptionalConstraint {
+				continue
+			}
+			if value, ok := data[fields.Selector().Unquoted()]; !ok || !addsNothing(fields.Value(), value) {
+				return false
+			}
+		}
+		return err == nil
+	case []any:
+		for i, item := range data {
+			if !addsNothing(v.LookupPath(cue.MakePath(cue.Index(i))), item) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 func depth(data any) (deepest int) {

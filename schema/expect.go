@@ -1,8 +1,10 @@
 package schema
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 
@@ -72,11 +74,10 @@ func (o Outcome) data() map[string]any {
 
 // judge is the verdict. Everything else only words it.
 func (e *expectation) judge(outcome map[string]any) error {
-	both := e.want.Unify(cueValue(outcome, true))
-	if err := both.Validate(cue.Concrete(true)); err != nil || !e.hasHidden {
+	if err := satisfies(e.want, outcome); err != nil || !e.hasHidden {
 		return err
 	}
-	return hiddenFailure(both)
+	return hiddenFailure(e.want.Unify(cueValue(outcome, true)))
 }
 
 // hiddenFailure finds a hidden assertion that reads an unobserved field, which validation lets pass.
@@ -98,13 +99,19 @@ func hiddenFailure(v cue.Value) error {
 // refuses. Reading the file could not tell: `_`, a type, a default and a
 // disjunction with any of them all name a field and yet allow everything.
 func (e *expectation) canFail() bool {
+	refuses := func(pick func() int) bool {
+		return e.judge(e.probe(theSchema().outcome, pick).(map[string]any)) != nil
+	}
 	for round := range e.probes.rounds() {
-		for _, stride := range []int{0, 1} {
-			next := round
-			probe := e.probe(theSchema().outcome, func() int { next += stride; return next })
-			if e.judge(probe.(map[string]any)) != nil {
-				return true
-			}
+		if refuses(func() int { return round }) {
+			return true
+		}
+	}
+	// A relation between fields breaks only when they differ.
+	random := rand.New(rand.NewPCG(1, 1))
+	for range 64 {
+		if refuses(random.Int) {
+			return true
 		}
 	}
 	return false
@@ -112,17 +119,13 @@ func (e *expectation) canFail() bool {
 
 // probe makes up a value for n, taking the pick-th sample for each of its leaves.
 func (e *expectation) probe(n *spec, pick func() int) any {
-	fields := map[string]any{}
-	for _, field := range n.fields {
-		fields[field.name] = e.probe(field, pick)
-	}
-	if n.entry != nil {
-		for _, id := range e.tasks {
-			fields[id] = e.probe(n.entry, pick)
-		}
-	} else if n.fields == nil {
+	if !n.isStruct {
 		samples := e.probes.of(n)
 		return samples[pick()%len(samples)]
+	}
+	fields := map[string]any{}
+	for _, name := range e.namesIn(n) {
+		fields[name] = e.probe(n.field(name), pick)
 	}
 	return fields
 }
@@ -139,8 +142,7 @@ func (e *expectation) compare(observed map[string]any, problems *Problems) (mism
 
 	var visit func(n *spec, want cue.Value, seen any, path []cue.Selector, field string)
 	visit = func(n *spec, want cue.Value, seen any, path []cue.Selector, field string) {
-		isStruct := n.fields != nil || n.entry != nil
-		if fields, err := want.Fields(); err == nil && isStruct {
+		if fields, err := want.Fields(); err == nil && n.isStruct {
 			values, _ := seen.(map[string]any)
 			before := len(mismatches)
 			for fields.Next() {
@@ -157,13 +159,17 @@ func (e *expectation) compare(observed map[string]any, problems *Problems) (mism
 		}
 
 		text, line := e.describe(field, want, seen)
-		if err := want.Validate(); err != nil {
+		resolved := open.LookupPath(cue.MakePath(path...))
+		switch err := want.Validate(); {
+		case err != nil:
 			*problems = append(*problems, Problem{Line: line, Field: field, Message: "can never hold: " + readable(cueProblems("", err)[0].Message)})
-		} else if err := n.value().Unify(want).Validate(); err != nil && !isStruct {
+		case n.isStruct && want.Err() == nil && want.IncompleteKind()&cue.StructKind == 0, !n.isStruct && n.value().Unify(want).Validate() != nil:
 			*problems = append(*problems, Problem{Line: line, Field: field, Message: fmt.Sprintf("%s, got %s", n.want, text)})
-		} else if seen == nil {
+		case seen == nil:
 			mismatches = append(mismatches, Mismatch{line, field, text, notObserved})
-		} else if fails(want, open.LookupPath(cue.MakePath(path...)), seen) {
+		case n.isStruct && satisfies(want, seen) != nil:
+			mismatches = append(mismatches, e.brokenBranches(n, seen, field)...)
+		case !n.isStruct && resolved.Exists() && resolved.Validate() != nil:
 			mismatches = append(mismatches, Mismatch{line, field, text, readable(jsonText(seen))})
 		}
 	}
@@ -171,40 +177,43 @@ func (e *expectation) compare(observed map[string]any, problems *Problems) (mism
 	return mismatches
 }
 
-// fails reports whether seen breaks want. A want that reads other fields has a
-// value only once they are all there, as in resolved.
-func fails(want, resolved cue.Value, seen any) bool {
-	if want.Err() != nil && resolved.Validate(cue.Concrete(true)) == nil {
-		return false
+// brokenBranches words the failure of a disjunction of structs, field by field.
+func (e *expectation) brokenBranches(n *spec, seen any, field string) (mismatches []Mismatch) {
+	if n.isStruct {
+		values, _ := seen.(map[string]any)
+		for _, name := range e.namesIn(n) {
+			mismatches = append(mismatches, e.brokenBranches(n.field(name), values[name], join(field, name))...)
+		}
+		return mismatches
 	}
-	return satisfies(want, seen) != nil
+	texts, line := e.broken(field, seen)
+	if texts == nil {
+		return nil
+	}
+	m := Mismatch{line, field, strings.Join(texts, " | "), notObserved}
+	if seen != nil {
+		m.Seen = readable(jsonText(seen))
+	}
+	return []Mismatch{m}
 }
 
-// describe returns what the file says of a field, and where. Of several
-// clauses, it prefers one that seen breaks.
-func (e *expectation) describe(field string, want cue.Value, seen any) (text string, line int) {
-	var texts []string
+// broken returns the clauses about a field that seen does not plainly satisfy, and the first one's line.
+func (e *expectation) broken(field string, seen any) (texts []string, line int) {
 	for _, c := range e.clauses {
-		if !c.covers(field) {
-			continue
-		}
-		if alone := c.alone(); seen != nil && alone.Err() == nil && satisfies(alone, seen) == nil {
-			continue
-		}
-		if line == 0 {
-			line = c.line
-		}
-		if !slices.Contains(texts, c.text) {
-			texts = append(texts, c.text)
+		if c.covers(field) && !slices.Contains(texts, c.text) && (seen == nil || satisfies(standalone(c.expr), seen) != nil) {
+			texts, line = append(texts, c.text), cmp.Or(line, c.line)
 		}
 	}
+	return texts, line
+}
+
+// describe returns what the file wants of a field, in its own words if one clause says it, and where.
+func (e *expectation) describe(field string, want cue.Value, seen any) (text string, line int) {
+	texts, line := e.broken(field, seen)
 	if len(texts) != 1 && want.Err() == nil {
 		texts = []string{readable(strings.Join(strings.Fields(fmt.Sprint(want)), " "))}
 	}
-	if line == 0 {
-		line = e.line(field, want)
-	}
-	return strings.Join(texts, " & "), line
+	return strings.Join(texts, " & "), cmp.Or(line, e.line(field, want))
 }
 
 func (e *expectation) line(field string, v cue.Value) int {

@@ -14,7 +14,6 @@ import (
 
 // An expectation is a file of constraints on #Outcome, read for one set of tasks.
 type expectation struct {
-	src       string
 	tasks     []string
 	want      cue.Value
 	clauses   []clause
@@ -47,12 +46,16 @@ func (c clause) covers(field string) bool {
 	return strings.HasPrefix(field, before) && strings.HasSuffix(field, after) && (after != "" || !strings.Contains(field[len(before):], "."))
 }
 
-// alone evaluates a clause by itself, which fails if it refers to anything.
-func (c clause) alone() cue.Value { return standalone(c.expr) }
-
+// standalone evaluates an expression by itself, which fails if it refers to anything.
 func standalone(expr ast.Expr) cue.Value {
 	src, _ := format.Node(expr) // It was parsed, so it prints.
 	return cuecontext.New().CompileBytes(src, cue.InferBuiltins(true))
+}
+
+// spell prints an expression on one line.
+func spell(expr ast.Expr) string {
+	src, _ := format.Node(expr)
+	return strings.Join(strings.Fields(string(src)), " ")
 }
 
 func readExpectation(filename string, src []byte, tasks []string) (*expectation, Problems) {
@@ -64,7 +67,7 @@ func readExpectation(filename string, src []byte, tasks []string) (*expectation,
 	if problems != nil {
 		return nil, problems
 	}
-	e := &expectation{src: string(text), tasks: tasks, placed: map[*ast.Field]bool{}, active: map[ast.Node]bool{}}
+	e := &expectation{tasks: tasks, placed: map[*ast.Field]bool{}, active: map[ast.Node]bool{}}
 
 	root := &ast.StructLit{Elts: file.Decls}
 	e.read(root, theSchema().outcome, "")
@@ -74,9 +77,10 @@ func readExpectation(filename string, src []byte, tasks []string) (*expectation,
 		return nil, e.problems
 	}
 
-	// The file may say `#Outcome & {...}`, which adds nothing to the checks here.
-	ctx := cuecontext.New()
-	e.want = ctx.BuildFile(file, cue.Scope(ctx.CompileString("#Outcome: _, #TaskOutcome: _")))
+	e.want = cuecontext.New().BuildFile(file)
+	if e.want.Err() == nil && e.want.IncompleteKind()&cue.StructKind == 0 {
+		return nil, Problems{{Line: 1, Message: theSchema().outcome.want}}
+	}
 	if err := e.want.Validate(); err != nil {
 		problems = cueProblems(filename, err)
 		for i, p := range problems {
@@ -90,6 +94,14 @@ func readExpectation(filename string, src []byte, tasks []string) (*expectation,
 func (e *expectation) refuse(at ast.Node, field, format string, args ...any) {
 	field = strings.ReplaceAll(field, anyTask, "*")
 	e.problems = append(e.problems, Problem{Line: at.Pos().Line(), Field: field, Message: fmt.Sprintf(format, args...)})
+}
+
+// namesIn returns the fields that a struct of spec n can have.
+func (e *expectation) namesIn(n *spec) []string {
+	if n.entry != nil {
+		return e.tasks
+	}
+	return n.names()
 }
 
 // refusal says why a struct of spec n can have no field of that name, or returns "".
@@ -152,10 +164,6 @@ func (e *expectation) namesOf(field *ast.Field, n *spec, path string) []string {
 		}
 		return []string{name}
 	}
-	candidates, what := n.names(), "field"
-	if n.entry != nil {
-		candidates, what = e.tasks, "task"
-	}
 	expr := pattern(field)
 	if expr == nil {
 		if n.entry != nil {
@@ -165,20 +173,19 @@ func (e *expectation) namesOf(field *ast.Field, n *spec, path string) []string {
 	}
 	filter := standalone(expr)
 	if filter.Err() != nil {
-		e.refuse(field, path, "write the pattern [%s] without references", sourceOf(e.src, expr))
+		e.refuse(field, path, "write the pattern [%s] without references", spell(expr))
 		return nil
 	}
-	names := slices.DeleteFunc(slices.Clone(candidates), func(name string) bool { return satisfies(filter, name) != nil })
+	names := slices.DeleteFunc(slices.Clone(e.namesIn(n)), func(name string) bool { return satisfies(filter, name) != nil })
 	if len(names) == 0 {
-		e.refuse(field, path, "the pattern [%s] matches no %s, so it constrains nothing", sourceOf(e.src, expr), what)
+		e.refuse(field, path, "the pattern [%s] matches none of %s, so it constrains nothing", spell(expr), abridge(fmt.Sprint(e.namesIn(n))))
 	}
 	return names
 }
 
 func (e *expectation) readField(field *ast.Field, n *spec, path string) {
-	text := strings.Join(strings.Fields(sourceOf(e.src, field.Value)), " ")
-	e.clauses = append(e.clauses, clause{field: path, line: field.Pos().Line(), text: text, expr: field.Value})
-	if n.fields != nil || n.entry != nil {
+	e.clauses = append(e.clauses, clause{field: path, line: field.Pos().Line(), text: spell(field.Value), expr: field.Value})
+	if n.isStruct {
 		e.read(field.Value, n, path)
 		return
 	}

@@ -41,6 +41,11 @@ func (e *expectation) rewrite(file *ast.File) {
 				e.rewriteField(x)
 				visit(x.Value, labelName(x) == "text" || labelName(x) == "errors")
 				return false
+			case *ast.Ident:
+				// `#Outcome & {...}` adds nothing to the checks here.
+				if x.Node == nil && (x.Name == "#Outcome" || x.Name == "#TaskOutcome") {
+					x.Name = "_"
+				}
 			case *ast.BasicLit:
 				e.rewriteLiteral(x, isText)
 			}

@@ -93,7 +93,7 @@ func (n *spec) needs() string {
 			required = append(required, field.name)
 		}
 	}
-	if required != nil && strings.HasPrefix(n.want, "want a struct") {
+	if required != nil {
 		return ", with " + strings.Join(required, ", ")
 	}
 	return ": " + n.want
@@ -103,7 +103,7 @@ func (n *spec) needs() string {
 func (n *spec) hint(data any) string {
 	switch data := data.(type) {
 	case json.Number:
-		if n.accepts(string(data) + "s") && strings.Contains(n.want, "duration") {
+		if n.accepts(string(data)+"s") && strings.Contains(n.want, "duration") {
 			return "; add a unit"
 		}
 		if n.accepts(string(data)) {

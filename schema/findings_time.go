@@ -60,9 +60,20 @@ func (a *audit) checkLatency() {
 	if a.checkReply(certain, "the fastest reply", fastest, sum) {
 		return
 	}
+	if a.mix() == nil {
+		a.checkAllowance("the fastest reply", fastest, sum)
+	}
 	for _, s := range a.mix() {
 		typical, sum := a.reply(s.Input.Typical(), s.Output.Typical())
-		a.checkReply(warning, fmt.Sprintf("a typical %q reply", s.Name), typical, sum)
+		if which := fmt.Sprintf("a typical %q reply", s.Name); !a.checkReply(warning, which, typical, sum) {
+			a.checkAllowance(which, typical, sum)
+		}
+	}
+}
+
+func (a *audit) checkAllowance(which string, takes time.Duration, sum string) {
+	if allowance := a.Task.Allowance; takes > allowance.Duration {
+		a.report(warning, "task.allowance", "%s takes %s, more than the %v set aside, so the time gate admits attempts that end late", which, sum, allowance)
 	}
 }
 
@@ -77,9 +88,6 @@ func (a *audit) checkReply(isFatal bool, which string, takes time.Duration, sum 
 	case whole >= t.Deadline.Duration:
 		a.report(isFatal, "service.latency", "%s takes %s; overhead %v + %d calls × %v = %v, which is not before the deadline of %v",
 			which, sum, t.Overhead, t.Calls, takes, whole, t.Deadline)
-	case takes > t.Allowance.Duration:
-		a.report(warning, "task.allowance", "%s takes %s, more than the %v set aside, so the time gate admits attempts that end late", which, sum, t.Allowance)
-		return false
 	default:
 		return false
 	}

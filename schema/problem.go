@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	cueerrors "cuelang.org/go/cue/errors"
+	"github.com/agnivade/levenshtein"
 )
 
 // Problem is one fault in a user's input. File, Line and Field are empty where they do not apply.
@@ -106,30 +107,9 @@ func nearest(word string, names []string) string {
 	word = strings.ToLower(abridge(word))
 	best, least := "", max(1, (len(word)+1)/3)+1
 	for _, name := range names {
-		if d := editDistance(word, strings.ToLower(name)); d < least {
+		if d := levenshtein.ComputeDistance(word, strings.ToLower(name)); d < least {
 			best, least = name, d
 		}
 	}
 	return best
-}
-
-// editDistance counts insertions, deletions, substitutions and swaps of neighbours.
-func editDistance(a, b string) int {
-	d := make([][]int, len(a)+1)
-	for i := range d {
-		d[i] = make([]int, len(b)+1)
-		for j := range d[i] {
-			switch {
-			case i == 0 || j == 0:
-				d[i][j] = i + j
-			case a[i-1] == b[j-1]:
-				d[i][j] = d[i-1][j-1]
-			case i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1]:
-				d[i][j] = 1 + d[i-2][j-2]
-			default:
-				d[i][j] = 1 + min(d[i-1][j], d[i][j-1], d[i-1][j-1])
-			}
-		}
-	}
-	return d[len(a)][len(b)]
 }

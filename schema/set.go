@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -38,17 +37,21 @@ func (c *Charter) Set(assignments ...string) (*Charter, error) {
 		}
 		path = strings.TrimPrefix(path, "charter.")
 		names := strings.Split(path, ".")
-		if _, opened := edited[names[0]]; !opened && theSchema().charter.field(names[0]) != nil {
-			var data any
-			_ = decodeJSON(sections[names[0]], &data) // An absent section stays nil.
-			edited[names[0]] = data
+		n := theSchema().charter.field(names[0])
+		if n == nil {
+			problems.add(abridge(path), "%s", theSchema().charter.unknown(names[0]))
+			continue
 		}
-		updated := maps.Clone(edited)
-		if _, err := assign(theSchema().charter, updated, names, text); err != nil {
+		data, opened := edited[n.name]
+		if !opened {
+			_ = decodeJSON(sections[n.name], &data) // An absent section stays nil.
+		}
+		data, err := assign(n, data, names[1:], text)
+		if err != nil {
 			problems.add(abridge(path), "%v", err)
 			continue
 		}
-		edited[names[0]] = updated[names[0]]
+		edited[n.name] = data
 		if !slices.Contains(changed.overridden, path) {
 			changed.overridden = append(changed.overridden, path)
 		}
@@ -114,9 +117,8 @@ func assign(n *spec, data any, names []string, text string) (any, error) {
 	if len(names) > maxNesting {
 		return nil, errors.New("the path " + tooDeep)
 	}
-	list, isList := data.([]any)
-	if isList || n.item != nil {
-		return assignItem(n, list, names, text)
+	if _, isList := data.([]any); isList || n.item != nil {
+		return assignItem(n, data, names, text)
 	}
 
 	child := n.field(names[0])
@@ -124,7 +126,7 @@ func assign(n *spec, data any, names []string, text string) (any, error) {
 	case child != nil:
 	case n.fields != nil:
 		return nil, errors.New(n.unknown(names[0]))
-	case n.want == "" || strings.HasPrefix(n.want, "want a struct"):
+	case n.want == "" || n.isStruct:
 		child = anyJSON
 	default:
 		return nil, fmt.Errorf("%s has no fields", n.name)
@@ -146,12 +148,14 @@ func assign(n *spec, data any, names []string, text string) (any, error) {
 	return fields, nil
 }
 
-func assignItem(n *spec, list []any, names []string, text string) (any, error) {
+func assignItem(n *spec, data any, names []string, text string) (any, error) {
+	list, _ := data.([]any)
 	i, err := strconv.Atoi(names[0])
 	if err != nil || i < 0 || i > len(list) {
 		return nil, fmt.Errorf("want a list index from 0 to %d, got %q", len(list), abridge(names[0]))
 	}
-	if i == len(list) {
+	appends := i == len(list)
+	if appends {
 		list = append(list, nil)
 	}
 	item := n.item
@@ -162,6 +166,8 @@ func assignItem(n *spec, list []any, names []string, text string) (any, error) {
 	switch {
 	case err != nil:
 		return nil, err
+	case value == nil && appends:
+		return data, nil
 	case value == nil:
 		return slices.Delete(list, i, i+1), nil
 	}
@@ -189,24 +195,26 @@ func parseValue(n *spec, text string) (any, error) {
 		return value, nil
 	}
 	// An account is digits, and a shape or a pattern may start with a bracket.
-	if n != anyJSON && n.want != "" && n.takesString() && (err != nil || !n.prefers(value)) && n.accepts(text) {
+	if n.want != "" && !n.prefers(text, value) && n.accepts(text) {
 		return text, nil
 	}
 	return value, err
 }
 
-func (n *spec) takesString() bool { return n.value().IncompleteKind()&cue.StringKind != 0 }
-
-// prefers reports whether a field that takes a string also takes the kind of
-// value, in which case a fault in value must not turn it into text.
-func (n *spec) prefers(value any) bool {
-	switch value.(type) {
-	case map[string]any:
-		return slices.ContainsFunc(n.fields, func(f *spec) bool { return value.(map[string]any)[f.name] != nil })
-	case []any:
+// prefers reports whether text is meant as more than a string, so that a fault
+// in it must be reported. value is nil if text did not parse.
+func (n *spec) prefers(text string, value any) bool {
+	switch text[0] {
+	case '[':
 		return n.item != nil
+	case '{':
+		// An answer may be {text} or {tool, input}, or else JSON text.
+		fields, parsed := value.(map[string]any)
+		return n.isStruct && (!parsed || slices.ContainsFunc(n.names(), func(name string) bool { return fields[name] != nil }))
+	case '"':
+		return true
 	}
-	return n.accepts(value)
+	return n.value().IncompleteKind()&cue.StringKind == 0 || n.accepts(value)
 }
 
 func parseLiteral(text string) (value any, err error) {

@@ -48,7 +48,7 @@ var theSchema = sync.OnceValue(func() *compiled {
 	}
 	s.charter, s.outcome = s.outline(ast.NewIdent("#Charter")), s.outline(ast.NewIdent("#Outcome"))
 	s.charter.name, s.charter.required = "charter", true
-	s.document = &spec{fields: []*spec{s.charter}}
+	s.document = &spec{isStruct: true, fields: []*spec{s.charter}}
 	return s
 })
 
@@ -64,8 +64,9 @@ type spec struct {
 	// definition names the struct that fields come from.
 	definition string
 
-	fields []*spec
-	rules  []rule
+	isStruct bool
+	fields   []*spec
+	rules    []rule
 	// key and entry describe a struct with free names, and item a list.
 	key, entry, item *spec
 
@@ -84,7 +85,7 @@ func (s *compiled) outline(expr ast.Expr) *spec {
 		if name, ok := expr.(*ast.Ident); ok && s.definitions[name.Name] != nil {
 			return s.value.LookupPath(cue.MakePath(cue.Def(name.Name)))
 		}
-		return s.ctx.CompileString(sourceOf(Source, expr), cue.Scope(s.value), cue.InferBuiltins(true))
+		return s.ctx.CompileString(sourceOf(expr), cue.Scope(s.value), cue.InferBuiltins(true))
 	})}
 	s.describe(n, expr)
 	return n
@@ -95,13 +96,15 @@ func (s *compiled) describe(n *spec, expr ast.Expr) {
 	switch x := expr.(type) {
 	case *ast.Ident:
 		if body, ok := s.definitions[x.Name]; ok {
-			if _, isStruct := body.(*ast.StructLit); isStruct && n.definition == "" {
+			if _, isStruct := body.(*ast.StructLit); isStruct {
 				n.definition = x.Name
 			}
 			s.describe(n, body)
 		} else if x.Name == "string" {
 			n.want = "want a string"
 		}
+	case *ast.Alias:
+		s.describe(n, x.Expr)
 	case *ast.BinaryExpr:
 		if x.Op == token.OR {
 			s.describe(n, x.X)
@@ -109,7 +112,7 @@ func (s *compiled) describe(n *spec, expr ast.Expr) {
 		}
 	case *ast.UnaryExpr:
 		if x.Op == token.MUL {
-			n.preset = sourceOf(Source, x.X)
+			n.preset = sourceOf(x.X)
 		}
 	case *ast.CallExpr:
 		if message, ok := errorText(x); ok {
@@ -119,16 +122,30 @@ func (s *compiled) describe(n *spec, expr ast.Expr) {
 		n.want = "want a list"
 		n.item = s.outline(x.Elts[len(x.Elts)-1].(*ast.Ellipsis).Type)
 	case *ast.StructLit:
-		n.want = "want a struct of fields"
+		if slices.ContainsFunc(x.Elts, embedsScalar) {
+			return
+		}
+		n.want, n.isStruct = "want a struct of fields", true
 		for _, decl := range x.Elts {
 			switch decl := decl.(type) {
 			case *ast.EmbedDecl:
+				outer := n.definition
 				s.describe(n, decl.Expr)
+				n.definition = outer
 			case *ast.Field:
 				s.describeField(n, decl)
 			}
 		}
 	}
+}
+
+// embedsScalar spots the braces that let a duration carry a bound on its value.
+func embedsScalar(decl ast.Decl) bool {
+	embed, ok := decl.(*ast.EmbedDecl)
+	if ok {
+		_, ok = embed.Expr.(*ast.BinaryExpr)
+	}
+	return ok
 }
 
 func (s *compiled) describeField(n *spec, field *ast.Field) {
@@ -221,4 +238,4 @@ func labelName(field *ast.Field) string {
 	return name
 }
 
-func sourceOf(src string, node ast.Node) string { return src[node.Pos().Offset():node.End().Offset()] }
+func sourceOf(node ast.Node) string { return Source[node.Pos().Offset():node.End().Offset()] }
