@@ -11,6 +11,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
 	"github.com/aws/smithy-go/middleware"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/cutoff/cutoff/envelope/ledger"
 )
@@ -63,7 +64,7 @@ type attemptStep struct{ *run }
 func (attemptStep) ID() string { return "EnvelopeAttempt" }
 
 func (s attemptStep) HandleFinalize(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (out middleware.FinalizeOutput, metadata middleware.Metadata, err error) {
-	s.attempt, s.failure.retryable = nil, false
+	s.attempt, s.failure.retryable, s.stream = nil, false, in.Request.(*smithyhttp.Request).GetStream()
 	if slots := s.envelope.slots; slots != nil {
 		if !s.awaitSlot(slots) {
 			return out, metadata, s.ending
@@ -112,8 +113,7 @@ func (r *run) awaitSlot(slots *slots) bool {
 type guard struct{ *run }
 
 func (g guard) Do(request *http.Request) (*http.Response, error) {
-	// The SDK rewinds its reader for a retry, while an abandoned attempt may still be uploading.
-	body, err := readAll(request.Body, request.ContentLength)
+	body, err := g.ownBody(request)
 	if err != nil {
 		return nil, g.end(ledger.ReasonError, err)
 	}
@@ -148,6 +148,16 @@ func (g guard) Do(request *http.Request) (*http.Response, error) {
 	g.abandon(a, ledger.ReasonTime)
 	g.failed(errAttemptTimeout, true)
 	return nil, errAttemptTimeout
+}
+
+// ownBody gives an attempt a reader of its own. The SDK closes and rewinds the
+// call's reader while an abandoned attempt may still be uploading.
+func (r *run) ownBody(request *http.Request) (*bytes.Reader, error) {
+	if shared, ok := r.stream.(*bytes.Reader); ok && int64(shared.Len()) == request.ContentLength {
+		return new(*shared), nil
+	}
+	data, err := readAll(request.Body, request.ContentLength)
+	return bytes.NewReader(data), err
 }
 
 // dispatch takes every decision on one send, in one order with Stop. It
@@ -197,11 +207,11 @@ func (r *run) dispatch() *attempt {
 }
 
 // send runs the transport on a goroutine that can outlive the task's wait.
-func (r *run) send(a *attempt, request *http.Request, body []byte) {
+func (r *run) send(a *attempt, request *http.Request, body io.Reader) {
 	var ctx context.Context
 	ctx, a.hangUp = context.WithCancel(context.WithoutCancel(request.Context()))
 	request = request.WithContext(ctx)
-	request.Body = io.NopCloser(bytes.NewReader(body))
+	request.Body = io.NopCloser(body)
 
 	r.envelope.busy.Go(func() {
 		defer close(a.done)

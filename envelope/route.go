@@ -1,13 +1,17 @@
 package envelope
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
+	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime/types"
+	endpoints "github.com/aws/smithy-go/endpoints"
 )
 
 // boundRoute is a route with the SDK client that reaches it.
@@ -24,8 +28,29 @@ func newBoundRoute(cfg aws.Config, route Route, sdk SDKRetry) *boundRoute {
 		// Converse brings its own retryer on each call. Nothing else is retried.
 		o.Region, o.Retryer, o.RetryMaxAttempts = route.Region, aws.NopRetryer{}, 0
 		b.transport = o.HTTPClient
+		if reflect.TypeOf(o.EndpointResolverV2) == reflect.TypeOf(bedrockruntime.NewDefaultEndpointResolverV2()) {
+			o.EndpointResolverV2 = &resolvedOnce{rules: o.EndpointResolverV2}
+		}
 	})
 	return b
+}
+
+// resolvedOnce keeps the result of the SDK's endpoint rules, which are a sixth of
+// the cost of a call. They depend only on the client's options, which never change.
+type resolvedOnce struct {
+	rules    bedrockruntime.EndpointResolverV2
+	endpoint atomic.Pointer[endpoints.Endpoint]
+}
+
+func (r *resolvedOnce) ResolveEndpoint(ctx context.Context, params bedrockruntime.EndpointParameters) (endpoints.Endpoint, error) {
+	if known := r.endpoint.Load(); known != nil {
+		return *known, nil
+	}
+	endpoint, err := r.rules.ResolveEndpoint(ctx, params)
+	if err == nil {
+		r.endpoint.Store(new(endpoint))
+	}
+	return endpoint, err
 }
 
 // reservation is the most that one attempt can cost. Burndown is at least 1,

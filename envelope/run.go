@@ -3,6 +3,7 @@ package envelope
 import (
 	"context"
 	"errors"
+	"io"
 	"sync/atomic"
 	"time"
 
@@ -44,6 +45,7 @@ type run struct {
 	layer       ledger.Layer
 	sdkAttempts int
 	sdkWait     time.Duration
+	stream      io.Reader
 
 	attempt  *attempt
 	failure  failure

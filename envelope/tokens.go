@@ -84,6 +84,9 @@ func (e *estimate) tokens() int64 { return (e.thirds + 2) / 3 }
 
 func (e *estimate) text(s string) {
 	var thirds int64
+	for ; len(s) >= 4; s = s[4:] {
+		thirds += int64(thirdsPerByte[s[0]] + thirdsPerByte[s[1]] + thirdsPerByte[s[2]] + thirdsPerByte[s[3]])
+	}
 	for i := range len(s) {
 		thirds += int64(thirdsPerByte[s[i]])
 	}
