@@ -195,6 +195,7 @@ func (r *run) converse(input *bedrockruntime.ConverseInput, tokens int64) *Answe
 		}
 
 		r.sdkAttempts, r.failure.retryable = 0, false
+		growStack(0)
 		output, err := r.route.client.Converse(r.ctx, bound, r.install)
 		if err == nil {
 			r.failure = failure{}

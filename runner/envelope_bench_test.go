@@ -49,7 +49,7 @@ func BenchmarkEnvelope(b *testing.B) {
 				return err
 			}
 
-			const batch = 20
+			const batch = 200
 			var total [2]time.Duration
 			for b.Loop() {
 				for i, call := range []func() error{bare, wrapped} {
