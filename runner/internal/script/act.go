@@ -133,9 +133,13 @@ func (s *session) arrivals(a arguments) ([]rig.Arrival, error) {
 }
 
 func (s *session) submit(a arguments) error {
+	output := option(a, "output", parseCount(0, maxTokens))
 	arrivals, err := s.arrivals(a)
 	if err != nil {
 		return err
+	}
+	for i := 0; output != nil && i < len(arrivals); i++ {
+		s.rig.Bedrock.SetSize(arrivals[i].ID, inert.Size{Output: *output})
 	}
 	s.rig.Submit(arrivals...)
 	s.markTurnedAway(arrivals)

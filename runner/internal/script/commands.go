@@ -53,6 +53,7 @@ func init() {
 		{Usage: "submit TASK...", words: [2]int{1, -1}, run: (*session).submit,
 			Summary: "Takes tasks in now, in the order given. A known ID is delivered again, with its first intake.",
 			Options: []Option{inputOption, countOption,
+				{"output", "Output tokens of the task's replies, where no `reply` gives them. Default 100."},
 				{"queued", "How long the task waits before a worker starts. Default 0s."},
 				{"check", "How long the content check takes. Default 0s."}}},
 		{Usage: "race TASK...", words: [2]int{1, -1}, run: (*session).race, Options: []Option{inputOption, countOption},
