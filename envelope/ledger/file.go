@@ -3,70 +3,136 @@ package ledger
 import (
 	"bufio"
 	"bytes"
+	"encoding/binary"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"sync"
 )
 
 const (
-	format  = "cutoff-ledger"
-	version = 1
+	// HeaderPrefix is how every ledger starts, whatever its version.
+	HeaderPrefix = `{"format":"cutoff-ledger"`
+	// header starts each Writer's part of a file, so files can be reopened and joined.
+	header = HeaderPrefix + `,"version":1}`
 	// maxLine is far above the longest event, whose only free text is a task ID.
 	maxLine = 64 << 10
+
+	// Each event ends with the CRC-32C of all events since the header, each taken
+	// up to sumKey. A line that is changed, lost, repeated or moved thus shows.
+	sumKey    = `,"sum":"`
+	sumLength = len(sumKey) + len(`01234567"}`)
 )
 
-// header is a ledger's first line. It may recur, so that files can be concatenated.
-type header struct {
-	Format  string `json:"format"`
-	Version int    `json:"version"`
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func appendSum(b []byte, sum uint32) []byte {
+	var raw [4]byte
+	binary.BigEndian.PutUint32(raw[:], sum)
+	return append(hex.AppendEncode(append(b, sumKey...), raw[:]), `"}`...)
+}
+
+// cutSum splits a line before its checksum. A torn line has none.
+func cutSum(line []byte) (event, sum []byte, whole bool) {
+	at := len(line) - sumLength
+	if at < 0 || string(line[at:at+len(sumKey)]) != sumKey || line[len(line)-1] != '}' {
+		return nil, nil, false
+	}
+	return line[:at], line[at:], true
 }
 
 // Writer is a [Sink] that writes JSON Lines, with one Write for each event.
 // After a failed write it fails for good, so that a torn line stays the last.
+// It serves one envelope, and nothing else may write to its destination.
 type Writer struct {
-	mu      sync.Mutex
-	encoder *json.Encoder
-	err     error
+	mu   sync.Mutex
+	out  io.Writer
+	line []byte
+	sum  uint32
+	err  error
 }
 
-// NewWriter starts a ledger on w.
+// NewWriter starts a ledger on w. To keep one in a file, see [OpenFile].
 func NewWriter(w io.Writer) *Writer {
-	encoder := json.NewEncoder(w)
-	return &Writer{encoder: encoder, err: encoder.Encode(header{format, version})}
+	_, err := io.WriteString(w, header+"\n")
+	return &Writer{out: w, err: err}
 }
 
-// Append implements [Sink].
+// Append implements [Sink]. It refuses an event that could not be read back.
 func (w *Writer) Append(e Event) error {
-	e.Time = e.Time.UTC()
+	if !e.complete() {
+		return fmt.Errorf("an event of kind %q is unknown or lacks its fields", e.Kind)
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.err == nil {
-		w.err = w.encoder.Encode(&e)
+	if w.err != nil {
+		return w.err
 	}
+	line := appendEvent(w.line[:0], &e)
+	if len(line)+sumLength+len("\r\n") > maxLine {
+		return fmt.Errorf("the event is longer than %d bytes", maxLine)
+	}
+	w.sum = crc32.Update(w.sum, castagnoli, line)
+	w.line = append(appendSum(line, w.sum), '\n')
+	_, w.err = w.out.Write(w.line)
 	return w.err
 }
 
-// Read calls visit for each event in r. A torn last line is dropped and
-// reported as torn. Any other damage is an error that gives name and the line.
+// Read calls visit for each event in r, in the file's order. A torn last line is
+// dropped and reported as torn. Any other damage is an error that gives name and
+// the line. To rebuild tasks, see [Replay].
 func Read(name string, r io.Reader, visit func(*Event) error) (torn bool, err error) {
-	lines := bufio.NewReaderSize(r, maxLine)
-	for number := 1; ; number++ {
-		line, err := lines.ReadSlice('\n')
-		last := errors.Is(err, io.EOF)
+	events := &reader{name: name, lines: bufio.NewReaderSize(r, maxLine)}
+	for {
+		e := new(Event)
+		if found, err := events.next(e); !found {
+			return events.torn, err
+		}
+		if err := visit(e); err != nil {
+			return false, events.fault(err)
+		}
+	}
+}
+
+type reader struct {
+	name        string
+	lines       *bufio.Reader
+	line        int
+	sum         uint32
+	begun, torn bool
+	decoder     decoder
+}
+
+func (r *reader) fault(err error) error { return fmt.Errorf("%s:%d: %w", r.name, r.line, err) }
+
+func (r *reader) next(e *Event) (found bool, err error) {
+	for {
+		line, err := r.lines.ReadSlice('\n')
+		r.line++
+		last := err != nil && errors.Is(err, io.EOF)
 		switch {
-		case errors.Is(err, bufio.ErrBufferFull):
-			return false, fmt.Errorf("%s:%d: the line is longer than %d bytes", name, number, maxLine)
-		case err != nil && !last:
-			return false, fmt.Errorf("%s:%d: %w", name, number, err)
-		case number > 1 && len(bytes.TrimSpace(line)) == 0:
-		case number > 1 && last && !json.Valid(line):
-			return true, nil
+		case err == nil || last:
+		case !errors.Is(err, bufio.ErrBufferFull):
+			return false, r.fault(err)
+		case r.begun:
+			return false, r.fault(fmt.Errorf("the line is longer than %d bytes", maxLine))
+		}
+		line = bytes.TrimSpace(line)
+		event, sum, whole := cutSum(line)
+		switch {
+		case r.begun && whole:
+			return r.check(event, sum, e)
+		case r.begun && len(line) == 0:
+		case last && isTorn(line, r.begun):
+			r.torn = true
 		default:
-			if err := readLine(line, number == 1, visit); err != nil {
-				return false, fmt.Errorf("%s:%d: %w", name, number, err)
+			if err := checkHeader(line, r.begun); err != nil {
+				return false, r.fault(err)
 			}
+			r.begun, r.sum = true, 0
 		}
 		if last {
 			return false, nil
@@ -74,29 +140,48 @@ func Read(name string, r io.Reader, visit func(*Event) error) (torn bool, err er
 	}
 }
 
-func readLine(line []byte, first bool, visit func(*Event) error) error {
-	var row struct {
-		header
-		Event
+// isTorn judges a last line that has no line end. Before any header it must be
+// the start of one, so that another kind of file is never taken for a torn ledger.
+func isTorn(line []byte, begun bool) bool {
+	if !begun {
+		return len(line) < len(header) && header[:len(line)] == string(line)
 	}
-	err := json.Unmarshal(line, &row)
+	_, _, whole := cutSum(line)
+	// A whole event with more after it has lost its line end, which no crash does.
+	joined := bytes.Contains(line[:max(len(line)-sumLength, 0)], []byte(sumKey)) && line[len(line)-1] != 0
+	return !whole && !joined && !json.Valid(line)
+}
+
+func checkHeader(line []byte, begun bool) error {
+	line = bytes.TrimPrefix(line, []byte("\ufeff"))
+	var other struct{ Version json.Number }
 	switch {
-	case first && row.Format != format:
-		return fmt.Errorf("not a ledger: the first line must name the format %q", format)
-	case err != nil:
-		return fmt.Errorf("damaged event: %w", err)
-	case row.Format == format && row.Version != version:
-		return fmt.Errorf("ledger version %d is unknown; this build reads version %d", row.Version, version)
-	case row.Format == format:
+	case string(line) == header:
 		return nil
-	case !row.complete():
-		return fmt.Errorf("damaged event: kind %q is unknown or lacks its fields", row.Kind)
+	case bytes.HasPrefix(line, []byte(HeaderPrefix)) && json.Unmarshal(line, &other) == nil && other.Version != "1":
+		return fmt.Errorf("ledger version %q is unknown; this build reads version 1", other.Version)
+	case begun:
+		return errors.New("damaged event: it is cut short, or has no checksum")
 	}
-	return visit(&row.Event)
+	return errors.New("not a ledger: want uncompressed UTF-8 whose first line is " + header)
+}
+
+func (r *reader) check(event, sum []byte, e *Event) (bool, error) {
+	r.sum = crc32.Update(r.sum, castagnoli, event)
+	var want [sumLength]byte
+	switch {
+	case !bytes.Equal(sum, appendSum(want[:0], r.sum)):
+		return false, r.fault(errors.New("damaged event: the checksum is wrong, so this line was changed, or the line before it is missing"))
+	case !r.decoder.decode(event, e) || !e.complete():
+		return false, r.fault(errors.New("damaged event: its kind or fields are not those of version 1"))
+	}
+	return true, nil
 }
 
 func (e *Event) complete() bool {
-	if e.Time.IsZero() {
+	// RFC 3339 spells the years 1 to 9999.
+	const earliest, latest = -62135596800, 253402300799
+	if second := e.Time.Unix(); second <= earliest || second > latest {
 		return false
 	}
 	switch e.Kind {
