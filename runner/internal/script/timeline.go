@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/cutoff/cutoff/envelope/ledger"
 	"github.com/cutoff/cutoff/runner/internal/rules"
@@ -51,8 +52,12 @@ func (l *Logs) Timeline(tasks ...string) string {
 		if len(tasks) > 0 && e.Task != "" && !slices.Contains(tasks, e.Task) {
 			continue
 		}
-		if line := tell(e, judge.Task(e.Task)); line != "" {
-			_, _ = fmt.Fprintf(table, "%v\t%s\t%s\n", rules.Round(e.At), cmp.Or(e.Task, "-"), line)
+		at := rules.Round(e.At)
+		if l.Terms.Tolerance > 0 {
+			at = at.Round(time.Millisecond)
+		}
+		if line := tell(e, judge.Task(e.Task), l.Terms.Tolerance); line != "" {
+			_, _ = fmt.Fprintf(table, "%v\t%s\t%s\n", at, cmp.Or(e.Task, "-"), line)
 		}
 		if e.Kind == wire.End {
 			break
@@ -63,7 +68,7 @@ func (l *Logs) Timeline(tasks ...string) string {
 }
 
 // tell describes an event, or returns "" for one that adds nothing. t may be nil.
-func tell(e *wire.Event, t *rules.Task) string {
+func tell(e *wire.Event, t *rules.Task, tolerance time.Duration) string {
 	var a *rules.Attempt
 	if t != nil && e.Number >= 1 && e.Number <= len(t.Attempts) {
 		a = t.Attempts[e.Number-1]
@@ -74,7 +79,7 @@ func tell(e *wire.Event, t *rules.Task) string {
 	case wire.Deliver:
 		if e.Number > 1 {
 			return "delivered again"
-		} else if t != nil && rules.Round(e.At) > rules.Round(t.Intake) {
+		} else if t != nil && e.At > t.Intake+tolerance/10 {
 			return "worker starts"
 		}
 	case wire.Sent:

@@ -105,12 +105,16 @@ func (s *Suite) RunOne(ctx context.Context, t *testing.T, source script.Source) 
 		return script.Run(ctx, t, source, options)
 	}
 
-	result := run(s.Options)
-	if speed := s.Subject.Speed; speed > 1 && needsRealTime(result, time.Duration(float64(rig.Tolerance)*speed)) {
+	result, doubt := run(s.Options), time.Duration(float64(rig.Tolerance)*s.Subject.Speed)
+	if s.Subject.Speed > 1 && needsRealTime(result, doubt) {
+		farOff := func(v script.Violation) bool { return !v.Expected && (v.By == 0 || v.By > doubt) }
 		slow := s.Options
 		slow.Subject.Speed = 1
-		result = run(slow)
-		result.Notes = append(result.Notes, "repeated in real time, since the sped-up run was too close to call")
+		note, fast := "repeated in real time, since the sped-up run's timing was in doubt", result
+		if result = run(slow); result.Verdict == script.Pass && slices.ContainsFunc(fast.Violations, farOff) {
+			note += ". It was far off, so some of the app's timers do not follow libfaketime, and a speed saves no time"
+		}
+		result.Notes = append(result.Notes, note)
 	}
 
 	multiplied := func(sends script.Sends) bool { return sends.Total > sends.Allowed && sends.Seen.SDK > 1 }
@@ -127,13 +131,17 @@ func (s *Suite) RunOne(ctx context.Context, t *testing.T, source script.Source) 
 
 // needsRealTime reports whether a sped-up result rests on timing that scheduling
 // could have spoilt. If the script fails in any case, the doubtful parts are dropped.
+//
+// No missed deadline is certain, however late: libfaketime leaves some kinds of
+// timer at their real speed, such as the timeouts of Python's threading.
 func needsRealTime(result *script.Result, doubt time.Duration) bool {
 	doubtful := func(v script.Violation) bool { return v.By > 0 && v.By <= doubt }
+	unsure := func(v script.Violation) bool { return doubtful(v) || v.Rule == rules.Deadline }
 	certain := result.Verdict == script.Invalid ||
-		slices.ContainsFunc(result.Violations, func(v script.Violation) bool { return !v.Expected && !doubtful(v) }) ||
+		slices.ContainsFunc(result.Violations, func(v script.Violation) bool { return !v.Expected && !unsure(v) }) ||
 		slices.ContainsFunc(result.Problems, func(p script.Problem) bool { return p.Verdict == script.Fail && !p.Timed })
 	if !certain {
-		return slices.ContainsFunc(result.Violations, doubtful) || slices.ContainsFunc(result.Problems, func(p script.Problem) bool { return p.Timed })
+		return slices.ContainsFunc(result.Violations, unsure) || slices.ContainsFunc(result.Problems, func(p script.Problem) bool { return p.Timed })
 	}
 
 	var dropped []rules.Rule

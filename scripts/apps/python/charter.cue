@@ -1,0 +1,24 @@
+// The numbers that the example application is written to. All are constructed.
+charter: {
+	task: {deadline: "15s", allowance: "6s", validation: "2s", margin: "1s"}
+	route: {
+		region:    "us-east-1"
+		model:     "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
+		maxTokens: 1000
+		burndown:  5
+	}
+	retry: {maxAttempts: 3, sdk: attempts: 1, app: attempts: 3}
+	allocation: {units: 60000, window: "60s"}
+
+	subject: {
+		kind:    "http"
+		command: "python3 corrected.py"
+		sources: ["corrected.py"]
+		http: {
+			path: "/summarise"
+			body: {document: "{prompt}", deadlineMs: "{deadlineMs}"}
+			result: "summary"
+			stop:   "/stop"
+		}
+	}
+}
