@@ -64,7 +64,12 @@ type (
 	Attempt = subject.Attempt
 	// Result is what came of one script: its Name, Verdict, Violations and Problems.
 	Result = script.Result
+	// Violation is one breach of a Rule by a Task, with its Detail.
+	Violation = script.Violation
 )
+
+// Details puts a result into the words that [Run] would log.
+func Details(r *Result) string { return suite.Style{}.Details(r) }
 
 // ErrDegraded is what a subject returns for a fallback answer, which is counted apart and is not accepted.
 var ErrDegraded = subject.ErrDegraded

@@ -3,6 +3,7 @@ package rules
 import (
 	"fmt"
 	"slices"
+	"time"
 )
 
 // Balance is the state of the local allocation, as the wire implies it.
@@ -23,6 +24,8 @@ type pool struct {
 	attempts map[*Attempt]struct{}
 	// doubts are overdrafts that the tolerance may yet excuse.
 	doubts []*overdraft
+	// lapses has the end of each window that is still running, in order.
+	lapses []time.Duration
 }
 
 type overdraft struct {
@@ -71,7 +74,11 @@ func (j *Judge) reserve(t *Task, a *Attempt) {
 	p.attempts[a] = struct{}{}
 	j.timers.Push(a.until, 0, 0, func() { j.endWait(a) })
 	if terms.Window > 0 {
-		j.timers.Push(a.At+terms.Window, 0, 0, func() { j.lapse(func() { a.lapsed = true }, a) })
+		p.lapses = append(p.lapses, a.At+terms.Window)
+		j.timers.Push(a.At+terms.Window, 0, 0, func() {
+			p.lapses = p.lapses[1:]
+			j.lapse(func() { a.lapsed = true }, a)
+		})
 	}
 }
 
@@ -82,11 +89,16 @@ func (j *Judge) doubt(t *Task, over overdraft, detail string) {
 		j.breach(Allocation, t, 0, "%s", detail)
 		return
 	}
+	// A slot may have been given up at any moment, but units come back only as windows end.
+	early := j.terms.Tolerance
+	if over.units > 0 && len(j.pool.lapses) > 0 {
+		early = max(early, j.pool.lapses[0]-j.now)
+	}
 	j.pool.doubts = append(j.pool.doubts, &over)
 	j.timers.Push(j.now+j.terms.Tolerance, 1, 0, func() {
 		j.pool.doubts = slices.DeleteFunc(j.pool.doubts, func(o *overdraft) bool { return o == &over })
 		if over.slots > 0 || over.units > 0 {
-			j.breach(Allocation, t, j.terms.Tolerance, "%s", detail)
+			j.breach(Allocation, t, early, "%s", detail)
 		}
 	})
 }

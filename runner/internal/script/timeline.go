@@ -138,3 +138,13 @@ func when(condition bool, text string) string {
 	}
 	return ""
 }
+
+// Unaccepted names the first tasks, up to most, that were answered without a result.
+func (l *Logs) Unaccepted(most int) (tasks []string) {
+	for _, e := range l.Wire {
+		if e.Kind == wire.Answered && !e.Answer.Released && len(tasks) < most {
+			tasks = append(tasks, e.Task)
+		}
+	}
+	return tasks
+}

@@ -81,6 +81,9 @@ func (style Style) Details(r *script.Result) string {
 
 	if failed || style.Verbose {
 		for i, p := range r.Problems {
+			if p.Waivable && r.Verdict == script.Fail && !style.Verbose {
+				continue // a breach often keeps a situation from coming about
+			}
 			if i == shownProblems && !style.Verbose {
 				say("and %d more problems", len(r.Problems)-i)
 				break
@@ -151,7 +154,10 @@ func describeViolation(v script.Violation) string {
 	if v.Task != "" {
 		text += " by task " + v.Task
 	}
-	return fmt.Sprintf("%s at %v: %s", text, rules.Round(v.At), v.Detail)
+	if v.Rule != rules.Accounting {
+		text += fmt.Sprintf(" at %v", rules.Round(v.At))
+	}
+	return text + ": " + v.Detail
 }
 
 func (style Style) timeline(logs *script.Logs, tasks []string) string {
@@ -159,6 +165,10 @@ func (style Style) timeline(logs *script.Logs, tasks []string) string {
 		return logs.Timeline()
 	}
 	events := slices.Collect(strings.Lines(logs.Timeline(tasks...)))
+	if len(tasks) == 0 && len(events) > shownEvents {
+		// With no task named, the ones that were not accepted say most.
+		events = slices.Collect(strings.Lines(logs.Timeline(logs.Unaccepted(shownTasks)...)))
+	}
 	if more := len(events) - shownEvents; more > 0 {
 		events = append(events[:shownEvents], fmt.Sprintf("and %d more events; -v shows all\n", more))
 	}
