@@ -125,7 +125,8 @@ func TestMerging(t *testing.T) {
 			a.decline("t", 0, 80)
 			a.decline("t", 0.0000002, 4000)
 			b.decline("t", 0, 9000)
-		}, "1 tasks, 1 attempted, 1 attempts, map[accepted:1], 5000 spent, 0 unknown"},
+			b.decline("u", 0, 9000)
+		}, "2 tasks, 1 attempted, 1 attempts, map[accepted:1 declined:1], 5000 spent, 0 unknown"},
 		"a reused ID is a new task": {func(a, b *worker) {
 			a.accept("t", 0)
 			a.decline("t", 5, 76)
