@@ -1,0 +1,81 @@
+package imports
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/cutoff/cutoff/runner/internal/saved"
+	"github.com/cutoff/cutoff/schema"
+)
+
+// ReadEach gives each file to read, and stdin for a name of "-".
+func ReadEach(files []string, stdin io.Reader, read func(name string, r io.Reader) error) error {
+	for _, name := range files {
+		if name == "-" {
+			if err := read("standard input", stdin); err != nil {
+				return err
+			}
+			continue
+		}
+		file, err := os.Open(name)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(read(name, file), file.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// SampleRoute says whose timings are wanted.
+type SampleRoute struct {
+	// Charter may be nil, unless Fallback is set.
+	Charter  *schema.Charter
+	Fallback bool
+	// Run picks one run of a folder.
+	Run string
+}
+
+// ReadSamples reads files of timings, ledgers and folders of ledgers.
+func ReadSamples(files []string, stdin io.Reader, format SampleFormat, route SampleRoute) (*Samples, error) {
+	s := &Samples{}
+	var revision string
+	if c := route.Charter; c != nil {
+		target := c.Route.Target
+		if revision = c.Envelope().Revision; route.Fallback {
+			target = c.Route.Fallback.Target
+		}
+		if format.Model = cmp.Or(format.Model, target.Model); !sameModel(format.Model, target.Model) && !sameModel(format.Model, target.Profile) {
+			s.Assumed = true
+			s.Notes.add("the timings are of %s, so for the route's model they are an assumption", format.Model)
+		}
+	}
+	for _, name := range files {
+		if !saved.HoldsLedger(name) {
+			if err := ReadEach([]string{name}, stdin, func(name string, r io.Reader) error { return s.Read(name, r, format) }); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		run, skipped, err := saved.FindOne(name, route.Run)
+		if err == nil {
+			err = s.AddRun(run, route.Fallback, revision)
+		}
+		if err != nil {
+			return nil, err
+		}
+		s.Notes = append(s.Notes, skipped...)
+	}
+	return s, nil
+}
+
+// sameModel reports whether two IDs name one model, by whatever routing.
+func sameModel(a, b string) bool {
+	a, _ = splitID(a)
+	b, _ = splitID(b)
+	return strings.EqualFold(a, b)
+}

@@ -1,0 +1,106 @@
+package imports_test
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cutoff/cutoff/runner/internal/imports"
+)
+
+// model is base, perOutputToken and perInputToken in seconds, and spread.
+type model [4]float64
+
+func (m model) draw(n int) *imports.Samples {
+	random, s := rand.New(rand.NewPCG(1, 2)), &imports.Samples{}
+	for range n {
+		input, output := 100+random.Int32N(20000), 1+random.Int32N(1000)
+		seconds := (m[0] + m[1]*float64(output) + m[2]*float64(input)) * math.Exp(m[3]*random.NormFloat64())
+		s.Kept = append(s.Kept, imports.Sample{Latency: time.Duration(seconds * 1e9), Input: input, Output: output})
+	}
+	return s
+}
+
+func TestFitRecoversTheModel(t *testing.T) {
+	for _, want := range []model{{0.8, 0.02, 0, 0}, {0.8, 0.02, 0, 0.3}, {0.5, 0.01, 0.0001, 0.2}, {2, 0.005, 0, 1}, {0, 0.02, 0, 0.1}, {3, 0, 0, 0.1}} {
+		fit, err := imports.FitLatency(want.draw(8000), 1000)
+		must(t, err)
+		l := fit.Latency
+		got := model{l.Base.Seconds(), l.PerOutputToken.Seconds(), l.PerInputToken.Seconds(), l.Spread}
+		for i, slack := range (model{0.005, 0.00005, 0, 0}) {
+			if math.Abs(got[i]-want[i]) > slack+0.1*want[i] {
+				t.Errorf("got %v, want %v", got, want)
+			}
+		}
+	}
+}
+
+func TestOneBlankInputKeepsTheInputTerm(t *testing.T) {
+	s := model{0.5, 0.01, 0.0001, 0}.draw(50)
+	s.Kept[7].Input = -1
+	fit, err := imports.FitLatency(s, 0)
+	must(t, err)
+	if fit.Latency.PerInputToken.Duration != 100*time.Microsecond || fit.LeftOut["no input tokens"] != 1 {
+		t.Error(fit.Report())
+	}
+}
+
+func TestFitSaysWhereItFallsShort(t *testing.T) {
+	s := model{1, 0, 0, 0.05}.draw(400)
+	for i := range s.Kept {
+		if s.Kept[i].Output = 100; i%40 == 0 {
+			s.Kept[i].Latency *= 10
+		}
+	}
+	fit, err := imports.FitLatency(s, 1000)
+	must(t, err)
+	for _, want := range []string{"what an output token costs", "extrapolated", "slowest replies are slower", "covers 100 output tokens"} {
+		if !strings.Contains(fit.Report(), want) {
+			t.Errorf("no %q in:\n%s", want, fit.Report())
+		}
+	}
+	if _, err := imports.FitLatency(model{1}.draw(4), 0); err == nil {
+		t.Error("four samples were fitted")
+	}
+}
+
+func TestReadingSamples(t *testing.T) {
+	const one = "[{1.5s -1 20}] map[]"
+	for text, want := range map[string]string{
+		"latency_ms,output_tokens\n1500,20\n":                                                   one,
+		"Timings\r\nLatency (s);Output Tokens\r\n1,5;20\r\n":                                    one,
+		"latency,output\n1.5s,20\n":                                                             one,
+		`{"metrics":{"latencyMs":1500},"usage":{"outputTokens":20}}`:                            one,
+		"latency_ms,output_tokens,input_tokens,cache_write_tokens\n1500,20,3,4\n":               "[{1.5s 7 20}]",
+		"latency_ms,output_tokens,error_code\n1500,20,-100\n9,0,ThrottlingException\n,20,\n":    "[{1.5s -1 20}] map[an error:1 no latency:1]",
+		"latency_ms,output_tokens,model\n1500,20,global." + sonnet + "\n9,9,amazon.nova-pro-v1": "[{1.5s -1 20}] map[another model:1]",
+		"latency_ms,output_tokens,model\n9,9,other\n":                                           `--model picks one of "other" (1)`,
+		"latency,output_tokens\n1500,20\n":                                                      `f:2: "1500" in column "latency" has no unit`,
+		"latency_ms,output_tokens\n0.5,20\n":                                                    "f:2: \"0.5\" in column \"latency_ms\" is not from 1 ms",
+		"latency_ms,output_tokens\n1,1\n2,2\n3,3\n4,4\n10,10\n":                                 "f:6: this row is the total",
+		"latency_ms,output_tokens\n1500,\n":                                                     `f:2: column "output_tokens" has no value`,
+		"latency_ms,latency_s,output_tokens\n1,1,1\n":                                           "could hold the latency",
+		`{"prompt":"CANARY","outputTokens":1}`:                                                  "found no column for the latency",
+		`{"prompt":"CANARY","latencyMs":`:                                                       "f:1: the JSON record is not closed",
+	} {
+		var s imports.Samples
+		err := s.Read("f", strings.NewReader(text), imports.SampleFormat{Model: "us." + sonnet})
+		if got := fmt.Sprint(s.Kept, s.LeftOut, err); !strings.Contains(got, want) || strings.Contains(got, "CANARY") {
+			t.Errorf("%q: got %s, want %s", text, got, want)
+		}
+	}
+}
+
+func BenchmarkFit(b *testing.B) {
+	for _, n := range []int{1000, 1_000_000} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			for b.Loop() {
+				_, err := imports.FitLatency(model{0.5, 0.01, 0.0001, 0.4}.draw(n), 0)
+				must(b, err)
+			}
+		})
+	}
+}

@@ -1,0 +1,140 @@
+package imports
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/cutoff/cutoff/schema"
+)
+
+// routing is how requests reach a model. Each way has quotas of its own.
+type routing string
+
+const (
+	onDemand   routing = "on-demand"
+	geographic routing = "cross-region"
+	global     routing = "global cross-region"
+	// regional is a daily quota that on-demand and geographic routes share.
+	regional routing = "regional"
+)
+
+// modelName is a model, reduced to what its ID and its display name have in common.
+type modelName struct {
+	words   []string
+	version string
+}
+
+var (
+	// Geographies are an open set, but no provider's name has two letters.
+	profilePrefix = regexp.MustCompile(`^([a-z]{2}|apac|us-gov|global)\.`)
+	idVersion     = regexp.MustCompile(`(?:-\d{8})?(?:-v(\d+)|-(\d+):\d+)?(?::\d+)?$`)
+	nameVersion   = regexp.MustCompile(` v(\d+)$`)
+	word          = regexp.MustCompile(`[a-z]+|[0-9]+|\+`)
+
+	perMinute = regexp.MustCompile(`^(on-demand|cross-region|global cross-region) (?:model inference|invokemodel) (tokens per minute|requests per minute|tokens per day) for (.+)$`)
+	perDay    = regexp.MustCompile(`^model invocation max tokens per day for (.+?)(?: \(doubled for cross-region calls\))?$`)
+
+	units = map[string]string{"tpm": "tokens per minute", "rpm": "requests per minute", "daily": "tokens per day"}
+)
+
+// splitID takes a model's or profile's ID or ARN. Routing is empty if the ID hides it.
+func splitID(id string) (base string, how routing) {
+	base = id[strings.LastIndexByte(id, '/')+1:]
+	switch prefix := profilePrefix.FindString(base); {
+	case base != id && !strings.Contains(id, ":inference-profile/") && !strings.Contains(id, ":foundation-model/"):
+		return base, ""
+	case prefix == "global.":
+		return base[len(prefix):], global
+	case prefix != "":
+		return base[len(prefix):], geographic
+	}
+	return base, onDemand
+}
+
+// route is a charter's route, as quota names describe it.
+type route struct {
+	routing  routing
+	provider string
+	model    modelName
+}
+
+func newRoute(t schema.Target) route {
+	base, how := splitID(t.WireModel())
+	if how == "" {
+		base, _ = splitID(t.Model)
+	}
+	provider, name, _ := strings.Cut(strings.ToLower(base), ".")
+	r := route{routing: how, provider: provider}
+	suffix := idVersion.FindStringSubmatch(name)
+	r.model = r.reduce(strings.TrimSuffix(name, suffix[0]), suffix[1]+suffix[2])
+	return r
+}
+
+// reduce drops the provider, which display names spell out or leave out.
+func (r route) reduce(name, version string) modelName {
+	words, provider := word.FindAllString(name, -1), word.FindAllString(r.provider, -1)
+	for len(words) > 1 && (slices.Contains(provider, words[0]) || words[0] == "ai" || words[0] == "labs") {
+		words = words[1:]
+	}
+	return modelName{words, cmp.Or(version, "1")}
+}
+
+func normalName(name string) string {
+	return strings.TrimSuffix(strings.Join(strings.Fields(strings.ToLower(name)), " "), ".")
+}
+
+// kinship is how close a quota is to a route's. Higher is closer.
+type kinship int
+
+const (
+	unrelated kinship = iota
+	// cousin is for a model of a like name, and twin for this model or one whose name extends its own.
+	cousin
+	twin
+	same
+)
+
+// compare says how close a quota of the given unit is, and what sets it apart.
+func (r route) compare(quotaName, unit string) (kinship, string) {
+	name := normalName(quotaName)
+	var how routing
+	var model string
+	if m := perMinute.FindStringSubmatch(name); m != nil && m[2] == unit {
+		how, model = routing(m[1]), m[3]
+	} else if m := perDay.FindStringSubmatch(name); m != nil && unit == units["daily"] {
+		how, model = regional, m[1]
+	} else if strings.HasPrefix(name, "cross-model") && strings.Contains(name, unit) {
+		return twin, "shared by all models, by a conversion that AWS does not publish"
+	} else {
+		return unrelated, ""
+	}
+
+	version := ""
+	if m := nameVersion.FindStringSubmatch(model); m != nil {
+		model, version = strings.TrimSuffix(model, m[0]), m[1]
+	}
+	other, own := r.reduce(model, version), r.model
+	sameRouting := how == r.routing || how == regional && (r.routing == onDemand || r.routing == geographic)
+	switch {
+	case len(own.words) == 0:
+		return unrelated, ""
+	case !slices.Equal(other.words, own.words) || other.version != own.version:
+	case sameRouting:
+		return same, ""
+	case how == regional:
+		return twin, "for on-demand and cross-region routes"
+	default:
+		return twin, "for " + string(how) + " routes"
+	}
+	if len(other.words) >= len(own.words) && slices.Equal(other.words[:len(own.words)], own.words) {
+		return twin, "another model or variant"
+	}
+	for _, w := range own.words {
+		if w[0] > '9' && !slices.Contains(other.words, w) || !sameRouting && r.routing != "" {
+			return unrelated, ""
+		}
+	}
+	return cousin, "another model"
+}
