@@ -102,7 +102,7 @@ type Allocation struct {
 	Window Duration `json:"window,omitzero"`
 	// Concurrency bounds the attempts being waited for.
 	Concurrency *int `json:"concurrency,omitempty"`
-	// Queue bounds the attempts waiting for a slot.
+	// Queue bounds the attempts waiting for a slot, in each Envelope.
 	Queue int `json:"queue"`
 }
 

@@ -72,7 +72,7 @@ func (s attemptStep) HandleFinalize(ctx context.Context, in middleware.FinalizeI
 		defer slots.release()
 	}
 
-	out, metadata, err = next.HandleFinalize(ctx, in)
+	out, metadata, err = s.try(ctx, in, next)
 	if a := s.attempt; a != nil && !a.abandoned {
 		output, _ := out.Result.(*bedrockruntime.ConverseOutput)
 		response := a.describe(output, err)
@@ -108,6 +108,44 @@ func (r *run) awaitSlot(slots *slots) bool {
 	return r.ending == nil
 }
 
+// try takes an attempt to the guard, and again, signed afresh, for as long as it
+// is queued behind other workers. The pause is outside the guard, so Stop never waits for it.
+func (r *run) try(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (middleware.FinalizeOutput, middleware.Metadata, error) {
+	if r.envelope.config.Allocation.Queue == 0 {
+		return next.HandleFinalize(ctx, in)
+	}
+	defer r.unpark()
+	request := in.Request.(*smithyhttp.Request)
+	for {
+		out, metadata, err := next.HandleFinalize(ctx, middleware.FinalizeInput{Request: request.Clone()})
+		if !r.parked || !errors.Is(err, ErrSlotsTaken) {
+			return out, metadata, err
+		}
+		select {
+		case <-time.After(min(r.envelope.slots.pause(), time.Until(r.gate))):
+		case <-r.ctx.Done():
+		}
+		if err := request.RewindStream(); err != nil {
+			r.end(ledger.ReasonError, err)
+		}
+		if !r.mayAttempt(time.Now(), 0) {
+			return out, metadata, r.ending
+		}
+	}
+}
+
+func (r *run) park() bool {
+	r.parked = r.parked || r.envelope.slots != nil && r.envelope.slots.park()
+	return r.parked
+}
+
+func (r *run) unpark() {
+	if r.parked {
+		r.parked = false
+		r.envelope.slots.unpark()
+	}
+}
+
 // guard is the SDK's HTTP client, so it is the last step before the transport
 // and sees every retry.
 type guard struct{ *run }
@@ -118,6 +156,10 @@ func (g guard) Do(request *http.Request) (*http.Response, error) {
 		return nil, g.end(ledger.ReasonError, err)
 	}
 	a := g.dispatch()
+	if a == nil && g.ending == nil {
+		return nil, ErrSlotsTaken
+	}
+	g.unpark()
 	if a == nil {
 		return nil, g.ending
 	}
@@ -161,7 +203,7 @@ func (r *run) ownBody(request *http.Request) (*bytes.Reader, error) {
 }
 
 // dispatch takes every decision on one send, in one order with Stop. It
-// returns nil, with the delivery ended, if the attempt must not go.
+// returns nil if the attempt must not go, with the delivery ended or parked.
 func (r *run) dispatch() *attempt {
 	e := r.envelope
 	if authority := e.options.Authority; authority != nil {
@@ -186,7 +228,9 @@ func (r *run) dispatch() *attempt {
 		Units: r.route.reservation(r.inputTokens),
 	})
 	if err != nil {
-		r.refused(err)
+		if !errors.Is(err, ErrSlotsTaken) || !r.park() {
+			r.refused(err)
+		}
 		return nil
 	}
 

@@ -71,8 +71,9 @@ func (s *memoryStore) Dispatch(_ context.Context, claim Claim) (Grant, error) {
 		return Grant{}, RefusedAttempts
 	case claim.Now.Sub(task.intake) >= s.config.sendWindow(), claim.Now.Before(task.notBefore):
 		return Grant{}, RefusedTime
-	case limit.Concurrency != nil && s.awaited >= *limit.Concurrency,
-		limit.Units != nil && claim.Units > *limit.Units-s.used:
+	case limit.Concurrency != nil && s.awaited >= *limit.Concurrency:
+		return Grant{}, ErrSlotsTaken
+	case limit.Units != nil && claim.Units > *limit.Units-s.used:
 		return Grant{}, RefusedAllocation
 	}
 

@@ -47,6 +47,9 @@ type run struct {
 	sdkWait     time.Duration
 	stream      io.Reader
 
+	// parked is set while the attempt in hand is queued for a shared store's slot.
+	parked bool
+
 	attempt  *attempt
 	failure  failure
 	failures int

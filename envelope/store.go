@@ -2,6 +2,7 @@ package envelope
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/cutoff/cutoff/envelope/ledger"
@@ -16,6 +17,7 @@ type Store interface {
 	Open(ctx context.Context, config Config, follow func(stopped bool)) error
 	// Dispatch counts and reserves one attempt. It returns [ErrAlreadyReleased],
 	// or else the first [Refusal] that applies of stop, attempts, time and allocation.
+	// Of the allocation it checks slots first, and refuses with [ErrSlotsTaken].
 	Dispatch(ctx context.Context, claim Claim) (Grant, error)
 	// Settle is called once when the wait for an attempt ends, which frees its
 	// slot, and once more, marked Late, if its usage becomes known after that.
@@ -74,5 +76,8 @@ const (
 	RefusedTime       = Refusal(ledger.ReasonTime)
 	RefusedAllocation = Refusal(ledger.ReasonAllocation)
 )
+
+// ErrSlotsTaken is the case of [RefusedAllocation] that a queued task waits out.
+var ErrSlotsTaken = fmt.Errorf("%w: every slot is taken", RefusedAllocation)
 
 func (r Refusal) Error() string { return "refused at the guard for " + string(r) }
