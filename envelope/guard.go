@@ -246,7 +246,7 @@ func (r *run) dispatch() *attempt {
 		}
 		r.end(ledger.ReasonError, err)
 	}
-	e.settle(Settlement{Grant: a.grant})
+	r.account(Settlement{Grant: a.grant})
 	return nil
 }
 

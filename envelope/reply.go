@@ -105,7 +105,7 @@ func retryAfter(header http.Header) (wait time.Duration) {
 // settle records a reply, and replaces the reservation if its usage is known.
 func (r *run) settle(a *attempt, response *ledger.Response) {
 	r.record(ledger.Event{Kind: ledger.Reply, Attempt: a.grant.Attempt, Response: response})
-	settlement := Settlement{Grant: a.grant, Units: a.grant.Units, Late: response.Late}
+	settlement := Settlement{Grant: a.grant, Units: a.grant.Units, Unknown: response.Usage == nil, Late: response.Late}
 	switch {
 	case response.Usage != nil:
 		settlement.Units = response.Usage.Units
@@ -115,11 +115,12 @@ func (r *run) settle(a *attempt, response *ledger.Response) {
 	if !response.Late && response.RetryAfter > 0 {
 		settlement.NotBefore = r.state.notBefore
 	}
-	r.envelope.settle(settlement)
+	r.account(settlement)
 }
 
-// settle ignores a store's failure, which leaves the whole reservation held: the safe side.
-func (e *Envelope) settle(s Settlement) { _ = e.options.Store.Settle(context.Background(), s) }
+// account ignores a store's failure, which leaves the whole reservation held: the
+// safe side. A slow store keeps no caller waiting past the cutoff or Stop.
+func (r *run) account(s Settlement) { _ = r.envelope.options.Store.Settle(r.ctx, s) }
 
 // abandon ends the wait for an attempt. Its reservation stays held, and it is
 // listened to for the linger period.
@@ -127,7 +128,7 @@ func (r *run) abandon(a *attempt, reason ledger.Reason) {
 	e := r.envelope
 	a.abandoned = true
 	r.record(ledger.Event{Kind: ledger.Abandon, Attempt: a.grant.Attempt, Reason: reason})
-	e.settle(Settlement{Grant: a.grant, Units: a.grant.Units})
+	r.account(Settlement{Grant: a.grant, Units: a.grant.Units, Unknown: true})
 	if e.config.Retry.Linger.Duration == 0 {
 		a.hangUp()
 		return

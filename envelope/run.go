@@ -230,8 +230,10 @@ func (r *run) release() bool {
 		r.refused(err)
 		return false
 	}
-	// The store may have been slow.
-	if now = time.Now(); r.interrupted(now) {
+	// The store may have been slow. It put this release before any Stop, and will
+	// tell later deliveries that it was made, so only the cutoff may still drop it.
+	if now = time.Now(); !now.Before(r.cutoff) {
+		r.end(ledger.ReasonTime, errCutoff)
 		return false
 	}
 	if err := r.commit(ledger.Event{Kind: ledger.Release, Time: now, Attempt: r.attempt.grant.Attempt}); err != nil {

@@ -21,6 +21,7 @@ type Store interface {
 	Dispatch(ctx context.Context, claim Claim) (Grant, error)
 	// Settle is called once when the wait for an attempt ends, which frees its
 	// slot, and once more, marked Late, if its usage becomes known after that.
+	// It takes effect even if ctx has ended: ctx bounds only the caller's wait.
 	Settle(ctx context.Context, settlement Settlement) error
 	// Release marks the grant's task as released. It returns [ErrAlreadyReleased],
 	// or a [Refusal] if there has been a Stop since the grant or the cutoff has come.
@@ -51,16 +52,17 @@ type Grant struct {
 	// Attempt counts the task's attempts, and Sends those of this call, this one included.
 	Attempt, Sends int
 	Units          int64
-	// Epoch counts the Stops before the grant.
+	// Epoch grows with each Stop.
 	Epoch uint64
 }
 
 // Settlement says what an attempt counts for from now on.
 type Settlement struct {
 	Grant Grant
-	// Units is the known usage, or the grant's own units while usage is unknown.
-	Units int64
-	Late  bool
+	// Units is the known usage, or the grant's own units while usage is Unknown.
+	Units   int64
+	Unknown bool
+	Late    bool
 	// NotBefore, if set, is the end of a delay that the service asked for. The
 	// store refuses the task's claims until then, for time.
 	NotBefore time.Time
