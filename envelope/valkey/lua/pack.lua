@@ -1,0 +1,1 @@
+local state = pack(STATE, stopped, epoch, reserved, unknown, spent, awaited, last, kept, slid, watched, due)

@@ -1,0 +1,113 @@
+package valkey
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	valkeygo "github.com/valkey-io/valkey-go"
+)
+
+// watcher tells an Envelope of Stops, so that it can answer its waiting callers.
+// The guard does not depend on it: the scripts refuse by themselves.
+type watcher struct {
+	// mu is held from reading a state to applying it, so that states apply in order.
+	mu     sync.Mutex
+	ctx    context.Context
+	follow func(stopped bool)
+	epoch  float64
+	// halted is set while the Envelope is stopped because the fleet is.
+	halted bool
+}
+
+func (w *watcher) active() bool { return w.follow != nil && w.ctx.Err() == nil }
+
+func (w *watcher) apply(now state) {
+	// An older epoch is from a server that has lost a Stop, which is no resumption.
+	if !w.active() || now.epoch < w.epoch {
+		return
+	}
+	// A new epoch is a Stop even if the fleet has already resumed.
+	if now.epoch > w.epoch || now.Stopped && !w.halted {
+		w.epoch, w.halted = now.epoch, true
+		w.follow(true)
+	}
+	if w.halted && !now.Stopped {
+		w.halted = false
+		w.follow(false)
+	}
+}
+
+// Stop stops the whole fleet. Once it returns nil, no worker is granted an
+// attempt or a release. Attempts granted before it are in flight.
+func (s *Store) Stop(ctx context.Context) error {
+	w := &s.watcher
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	_, now, err := s.operate(ctx, switchScript, "1")
+	if err == nil {
+		w.apply(now)
+	} else if w.active() {
+		// This worker stays stopped, whatever it hears of an earlier resumption.
+		w.halted = false
+		w.follow(true)
+	}
+	return err
+}
+
+// Resume lets the whole fleet work again. It refreshes no deadline, attempt
+// count or allocation.
+func (s *Store) Resume(ctx context.Context) error {
+	w := &s.watcher
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	_, now, err := s.operate(ctx, switchScript, "0")
+	if err == nil {
+		w.apply(now)
+	}
+	return err
+}
+
+// watch reads the state on each notice, on each new subscription, and at every poll.
+func (s *Store) watch(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.lifetime, cancel)()
+
+	notices := make(chan struct{}, 1)
+	s.spawn(func() {
+		s.subscribe(ctx, func() {
+			select {
+			case notices <- struct{}{}:
+			default:
+			}
+		})
+	})
+	poll := time.NewTicker(s.poll)
+	defer poll.Stop()
+	for {
+		select {
+		case <-notices:
+		case <-poll.C:
+		case <-ctx.Done():
+			return
+		}
+		s.watcher.mu.Lock()
+		if _, now, err := s.read(ctx); err == nil {
+			s.watcher.apply(now)
+		}
+		s.watcher.mu.Unlock()
+	}
+}
+
+func (s *Store) subscribe(ctx context.Context, notify func()) {
+	ctx = valkeygo.WithOnSubscriptionHook(ctx, func(valkeygo.PubSubSubscription) { notify() })
+	for ctx.Err() == nil {
+		err := s.client.Receive(ctx, s.client.B().Subscribe().Channel(s.keys[0]).Build(), func(valkeygo.PubSubMessage) { notify() })
+		if _, refused := valkeygo.IsValkeyErr(err); refused {
+			pause(ctx, s.poll)
+		} else {
+			pause(ctx, retryPause)
+		}
+	}
+}

@@ -1,0 +1,110 @@
+package valkey
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cutoff/cutoff/envelope"
+)
+
+const (
+	// version is that of the stored hash, and the first of its terms.
+	version = 1
+	// maxUnits is the charter's own bound. It leaves sums exact in a double.
+	maxUnits = 1e15
+)
+
+// terms are the settings that all workers must share, in the order that
+// lua/state.lua reads them. An absent limit is infinite.
+type terms [9]float64
+
+const unitsTerm = 1
+
+var termNames = [len(terms{})]struct {
+	name   string
+	isSpan bool
+}{
+	{"version", false}, {"allocation.units", false}, {"allocation.window", true}, {"allocation.concurrency", false},
+	{"retry.maxAttempts", false}, {"task.calls", false}, {"the time gate", true}, {"task.deadline", true}, {"task.deadline + retry.linger", true},
+}
+
+func termsOf(c envelope.Config) (terms, error) {
+	units, window, concurrency := math.Inf(1), math.Inf(1), math.Inf(1)
+	if limit := c.Allocation.Units; limit != nil {
+		if units = float64(*limit); units > maxUnits {
+			return terms{}, errors.New("allocation.units must be at most 10^15")
+		}
+	}
+	if c.Allocation.Window.Duration > 0 {
+		window = micros(c.Allocation.Window.Duration)
+	}
+	if limit := c.Allocation.Concurrency; limit != nil {
+		concurrency = float64(*limit)
+	}
+	if c.Deadline.Duration <= 0 || c.Calls < 1 || c.Retry.MaxAttempts < 1 {
+		return terms{}, errors.New("the configuration is incomplete: read it with envelope.ParseConfig")
+	}
+	return terms{
+		version, units, window, concurrency, float64(c.Retry.MaxAttempts), float64(c.Calls),
+		micros(c.Deadline.Duration - c.Allowance.Duration - c.Validation.Duration - c.Margin.Duration),
+		micros(c.Deadline.Duration), micros(c.Deadline.Duration + c.Retry.Linger.Duration),
+	}, nil
+}
+
+func (t terms) packed() string { return pack(t[:]...) }
+
+// match returns an error that names each difference from the stored terms.
+func (t terms) match(stored terms) error {
+	var differences []string
+	for i, term := range termNames {
+		if t[i] != stored[i] {
+			differences = append(differences, fmt.Sprintf("%s is %s here and %s in the store", term.name, t.text(i), stored.text(i)))
+		}
+	}
+	if differences == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %s", ErrOtherLimits, strings.Join(differences, "; "))
+}
+
+func (t terms) text(i int) string {
+	switch {
+	case math.IsInf(t[i], 1):
+		return "unset"
+	case termNames[i].isSpan:
+		return (time.Duration(t[i]) * time.Microsecond).String()
+	}
+	return strconv.FormatFloat(t[i], 'f', -1, 64)
+}
+
+// state is the part of the stored state that is of use outside the scripts.
+type state struct {
+	Balance
+	epoch float64
+}
+
+var errDamaged = errors.New("the key holds something other than an allocation")
+
+func parseState(data string) (state, error) {
+	var n [6]float64
+	if !unpack(data, n[:]) {
+		return state{}, errDamaged
+	}
+	return state{epoch: n[1], Balance: Balance{
+		Stopped: n[0] == 1, Reserved: int64(n[2]), Unknown: int64(n[3]), Spent: int64(n[4]), Awaited: int(n[5]),
+	}}, nil
+}
+
+func parseTerms(data string) (t terms, err error) {
+	if unpack(data, t[:1]) && t[0] != version {
+		return t, fmt.Errorf("the allocation has version %v; this build reads version %d", t[0], version)
+	}
+	if !unpack(data, t[:]) {
+		return t, errDamaged
+	}
+	return t, nil
+}
