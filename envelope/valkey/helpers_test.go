@@ -128,9 +128,9 @@ type fleet struct {
 	operator *valkey.Store
 }
 
-func newFleet(t testing.TB, config envelope.Config, settings ...string) fleet {
+func newFleet(t testing.TB, config envelope.Config) fleet {
 	t.Helper()
-	server := valkeytest.Start(t, settings...)
+	server := valkeytest.Start(t)
 	f := fleet{server, t, config, dial(t, server.URL, patient)}
 	is(t, f.operator.Create(t.Context(), config), nil)
 	return f
