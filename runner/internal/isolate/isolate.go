@@ -192,15 +192,21 @@ func Serve[Job, Result any](site Site, do func(Job) Result) {
 		os.Exit(1)
 	}()
 	go func() { finish(outcome[Result]{Crash: watch()}) }()
-	seedRandomness(site.t, addressed.Seed)
+	serving = site.t
+	Seed(addressed.Seed)
 	finish(outcome[Result]{Result: do(job)})
 }
 
-// seedRandomness makes the SDK's own jitter repeatable. Package testing forbids
-// that in a parallel test, which then runs with real randomness.
-func seedRandomness(t *testing.T, seed uint64) {
-	defer func() { _ = recover() }()
-	cryptotest.SetGlobalRandom(t, seed)
+// serving is the test whose job this copy does.
+var serving *testing.T
+
+// Seed makes the SDK's own jitter repeatable from here on, in a copy. Package
+// testing forbids that in a parallel test, which then runs with real randomness.
+func Seed(seed uint64) {
+	if serving != nil {
+		defer func() { _ = recover() }()
+		cryptotest.SetGlobalRandom(serving, seed)
+	}
 }
 
 // headAndTail keeps the end of a copy's output, or a crash from its beginning.

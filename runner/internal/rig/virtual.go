@@ -40,8 +40,18 @@ type virtualClock struct {
 	together bool
 
 	mu     sync.Mutex
-	due    agenda.Agenda[func()]
+	due    agenda.Agenda[event]
 	asleep bool
+	// acting is the task whose event went last, and so the one that a new reply is for.
+	acting string
+	// held has the events that are due, but that a deferral keeps back.
+	held      []heldEvent
+	deferrals []deferral
+}
+
+type event struct {
+	task string
+	do   func()
 }
 
 func newVirtualClock(stepped func()) *virtualClock {
@@ -50,18 +60,30 @@ func newVirtualClock(stepped func()) *virtualClock {
 
 func (c *virtualClock) Now() time.Duration { return time.Since(c.start) }
 
-func (c *virtualClock) After(d time.Duration, f func()) { c.schedule(d, classReply, 0, f) }
+func (c *virtualClock) After(d time.Duration, f func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.push(d, classReply, 0, event{c.acting, f})
+}
 
 func (c *virtualClock) schedule(d time.Duration, class, key int, f func()) {
 	c.mu.Lock()
-	c.due.Push(c.Now()+d, class, key, f)
-	c.mu.Unlock()
-	c.poke()
+	defer c.mu.Unlock()
+	c.push(d, class, key, event{do: f})
+}
+
+func (c *virtualClock) push(d time.Duration, class, key int, e event) {
+	c.due.Push(c.Now()+d, class, key, e)
+	c.rouse()
 }
 
 func (c *virtualClock) poke() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.rouse()
+}
+
+func (c *virtualClock) rouse() {
 	if c.asleep {
 		c.asleep = false
 		c.wake <- struct{}{}
@@ -72,7 +94,7 @@ func (c *virtualClock) idle() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	_, busy := c.due.Next()
-	return !busy
+	return !busy && len(c.held) == 0
 }
 
 func (c *virtualClock) run(until time.Duration, done func() bool) {
@@ -81,7 +103,7 @@ func (c *virtualClock) run(until time.Duration, done func() bool) {
 		steps.Add(1)
 		c.stepped()
 		now := c.Now()
-		next, acted := c.act(now)
+		next, acted := c.act(now, now < until)
 		if acted {
 			continue
 		}
@@ -93,26 +115,33 @@ func (c *virtualClock) run(until time.Duration, done func() bool) {
 }
 
 // act does the first thing that is due, or else gives the time of the next.
-func (c *virtualClock) act(now time.Duration) (next time.Duration, acted bool) {
+// What is deferred goes only when time is about to move.
+func (c *virtualClock) act(now time.Duration, moving bool) (next time.Duration, acted bool) {
+	var one [1]event
+	batch, class := one[:0], 0
 	c.mu.Lock()
 	next, ok := c.due.Next()
-	if !ok || next > now {
-		c.mu.Unlock()
-		if !ok {
-			next = never
+	for ; ok && next <= now && (len(batch) == 0 || c.together && c.due.Class() == class); next, ok = c.due.Next() {
+		class = c.due.Class()
+		if e := c.due.Pop(); !c.hold(class, e) {
+			batch = append(batch, e)
 		}
-		return next, false
 	}
-	class := c.due.Class()
-	batch := []func(){c.due.Pop()}
-	for next, ok = c.due.Next(); c.together && ok && next <= now && c.due.Class() == class; next, ok = c.due.Next() {
-		batch = append(batch, c.due.Pop())
+	if moving && len(batch) == 0 && len(c.held) > 0 {
+		batch, c.held = append(batch, c.held[0].event), c.held[1:]
+	}
+	if len(batch) > 0 {
+		c.acting = batch[0].task
 	}
 	c.mu.Unlock()
-	for _, f := range batch {
-		f()
+
+	for _, e := range batch {
+		e.do()
 	}
-	return now, true
+	if !ok {
+		next = never
+	}
+	return next, len(batch) > 0
 }
 
 // sleep is only called with every other goroutine blocked, so no poke is missed.
@@ -134,8 +163,10 @@ func (c *virtualClock) sleep(d time.Duration) {
 }
 
 func (c *virtualClock) park(ctx context.Context, class int) {
-	released := make(chan struct{})
-	c.schedule(0, class, deliveryOf(ctx).order, func() { close(released) })
+	released, t := make(chan struct{}), deliveryOf(ctx)
+	c.mu.Lock()
+	c.push(0, class, t.order, event{t.ID, func() { close(released) }})
+	c.mu.Unlock()
 	<-released
 }
 

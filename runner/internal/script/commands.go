@@ -36,6 +36,8 @@ func init() {
 	Commands = []Command{
 		{Usage: "set PATH=VALUE...", words: [2]int{1, -1}, run: (*session).set,
 			Summary: "Overrides the charter, before the first task. The result is vetted like the file."},
+		{Usage: "seed N", words: [2]int{1, 1}, run: (*session).seed,
+			Summary: "Fixes the seed of every random choice, such as jitter, in place of `--seed`. It comes before the first task."},
 		{Usage: "reply TASK KIND", words: [2]int{2, 2}, run: (*session).reply,
 			Summary: "Queues the answer to the task's next send. KIND is `ok`, a native error type, a bare HTTP status, `silence` or `reset`. " +
 				"TASK may be `*`, used once a task's own replies have run out. Scripted replies bypass the quota, but are cut at `maxTokens`. " +
@@ -60,6 +62,10 @@ func init() {
 			Summary: "Takes tasks in now, and releases their workers together on real threads."},
 		{Usage: "fill", run: (*session).fill, Options: []Option{inputOption},
 			Summary: "Submits `fill1`, `fill2` and so on until the subject turns one away. Under a limit on units, it then waits for their answers and tries again."},
+		{Usage: "defer TASK STAGE", words: [2]int{2, 2}, run: (*session).deferStage,
+			Summary: "From now on, makes the task wait at that stage until time is about to move, so that all else at the instant goes first, later commands included. " +
+				"STAGE is `attempt` (before an attempt is prepared), `send` (signed, just before the HTTP client), `reply` (before the service answers) or `failure` (before the SDK's retryer hears of one). " +
+				"TASK may be `*`. Deferred steps go in the order of their `defer` lines. With a process, the script is unverified."},
 		{Usage: "advance DURATION", words: [2]int{1, 1}, run: (*session).advance, Summary: "Moves time by that much."},
 		{Usage: "drain", run: (*session).drain,
 			Summary: "Moves time until nothing is pending, or at the latest to the last cutoff plus `retry.linger`."},

@@ -38,6 +38,8 @@ type session struct {
 	replies []*queuedReply
 	tasks   []string
 	inputs  map[string]int64
+	// deferred lists the tasks that defer has named.
+	deferred []deferredTask
 
 	expectations int
 	// wantBroken gives the line of each expect violation.
@@ -160,6 +162,7 @@ func (s *session) finish() {
 	s.rig.Inspect(func(j *rules.Judge) { s.judge(j, ranToEnd) })
 	if ranToEnd {
 		s.checkReplies()
+		s.checkDeferred()
 	}
 	if s.result.Verdict != Pass {
 		s.result.Output = s.rig.Output()
