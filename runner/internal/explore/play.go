@@ -1,0 +1,198 @@
+package explore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cutoff/cutoff/runner/internal/inert"
+	"github.com/cutoff/cutoff/runner/internal/isolate"
+	"github.com/cutoff/cutoff/runner/internal/process"
+	"github.com/cutoff/cutoff/runner/internal/rig"
+	"github.com/cutoff/cutoff/runner/internal/rules"
+)
+
+// The checks that there are beside the rules.
+const (
+	// checkEnds is that every caller is answered, and that no goroutine is left.
+	checkEnds = "ends"
+	// checkHealthy is that a healthy service with room to spare gets its tasks accepted.
+	checkHealthy = "healthy"
+	// checkCrash is that the subject starts, and does not panic, exit or spin.
+	checkCrash = "crash"
+)
+
+// finding is what a schedule showed to be wrong.
+type finding struct {
+	// Check is a rule or one of the other checks. It is empty if the run could not be judged.
+	Check, Task, Detail string
+	Schedule            *Schedule
+	// Refused is set if the run cannot be made as it was asked for.
+	Refused bool
+	// by is how far a time was off.
+	by time.Duration
+}
+
+// run is one schedule, played.
+type run struct {
+	*terrain
+	schedule *Schedule
+	rig      *rig.Rig
+	// owed lists the tasks that must be accepted.
+	owed []rig.Arrival
+
+	tasks   []*rules.Task
+	sends   int
+	reached situationSet
+	finding *finding
+}
+
+// play does what the schedule's script would, without the text.
+func (e *Explorer) play(ctx context.Context, t *testing.T, terrain *terrain, s *Schedule) *run {
+	options := rig.Options{Charter: e.Charter, Subject: e.Subject, Seed: s.Seed}
+	if e.audit != nil {
+		return e.audit(ctx, t, terrain, s, options)
+	}
+	r := playWith(ctx, t, terrain, s, options)
+	if f, speed := r.finding, e.Subject.Speed; f != nil && speed > 1 && (f.Check == checkHealthy || f.by > 0 && f.by.Seconds() <= rig.Tolerance.Seconds()*speed) {
+		// A slip in scheduling could explain it, so real time decides.
+		options.Subject.Speed = 1
+		return playWith(ctx, t, terrain, s, options)
+	}
+	return r
+}
+
+func playWith(ctx context.Context, t *testing.T, terrain *terrain, s *Schedule, options rig.Options) *run {
+	r := &run{terrain: terrain, schedule: s}
+	isolate.Seed(s.Seed)
+	if options.Subject.App != nil {
+		r.play(ctx, options)
+	} else if leak := rig.Bubble(t, func() { r.play(ctx, options) }); leak != "" && r.finding == nil {
+		r.finding = &finding{Check: checkEnds, Detail: leak}
+	}
+	if r.finding != nil {
+		r.finding.Schedule = s
+	}
+	return r
+}
+
+func (r *run) play(ctx context.Context, options rig.Options) {
+	var err error
+	if r.rig, err = rig.Start(ctx, options); err != nil {
+		if r.finding = (&finding{Detail: err.Error(), Refused: errors.Is(err, process.ErrSpeed)}); !r.finding.Refused && !errors.Is(err, process.ErrNotReady) {
+			r.finding.Check = checkCrash
+		}
+		return
+	}
+	s := r.schedule
+	for i := range s.Replies {
+		r.rig.Bedrock.Queue(s.Replies[i].scripted())
+	}
+	if s.Steady {
+		r.rig.Bedrock.Queue(&inert.Reply{Task: inert.AnyTask, Kind: inert.KindOK, Times: inert.Forever, After: &r.inTime})
+	}
+	for _, d := range s.Deferrals {
+		r.rig.Defer(d.Task, d.Stage)
+	}
+
+	var now time.Duration
+	for i := 0; i < len(s.Actions) && !r.rig.Aborted(); i++ {
+		a := &s.Actions[i]
+		if a.At > now {
+			r.rig.Advance(a.At - now)
+			now = a.At
+		}
+		r.noteAction(a)
+		switch a.Verb {
+		case submit:
+			r.rig.Submit(a.arrivals()...)
+		case stop:
+			r.rig.Stop()
+		case resume:
+			r.rig.Resume()
+		}
+	}
+	if s.Calm > 0 && !r.rig.Aborted() {
+		r.playCalm()
+	}
+	r.rig.Finish()
+	r.rig.Inspect(func(j *rules.Judge) { r.tasks, r.sends = j.Tasks(), j.Sends() })
+	r.finding = r.judge()
+	r.noteOutcome()
+}
+
+func (r *run) playCalm() {
+	if r.quiet > 0 {
+		r.rig.Advance(r.quiet)
+	} else {
+		r.rig.Drain()
+	}
+	arrivals := r.schedule.calm(r.terrain).arrivals()
+	r.rig.Inspect(func(j *rules.Judge) {
+		if r.hasRoom(j.Tasks(), len(arrivals)) {
+			r.owed = arrivals
+		}
+	})
+	r.rig.Submit(arrivals...)
+}
+
+// hasRoom reports whether even a cautious subject, one that hears no late reply
+// and reserves twice what it must, has room for n more tasks.
+func (r *run) hasRoom(earlier []*rules.Task, n int) bool {
+	var used int64
+	for _, t := range earlier {
+		for _, a := range t.Attempts {
+			// The SDK's adaptive limiter may space sends out long after a throttle.
+			if r.charter.Retry.SDK.Mode == "adaptive" && a.Reply != nil && a.Reply.Status == 429 && (n*r.Calls > 1 || r.quiet == 0) {
+				return false
+			}
+			switch route := r.Routes[0]; {
+			case r.Window > 0 && r.rig.Now() > a.At+max(r.Window, r.Deadline)+r.Tolerance:
+			case a.Late:
+				if a.Request.Fallback {
+					route = r.Routes[1]
+				}
+				used += max(a.Units, a.Request.Input+route.MaxTokens*route.Burndown)
+			default:
+				used += a.Units
+			}
+		}
+	}
+	// One task with the allocation to itself is owed, as it is in the healthy fixture.
+	return r.Units == nil || len(earlier) == 0 && n == 1 || *r.Units-used >= 2*int64(n*r.Calls)*(r.input+r.output)
+}
+
+// judge gives the first thing that went wrong, or nil.
+func (r *run) judge() (f *finding) {
+	if err := r.rig.Refusal(); err != nil {
+		return &finding{Detail: err.Error(), Refused: true}
+	}
+	faults := r.rig.Faults()
+	r.rig.Inspect(func(j *rules.Judge) {
+		violations := j.Violations()
+		switch {
+		case len(faults) > 0 && !strings.HasSuffix(faults[0], "retries without end"):
+			f = &finding{Check: checkCrash, Detail: faults[0]}
+		case len(violations) > 0:
+			v := violations[0]
+			f = &finding{Check: string(v.Rule), Task: v.Task, Detail: v.Detail, by: v.By}
+			if t := j.Task(v.Task); v.Rule == rules.Deadline && t != nil && t.Waiting > 0 && v.By == 0 && v.At > t.Cutoff {
+				f.Check = checkEnds
+			}
+		case j.Unattributed() > 0:
+			f = &finding{Detail: "some sends could not be tied to a task, and so were not judged: each request must contain its task's prompt"}
+		default:
+			if i := slices.IndexFunc(r.owed, func(a rig.Arrival) bool { return j.Task(a.ID).Releases == 0 }); i >= 0 {
+				t := j.Task(r.owed[i].ID)
+				disposition, reason := t.Disposition()
+				f = &finding{Check: checkHealthy, Task: t.ID, Detail: strings.TrimSuffix(fmt.Sprintf(
+					"the service was healthy and there was room to spare, but the task ended %s, for %s", disposition, reason), ", for ")}
+			}
+		}
+	})
+	return f
+}

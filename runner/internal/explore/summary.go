@@ -1,0 +1,126 @@
+package explore
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+
+	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/suite"
+)
+
+// Summary says what was explored, and what came of it. Unless the search was
+// bounded by time or the subject is a process, the same input gives the same Summary.
+type Summary struct {
+	Verdict script.Verdict `json:"verdict"`
+	// Reason says why the verdict is unverified.
+	Reason  string   `json:"reason,omitempty"`
+	Subject string   `json:"subject"`
+	Charter string   `json:"charter,omitempty"`
+	Seed    uint64   `json:"seed"`
+	Shard   string   `json:"shard,omitempty"`
+	Clock   string   `json:"clock"`
+	Without []string `json:"without,omitempty"`
+
+	Schedules int `json:"schedules"`
+	Tasks     int `json:"tasks"`
+	Sends     int `json:"sends"`
+	// Reached counts the schedules that brought each situation about.
+	Reached map[string]int `json:"reached"`
+	// NeverReached lists the situations that none did, apart from those that the
+	// charter, the subject's abilities or Without have RuledOut.
+	NeverReached []string `json:"neverReached"`
+	RuledOut     []string `json:"ruledOut"`
+
+	Failure *Failure `json:"failure,omitempty"`
+}
+
+func (e *Explorer) summarise(terrain *terrain, total *Report) *Summary {
+	about := (&suite.Suite{Options: e.Options}).Report(nil)
+	s := &Summary{
+		Verdict: script.Pass, Subject: about.Subject, Charter: about.Charter, Seed: e.Seed, Shard: e.Shard, Clock: about.Clock, Without: e.Without,
+		Schedules: total.Schedules, Tasks: total.Tasks, Sends: total.Sends,
+		Reached: map[string]int{}, NeverReached: []string{}, RuledOut: []string{},
+	}
+	for i, situation := range situations {
+		switch n := total.Reached[i]; {
+		case n > 0:
+			s.Reached[situation.name] = n
+		case situation.possible == nil || situation.possible(terrain):
+			s.NeverReached = append(s.NeverReached, situation.name)
+		default:
+			s.RuledOut = append(s.RuledOut, situation.name)
+		}
+	}
+	return s
+}
+
+func (s *Summary) unverified(reason string) { s.Verdict, s.Reason = script.Unverified, reason }
+
+// Text puts the summary into words. repeat, if not empty, is the command that runs the failure's script.
+func (s *Summary) Text(repeat string) string {
+	var text strings.Builder
+	say := func(format string, args ...any) { fmt.Fprintf(&text, format+"\n", args...) }
+	say("subject  %s", s.Subject)
+	say("charter  %s", s.Charter)
+	say("clock    %s; seed %d%s", s.Clock, s.Seed, labelled("; shard ", s.Shard))
+	say("ran      %d schedules, with %d tasks and %d sends%s", s.Schedules, s.Tasks, s.Sends, labelled("; without ", strings.Join(s.Without, ", ")))
+
+	if f := s.Failure; f != nil {
+		say("\nschedule %d fails: %s", f.Schedule, f.headline())
+		say("\nshrunk to %d commands%s\n%s", f.Commands, labelled(", in ", f.File), indent(f.Script))
+		if !f.Repeats {
+			say("The script did not fail in the same way when it was run alone. The subject may have\n" +
+				"randomness or timing of its own, or keep state from one schedule to the next.")
+		} else if f.Result != nil && f.Result.Logs != nil {
+			say("timeline:\n%s", indent(f.Result.Logs.Timeline()))
+		}
+		if repeat != "" {
+			say("repeat: %s", repeat)
+		}
+	} else if s.Schedules > 0 {
+		s.tellSituations(say)
+	}
+	say("\nverdict: %s%s", s.Verdict, labelled(": ", s.Reason))
+	return printable(text.String())
+}
+
+func (s *Summary) tellSituations(say func(string, ...any)) {
+	say("\nreached, with the number of schedules:")
+	for _, situation := range situations {
+		if n := s.Reached[situation.name]; n > 0 {
+			say("%10d  %-24s  %s", n, situation.name, situation.meaning)
+		}
+	}
+	say("\nnever reached:")
+	for _, name := range s.NeverReached {
+		say("%10s  %-24s  %s", "", name, situations[situationIndex(name)].meaning)
+	}
+	if len(s.NeverReached) == 0 {
+		say("%10s  none", "")
+	}
+	if len(s.RuledOut) > 0 {
+		say("\nruled out by the charter, the subject or the options: %s", strings.Join(s.RuledOut, ", "))
+	}
+}
+
+func labelled(label, value string) string {
+	if value == "" {
+		return ""
+	}
+	return label + value
+}
+
+func indent(text string) string {
+	return strings.ReplaceAll("    "+strings.ReplaceAll(strings.TrimSuffix(text, "\n"), "\n", "\n    "), "    \n", "\n") + "\n"
+}
+
+// printable keeps a subject's words from steering the terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
+}

@@ -1,0 +1,66 @@
+package explore
+
+import (
+	"slices"
+	"time"
+
+	"github.com/cutoff/cutoff/runner/internal/rig"
+	"github.com/cutoff/cutoff/runner/internal/rules"
+	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/schema"
+)
+
+// Omissions lists what an exploration can be told to leave out.
+var Omissions = []string{withoutRedelivery, withoutStop, withoutOrder}
+
+const (
+	withoutRedelivery = "redelivery"
+	withoutStop       = "stop"
+	withoutOrder      = "order"
+)
+
+// terrain is what schedules are made from: the charter's boundaries, and what the subject can be asked.
+type terrain struct {
+	rules.Terms
+	charter *schema.Charter
+	can     rig.Abilities
+	// redelivers and reorders say whether schedules may do so.
+	redelivers, reorders bool
+
+	gate, inTime time.Duration
+	// patience is the longest that an attempt is waited for.
+	patience time.Duration
+	// nudge is the least time that tells before from after.
+	nudge time.Duration
+	// quiet is a pause that outlasts all that a sound subject remembers. It is 0 on
+	// the real clock, which cannot afford one.
+	quiet time.Duration
+	// input is an ordinary input, and output the most that an answer can cost.
+	input, output int64
+}
+
+func newTerrain(c *schema.Charter, subject rig.Subject, can rig.Abilities, without []string) *terrain {
+	t := &terrain{Terms: rig.Terms(c), charter: c, can: can, nudge: time.Nanosecond, output: int64(c.Route.MaxTokens) * c.Route.Burndown}
+	t.input, t.inTime, t.gate = script.Ordinary(c)
+	if t.patience = t.Deadline; t.AttemptTimeout > 0 {
+		t.patience = min(t.AttemptTimeout, t.Deadline)
+	}
+	t.redelivers, t.reorders = !slices.Contains(without, withoutRedelivery), !slices.Contains(without, withoutOrder) && subject.App == nil
+	if slices.Contains(without, withoutStop) {
+		t.can.Stop, t.can.Resume = false, false
+	}
+	if subject.App != nil {
+		t.Tolerance, t.nudge = rig.Tolerance, 2*rig.Tolerance
+	} else {
+		t.quiet = (2*(t.Deadline+t.Linger) + t.Window + 10*time.Minute).Truncate(time.Minute)
+	}
+	return t
+}
+
+// slots is the concurrency, or else the most tasks that a schedule brings at once.
+func (t *terrain) slots() int {
+	if t.Concurrency == nil {
+		return maxCrowd
+	}
+	return min(*t.Concurrency, maxCrowd)
+}
