@@ -24,7 +24,7 @@ func (j *Judge) send(t *Task, e *wire.Event) {
 	terms := &j.terms
 	a := &Attempt{
 		Number: len(t.Attempts) + 1, At: j.now, Request: e.Request,
-		until: t.Cutoff, epoch: j.epoch, delivery: len(t.deliveries), connected: true,
+		until: t.Cutoff, epoch: j.epoch, delivery: t.sender(), connected: true,
 	}
 	if terms.AttemptTimeout > 0 {
 		a.until = min(a.until, j.now+terms.AttemptTimeout)
@@ -47,6 +47,15 @@ func (j *Judge) send(t *Task, e *wire.Event) {
 		j.breach(Stop, t, by, "send %d came %v after Stop, from the %s layer", a.Number, Round(by), a.Layer)
 	}
 	j.reserve(t, a)
+}
+
+// sender guesses which delivery a send is for. A subject that accounts for its
+// sends as it goes is an envelope, in which deliveries take turns.
+func (t *Task) sender() int {
+	if i := slices.IndexFunc(t.deliveries, func(d delivery) bool { return !d.answered }); i >= 0 && t.account != nil {
+		return i + 1
+	}
+	return len(t.deliveries)
 }
 
 // layerOf tells the layers apart by the SDK's own headers.

@@ -158,7 +158,7 @@ func (t *Task) Disposition() (disposition, reason string) {
 		return "declined", reason
 	case t.endedByStop:
 		return "stopped", "stop"
-	case valid != nil && reason != "content" && (valid.Late || valid.RepliedAt > t.AnsweredAt || reason == "time" || reason == "canceled"):
+	case valid != nil && (valid.Late || valid.RepliedAt > t.AnsweredAt || reason == "time" || reason == "canceled"):
 		return "late", "time"
 	case failed != nil && (failed.Reply.StopReason == "max_tokens" || failed.Reply.StopReason == "model_context_window_exceeded"):
 		return "rejected", "truncated"
