@@ -127,6 +127,7 @@ func (r *Rig) deliver(t *task, number int, check time.Duration, try int, start <
 			r.recovered("task "+t.ID, recover())
 		}
 		answer := r.describeAnswer(text, err)
+		r.orderAnswer(t, number)
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.running--

@@ -39,6 +39,18 @@ func (r *Rig) Deferred(stage string) bool {
 	return slices.ContainsFunc(c.held, func(h heldEvent) bool { return Stages[c.deferrals[h.rank].class] == stage })
 }
 
+// orderAnswer keeps the answers to one task's deliveries, if they come together, in the order of delivery.
+func (r *Rig) orderAnswer(t *task, number int) {
+	r.mu.Lock()
+	several := t.deliveries > 1
+	r.mu.Unlock()
+	if several && r.virtual != nil {
+		turn := make(chan struct{})
+		r.virtual.schedule(0, classAnswer, number, func() { close(turn) })
+		<-turn
+	}
+}
+
 // heldEvent is due, and kept back by the deferral whose index is rank.
 type heldEvent struct {
 	event

@@ -15,11 +15,12 @@ import (
 // What falls due at one instant goes in this order, after the subject's own
 // cutoffs and timeouts.
 const (
-	classUnwind  = iota // a failed attempt returns to the SDK's retryer
-	classReply          // the service replies
-	classSend           // an attempt goes on to the guard
-	classAttempt        // an attempt begins
-	classArrival        // a task is delivered
+	classAnswer  = iota - 1 // one of a task's several deliveries returns
+	classUnwind             // a failed attempt returns to the SDK's retryer
+	classReply              // the service replies
+	classSend               // an attempt goes on to the guard
+	classAttempt            // an attempt begins
+	classArrival            // a task is delivered
 )
 
 var steps atomic.Uint64
