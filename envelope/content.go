@@ -14,8 +14,8 @@ import (
 	"github.com/cutoff/cutoff/envelope/ledger"
 )
 
-func newAnswer(output *bedrockruntime.ConverseOutput, fallback bool) *Answer {
-	answer := &Answer{Output: output, Fallback: fallback}
+func (e *Envelope) newAnswer(a *attempt, output *bedrockruntime.ConverseOutput) *Answer {
+	answer := &Answer{Output: output, Fallback: a.route == e.fallback, Call: a.call + 1}
 	message, ok := output.Output.(*types.ConverseOutputMemberMessage)
 	if !ok {
 		return answer
@@ -121,7 +121,7 @@ func (r *run) awaitCheck(answer *Answer) (ledger.Reason, error) {
 		defer cancel()
 		reason, err := r.runCheck(ctx, answer)
 		now := time.Now()
-		if deadline, _ := ctx.Deadline(); ctx.Err() != nil || !now.Before(deadline) {
+		if over(ctx, now) {
 			return
 		}
 		inTime := verdicts
@@ -131,6 +131,11 @@ func (r *run) awaitCheck(answer *Answer) (ledger.Reason, error) {
 		select {
 		case inTime <- verdict{reason, err}:
 		case <-answered:
+			if inTime == nil {
+				// Redeliveries that were waiting all end at the cutoff, and go on record first.
+				r.state.turn <- struct{}{}
+				defer r.passTurn()
+			}
 			r.record(ledger.Event{Kind: ledger.Validate, Attempt: number, Reason: reason})
 		}
 	})
@@ -142,6 +147,12 @@ func (r *run) awaitCheck(answer *Answer) (ledger.Reason, error) {
 		r.interrupted(time.Now())
 		return "", nil
 	}
+}
+
+// over lets the clock decide at the instant of a deadline, when ctx may not have heard yet.
+func over(ctx context.Context, now time.Time) bool {
+	deadline, _ := ctx.Deadline()
+	return ctx.Err() != nil || !now.Before(deadline)
 }
 
 // withValues ends with one context, and also carries the values of another.

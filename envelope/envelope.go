@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
 
 	"github.com/cutoff/cutoff/envelope/ledger"
 )
@@ -46,7 +45,6 @@ type Envelope struct {
 	pattern  *regexp.Regexp
 	primary  *boundRoute
 	fallback *boundRoute
-	decoder  *bedrockruntime.Client
 	slots    *slots
 
 	// boundary is held for reading across a dispatch or a release and its ledger
@@ -87,7 +85,6 @@ func New(cfg aws.Config, config Config, options Options) (*Envelope, error) {
 		config:  config,
 		options: options,
 		primary: newBoundRoute(cfg, config.Route, config.Retry.SDK),
-		decoder: newDecoder(),
 		slots:   newSlots(config.Allocation),
 		running: map[*run]struct{}{},
 	}

@@ -22,6 +22,7 @@ var errAttemptTimeout = errors.New("no reply within retry.attemptTimeout")
 type attempt struct {
 	grant Grant
 	route *boundRoute
+	call  int
 	// final is set if this is the task's last call.
 	final bool
 	// until is when the task stops waiting for it.
@@ -78,6 +79,9 @@ func (s attemptStep) HandleFinalize(ctx context.Context, in middleware.FinalizeI
 		response := a.describe(output, err)
 		if response.RetryAfter > 0 {
 			s.state.notBefore = time.Now().Add(response.RetryAfter)
+		}
+		if pacer := a.route.pacer; pacer != nil && response.Status == http.StatusTooManyRequests {
+			pacer.limiting.Store(true)
 		}
 		s.settle(a, response)
 		if err != nil {
@@ -218,7 +222,7 @@ func (r *run) dispatch() *attempt {
 	if !r.mayAttempt(now, 0) {
 		return nil
 	}
-	a := &attempt{route: r.route, final: r.call == e.config.Calls-1, until: r.cutoff, done: make(chan struct{})}
+	a := &attempt{route: r.route, call: r.call, final: r.call == e.config.Calls-1, until: r.cutoff, done: make(chan struct{})}
 	if timeout := e.config.Retry.AttemptTimeout.Duration; timeout > 0 && timeout < r.cutoff.Sub(now) {
 		a.until = now.Add(timeout)
 	}

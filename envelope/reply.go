@@ -5,12 +5,14 @@ import (
 	"errors"
 	"net/http"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime/types"
 	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/middleware"
 
 	"github.com/cutoff/cutoff/envelope/ledger"
 )
@@ -146,26 +148,25 @@ func (r *run) abandon(a *attempt, reason ledger.Reason) {
 	})
 }
 
-// newDecoder returns a client that only ever replays a stored exchange. The
-// call that sent a late attempt cannot decode it: the SDK decodes all attempts
-// of a call into one value, so late text would leak into a retry's answer.
-func newDecoder() *bedrockruntime.Client {
+// decoder is a client that only ever replays a stored exchange. The call that
+// sent a late attempt cannot decode it: the SDK decodes all attempts of a call
+// into one value, so late text would leak into a retry's answer.
+var decoder = sync.OnceValue(func() *bedrockruntime.Client {
+	// Nothing is sent, so there is nothing to address, sign or retry.
+	decodeOnly := func(stack *middleware.Stack) error {
+		stack.Build.Clear()
+		stack.Finalize.Clear()
+		return nil
+	}
 	return bedrockruntime.New(bedrockruntime.Options{
-		Region:       "replay",
-		BaseEndpoint: aws.String("https://replay.invalid"),
-		// The SDK panics on anonymous credentials with no bearer token.
-		Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
-			return aws.Credentials{AccessKeyID: "replay", SecretAccessKey: "replay"}, nil
-		}),
-		Retryer:    aws.NopRetryer{},
-		HTTPClient: exchange{},
-	}, func(o *bedrockruntime.Options) { o.BearerAuthTokenProvider, o.AuthSchemePreference = nil, nil })
-}
+		Retryer: aws.NopRetryer{}, HTTPClient: exchange{}, APIOptions: []func(*middleware.Stack) error{decodeOnly},
+	})
+})
 
 // hearLate settles a late reply, and checks its content only to name the disposition.
 func (r *run) hearLate(ctx context.Context, a *attempt) {
 	e := r.envelope
-	output, err := e.decoder.Converse(context.Background(), &bedrockruntime.ConverseInput{ModelId: &a.route.Model},
+	output, err := decoder().Converse(context.Background(), &bedrockruntime.ConverseInput{ModelId: &a.route.Model},
 		func(o *bedrockruntime.Options) { o.HTTPClient = a.exchange })
 	response := a.describe(output, err)
 	response.Late = true
@@ -174,11 +175,11 @@ func (r *run) hearLate(ctx context.Context, a *attempt) {
 		return
 	}
 
-	answer := newAnswer(output, a.route == e.fallback)
+	answer := e.newAnswer(a, output)
 	reason, err := e.checkContent(answer, a.final)
 	if err == nil && a.final && r.task.Check != nil {
 		reason, err = r.runCheck(ctx, answer)
-		if ctx.Err() != nil {
+		if over(ctx, time.Now()) {
 			return
 		}
 	}

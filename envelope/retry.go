@@ -31,10 +31,14 @@ func (r *run) backoff(first time.Duration, try int, jitter bool) time.Duration {
 	if !jitter || wait == 0 {
 		return wait
 	}
+	return r.jitter(wait, r.attempt.grant.Attempt)
+}
+
+func (r *run) jitter(limit time.Duration, attempt int) time.Duration {
 	id := fnv.New64a()
 	_, _ = id.Write([]byte(r.state.id))
-	source := rand.NewPCG(r.envelope.options.Seed+uint64(r.attempt.grant.Attempt), id.Sum64())
-	return time.Duration(rand.New(source).Int64N(int64(wait)))
+	source := rand.NewPCG(r.envelope.options.Seed+uint64(attempt), id.Sum64())
+	return time.Duration(rand.New(source).Int64N(int64(limit)))
 }
 
 // planRetry decides, before any sleep, whether another attempt may follow backoff.
@@ -60,12 +64,7 @@ func (r *run) schedule(layer ledger.Layer, wait time.Duration) {
 
 func (r *run) sleep(layer ledger.Layer, wait time.Duration) bool {
 	r.schedule(layer, wait)
-	timer := time.NewTimer(wait)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-r.ctx.Done():
-	}
+	r.pause(wait)
 	return !r.interrupted(time.Now())
 }
 
@@ -73,7 +72,8 @@ func newRetryer(settings SDKRetry) aws.RetryerV2 {
 	attempts := func(o *retry.StandardOptions) { o.MaxAttempts = settings.Attempts }
 	if settings.Mode == "adaptive" {
 		return retry.NewAdaptiveMode(func(o *retry.AdaptiveModeOptions) {
-			o.StandardOptions = append(o.StandardOptions, attempts)
+			// The pacer does the waiting.
+			o.StandardOptions, o.FailOnNoAttemptTokens = append(o.StandardOptions, attempts), true
 		})
 	}
 	return retry.NewStandard(attempts)
@@ -91,17 +91,10 @@ func (s sdkLayer) GetInitialToken() func(error) error { return s.route.retryer.G
 
 func (s sdkLayer) GetAttemptToken(ctx context.Context) (func(error) error, error) {
 	s.sdkAttempts++
-	if s.envelope.config.Retry.SDK.Mode != "adaptive" {
-		return s.route.retryer.GetAttemptToken(ctx)
+	if pacer := s.route.pacer; pacer != nil {
+		return s.pace(ctx, pacer)
 	}
-	// The adaptive rate limiter sleeps, and there is no point in sleeping past the gate.
-	ctx, cancel := context.WithDeadline(ctx, s.gate)
-	defer cancel()
-	release, err := s.route.retryer.GetAttemptToken(ctx)
-	if err != nil && !s.mayAttempt(time.Now(), 0) {
-		return nil, s.ending
-	}
-	return release, err
+	return s.route.retryer.GetAttemptToken(ctx)
 }
 
 // IsErrorRetryable applies the gates. Refusing later, in RetryDelay, would lose

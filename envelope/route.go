@@ -20,10 +20,12 @@ type boundRoute struct {
 	client    *bedrockruntime.Client
 	transport bedrockruntime.HTTPClient
 	retryer   aws.RetryerV2
+	// pacer is nil unless the retryer is adaptive.
+	pacer *pacer
 }
 
 func newBoundRoute(cfg aws.Config, route Route, sdk SDKRetry) *boundRoute {
-	b := &boundRoute{Route: route, retryer: newRetryer(sdk)}
+	b := &boundRoute{Route: route, retryer: newRetryer(sdk), pacer: newPacer(sdk)}
 	b.client = bedrockruntime.NewFromConfig(cfg, func(o *bedrockruntime.Options) {
 		// Converse brings its own retryer on each call. Nothing else is retried.
 		o.Region, o.Retryer, o.RetryMaxAttempts = route.Region, aws.NopRetryer{}, 0

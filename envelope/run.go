@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -101,7 +102,8 @@ func (r *run) interrupted(now time.Time) bool {
 func (r *run) mayAttempt(now time.Time, wait time.Duration) bool {
 	switch {
 	case r.ending != nil:
-	case !r.stopped.Load() && r.state.sends[r.call] >= r.envelope.config.Retry.MaxAttempts:
+	case !r.stopped.Load() && slices.Max(r.state.sends[r.call:]) >= r.envelope.config.Retry.MaxAttempts:
+		// There is no point in making a call again if a later one cannot follow.
 		r.end(ledger.ReasonAttempts, errAttempts)
 	case r.interrupted(now):
 	case wait >= r.gate.Sub(now):
@@ -126,7 +128,8 @@ func (r *run) deliver() *Answer {
 		if try == worker.Attempts {
 			r.end(ledger.ReasonAttempts, errAttempts)
 		}
-		if !r.backOff(ledger.LayerWorker, worker, try) {
+		// The next try begins with the first call, so that one needs an attempt left too.
+		if r.call = 0; !r.backOff(ledger.LayerWorker, worker, try) {
 			return nil
 		}
 	}
@@ -202,7 +205,7 @@ func (r *run) converse(input *bedrockruntime.ConverseInput, tokens int64) *Answe
 		output, err := r.route.client.Converse(r.ctx, bound, r.install)
 		if err == nil {
 			r.failure = failure{}
-			return newAnswer(output, r.route == e.fallback)
+			return e.newAnswer(r.attempt, output)
 		}
 		if r.interrupted(time.Now()) {
 			return nil

@@ -44,6 +44,9 @@ type Answer struct {
 	Output *bedrockruntime.ConverseOutput
 	// Fallback is set if the reply came from the fallback route.
 	Fallback bool
+	// Call says which of the task's calls this answers, from 1. A task that is
+	// tried again begins again at its first call.
+	Call int
 }
 
 // Result is how a task stood when its caller was answered. A late reply may
@@ -190,6 +193,10 @@ func (r *run) answer(released *Answer) (Result, error) {
 	event := ledger.Event{Kind: ledger.Answer}
 	if released == nil {
 		event.Reason, event.Wait = r.ending.reason, r.ending.wait
+		if r.stopped.Load() && r.ending.reason != "" {
+			// Stop answers every caller that it finds waiting, whatever else was about to.
+			event.Reason, event.Wait = ledger.ReasonStop, 0
+		}
 	}
 	s := r.state
 	s.mu.Lock()

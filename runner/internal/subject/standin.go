@@ -2,6 +2,7 @@ package subject
 
 import (
 	"context"
+	"strconv"
 
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime/types"
@@ -42,8 +43,11 @@ func EnvelopeTask(task Task, config *envelope.Config) envelope.Task {
 		t.Check = func(ctx context.Context, answer envelope.Answer) error { return check(ctx, answer.Text) }
 	}
 	if tokens := task.InputTokens; config.Calls > 1 {
-		t.Next = func(context.Context, envelope.Answer) (*bedrockruntime.ConverseInput, int64, error) {
-			return input, tokens, nil
+		t.Next = func(_ context.Context, previous envelope.Answer) (*bedrockruntime.ConverseInput, int64, error) {
+			// The observer tells calls apart by their bodies.
+			next := *input
+			next.RequestMetadata = map[string]string{"call": strconv.Itoa(previous.Call + 1)}
+			return &next, tokens, nil
 		}
 	}
 	return t
