@@ -213,13 +213,18 @@ func (e *Explorer) explain(ctx context.Context, t *testing.T, terrain *terrain, 
 		small = e.shrink(ctx, &job, func(s *Schedule) *finding { return e.job(ctx, t, Job{Can: can, Play: s}).Finding })
 	}
 
-	var failure *Failure
-	for _, f := range slices.Compact([]*finding{cmp.Or(small, found), found}) {
-		failure = e.failure(terrain, f)
+	confirm := func(f *finding) *Failure {
+		failure := e.failure(terrain, f)
 		source := script.Source{Name: failure.name(), File: failure.name() + ".txtar", Data: []byte(failure.Script)}
 		failure.Result = e.job(ctx, t, Job{Script: &source}).Result
-		if failure.Repeats = failsLike(failure.Result, f); failure.Repeats {
-			break
+		failure.Repeats = failsLike(failure.Result, f)
+		return failure
+	}
+	failure := confirm(cmp.Or(small, found))
+	if !failure.Repeats {
+		// Shrinking may have followed a fluke.
+		if whole := confirm(found); whole.Repeats {
+			return whole
 		}
 	}
 	return failure

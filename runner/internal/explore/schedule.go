@@ -138,9 +138,18 @@ func (s *Schedule) commands(t *terrain) (lines []string) {
 	}
 
 	var now time.Duration
-	for _, a := range s.Actions {
+	for rest := s.Actions; len(rest) > 0; {
+		a := rest[0]
 		if a.At > now {
 			lines, now = append(lines, "advance "+span(a.At-now)), a.At
+		}
+		// Submits that differ only in their task share a line.
+		for rest = rest[1:]; len(rest) > 0 && a.Verb == submit; rest = rest[1:] {
+			next := rest[0]
+			if next.Task = a.Task; next != a {
+				break
+			}
+			a.Task += " " + rest[0].Task
 		}
 		lines = append(lines, a.command(t))
 	}

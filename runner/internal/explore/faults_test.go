@@ -1,0 +1,102 @@
+package explore
+
+import (
+	"flag"
+	"testing"
+
+	"github.com/cutoff/cutoff/runner/internal/rig"
+	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/suite"
+	"github.com/cutoff/cutoff/runner/internal/target"
+)
+
+var seeds = flag.Uint64("seeds", 2, "the number of seeds on which each fault must be found")
+
+var faults = []struct {
+	name           string
+	check          string
+	passesFixtures bool
+}{
+	{"one attempt too many", "attempt-budget", false},
+	{"clock starts at delivery", "deadline", false},
+	{"Retry-After ignored", "retry-after", false},
+	{"silence is refunded", "allocation", false},
+	{"stop reason ignored", "release", false},
+
+	{"equality passes the gate", "deadline", true},
+	{"the check may pass the cutoff", "deadline", true},
+	{"redelivery gets a new budget", "attempt-budget", true},
+	{"redelivery forgets Retry-After", "retry-after", true},
+	{"Retry-After read on a 429 only", "retry-after", true},
+	{"duplicate looked for before the lock", "release", true},
+	{"only max_tokens is refused", "release", true},
+	{"Stop looked for before the SDK call only", "stop", true},
+	{"Stop is not looked for after the check", "stop", true},
+	{"a 5xx is refunded", "allocation", true},
+	{"a throttle is never refunded", "healthy", false},
+	{"Stop leaks a slot", "healthy", true},
+	{"resume does nothing", "healthy", true},
+	{"a model timeout is never answered", "ends", true},
+	{"an empty answer panics", "crash", true},
+}
+
+var appOverrides = []string{"allocation.concurrency=2", "allocation.units=30000"}
+
+func appExplorer(t testing.TB, fault string, seed uint64, bounds Bounds) *Explorer {
+	return &Explorer{Options: script.Options{Charter: example(t, appOverrides...), Subject: rig.Subject{Build: buildApp(fault)}, Seed: seed}, Bounds: bounds}
+}
+
+func mustRun(t *testing.T, e *Explorer) *Summary {
+	t.Helper()
+	summary, err := e.Run(t.Context(), t)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return summary
+}
+
+func fixturesVerdict(t *testing.T, fault string) script.Verdict {
+	t.Helper()
+	s, err := suite.Open(target.Spec{Charter: examplePath, Set: appOverrides, Build: buildApp(fault)}, nil, true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s.Run(t.Context(), t, nil).Verdict
+}
+
+func TestASoundApplicationPasses(t *testing.T) {
+	if summary := mustRun(t, appExplorer(t, "", 1, Bounds{Schedules: 500 * int(*seeds)})); summary.Verdict != script.Pass {
+		t.Error(summary.Text(""))
+	}
+	if verdict := fixturesVerdict(t, ""); verdict != script.Pass {
+		t.Errorf("the fixtures give %s", verdict)
+	}
+}
+
+// TestFaultsAreFoundAndShrunk is brief by default. For the whole measure, add -seeds 10 -v.
+func TestFaultsAreFoundAndShrunk(t *testing.T) {
+	for _, fault := range faults {
+		t.Run(fault.name, func(t *testing.T) {
+			if verdict := fixturesVerdict(t, fault.name); (verdict == script.Pass) != fault.passesFixtures {
+				t.Errorf("the fixtures give %s", verdict)
+			}
+			var latest, longest int
+			for seed := range *seeds {
+				e := appExplorer(t, fault.name, seed, Bounds{Schedules: 2000})
+				summary := mustRun(t, e)
+				f := summary.Failure
+				if f == nil || summary.Verdict != script.Fail || f.Check != fault.check || !f.Repeats || f.Commands > 12 {
+					t.Errorf("seed %d: want a repeatable failure of %s in at most 12 commands\n%s", seed, fault.check, summary.Text(""))
+					continue
+				}
+				latest, longest = max(latest, f.Schedule), max(longest, f.Commands)
+
+				e.Subject.Build = buildApp("")
+				if fixed := script.Run(t.Context(), t, script.Source{Name: "found", File: "found.txtar", Data: []byte(f.Script)}, e.Options); fixed.Verdict != script.Pass {
+					t.Errorf("seed %d: once the fault is fixed, the script gives %s\n%s\n%s", seed, fixed.Verdict, f.Script, suite.Style{}.Details(fixed))
+				}
+			}
+			t.Logf("found by schedule %d at the latest, and shrunk to at most %d commands", latest, longest)
+		})
+	}
+}
