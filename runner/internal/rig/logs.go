@@ -65,6 +65,14 @@ func (e entry) last() int {
 	return 0
 }
 
+// hangUp is the number of the send that a client gave up, since several can end together.
+func (e entry) hangUp() int {
+	if e.wire != nil && e.wire.Kind == wire.HangUp {
+		return e.wire.Number
+	}
+	return 0
+}
+
 func (r *Rig) log(e entry) {
 	if r.virtual == nil {
 		r.emit(e)
@@ -85,7 +93,7 @@ func (r *Rig) emit(e entry) {
 func (r *Rig) flushLogs() {
 	r.mu.Lock()
 	slices.SortStableFunc(r.logs.entries, func(a, b entry) int {
-		return cmp.Or(cmp.Compare(a.at, b.at), a.last()-b.last(), cmp.Compare(a.task, b.task))
+		return cmp.Or(cmp.Compare(a.at, b.at), a.last()-b.last(), cmp.Compare(a.task, b.task), a.hangUp()-b.hangUp())
 	})
 	for _, e := range r.logs.entries {
 		r.emit(e)
