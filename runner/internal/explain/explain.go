@@ -95,20 +95,28 @@ func Task(path, id string, options Options) (*Explanation, error) {
 
 	// examples helps with a mistyped ID.
 	var examples []string
+	var unread []saved.Run
 	for _, run := range runs {
 		var stories []*Story
-		if len(run.Ledgers) > 0 && !options.Wire {
-			if stories, err = fromLedgers(run, id, &examples); err != nil {
-				return nil, err
-			}
+		switch {
+		case len(run.Ledgers) > 0 && !options.Wire:
+			stories, err = fromLedgers(run, id, &examples)
+			unread = append(unread, run)
+		case run.Wire != "":
+			stories, err = fromWire(run, id, options.Terms, &examples)
 		}
-		// A task that never reached the subject is in the wire log only.
-		if len(stories) == 0 && run.Wire != "" {
-			if stories, err = fromWire(run, id, options.Terms, &examples); err != nil {
-				return nil, err
-			}
+		if err != nil {
+			return nil, err
 		}
 		x.Stories = append(x.Stories, stories...)
+	}
+	// A task that never reached the subject is in a wire log only.
+	for _, run := range unread {
+		if len(x.Stories) == 0 && run.Wire != "" {
+			if x.Stories, err = fromWire(run, id, options.Terms, &examples); err != nil {
+				return nil, err
+			}
+		}
 	}
 	if len(x.Stories) == 0 {
 		return nil, x.notFound(path, examples, options)

@@ -19,11 +19,13 @@ func fromLedgers(run saved.Run, id string, examples *[]string) ([]*Story, error)
 				return nil
 			}
 			same := func(first *ledger.History) bool { return first.Intake.Sub(h.Intake).Abs() <= 2*time.Millisecond }
-			if i := slices.IndexFunc(histories, same); h.Again && i >= 0 {
-				histories[i].Entries = append(histories[i].Entries, h.Entries...)
-			} else {
-				histories = append(histories, h)
+			if h.Again {
+				if i := slices.IndexFunc(histories, same); i >= 0 {
+					histories[i].Entries = append(histories[i].Entries, h.Entries...)
+					return nil
+				}
 			}
+			histories = append(histories, h)
 			return nil
 		},
 	}.Files(run.Ledgers...)
