@@ -19,7 +19,7 @@ const (
 )
 
 // terms are the settings that all workers must share, in the order that
-// lua/state.lua reads them. An absent limit is infinite.
+// lua/terms.lua reads them. An absent limit is infinite.
 type terms [9]float64
 
 const unitsTerm = 1

@@ -1,5 +1,8 @@
 local stored = redis.call('HMGET', KEYS[1], 'terms', 'state')
+--include layout
+--include terms
 --include state
+--include clock
 
 local wanted = math.huge
 --include sweep

@@ -2,8 +2,7 @@ if redis.call('EXISTS', KEYS[1]) == 1 then return redis.error_reply('EXISTS') en
 
 -- Holds and epochs are numbered from the clock, so that no grant from an earlier
 -- allocation of this name can be settled or released against this one.
-local clock = redis.call('TIME')
-local now = clock[1] * 1e6 + clock[2]
+--include clock
 local pack, STATE = struct.pack, '<ddddddddddd'
 local stopped, epoch, reserved, unknown, spent, awaited = 0, now, 0, 0, 0, 0
 local last, kept, slid, watched, due = now, now + 1, now + 1, now + 1, math.huge

@@ -1,6 +1,9 @@
 local taskField = ARGV[2]
 local stored = redis.call('HMGET', KEYS[1], 'terms', 'state', taskField)
+--include layout
+--include terms
 --include state
+--include clock
 local call, age, wait, units = unpackRecord('<dddd', ARGV[3])
 
 local task, intake, notBefore, attempts, released, sendsAt = stored[3]

@@ -1,6 +1,9 @@
 local taskField = ARGV[2]
 local stored = redis.call('HMGET', KEYS[1], 'terms', 'state', taskField)
---include state
+--include layout
+--include terms
+--include clock
+local stopped, epoch = unpackRecord('<dd', stored[2])
 
 local task, intake, notBefore, attempts, released, sendsAt = stored[3]
 if task then intake, notBefore, attempts, released, sendsAt = unpackRecord(TASK, task) end

@@ -1,6 +1,7 @@
 -- Settling twice, or out of order, comes to the same as settling once.
 local taskField, holdField = ARGV[2], ARGV[3]
 local stored = redis.call('HMGET', KEYS[1], 'terms', 'state', holdField)
+--include layout
 --include state
 local units, isUnknown, delay = unpackRecord('<ddd', ARGV[4])
 
@@ -25,6 +26,7 @@ redis.call('HSET', KEYS[1], 'state', state, holdField, pack(HOLD, isUnknown == 1
 
 local task = delay > 0 and redis.call('HGET', KEYS[1], taskField)
 if task then
+  --include clock
   local intake, notBefore, attempts, released, sendsAt = unpackRecord(TASK, task)
   redis.call('HSET', KEYS[1], taskField, pack(TASK, intake, math.max(notBefore, now + delay), attempts, released) .. task:sub(sendsAt))
 end

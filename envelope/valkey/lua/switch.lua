@@ -1,6 +1,8 @@
 -- Stops or resumes.
 local stored = redis.call('HMGET', KEYS[1], 'terms', 'state')
+--include layout
 --include state
+--include clock
 
 stopped = tonumber(ARGV[2])
 -- Taken from the clock, an epoch outranks those that a failover has lost.
