@@ -58,7 +58,7 @@ func (a *audit) report(isFatal bool, field, format string, args ...any) {
 
 // mix returns the workload's slices, which are all that a charter says of sizes.
 func (a *audit) mix() []Slice {
-	if a.Workload == nil || a.Workload.Trace != nil {
+	if a.Workload == nil || a.Workload.Traced() {
 		return nil
 	}
 	return a.Workload.Mix

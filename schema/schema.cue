@@ -287,7 +287,7 @@ charter!: #Charter
 #Workload: {
 	// Tasks a minute, arriving at random (Poisson).
 	rate?: #Rate
-	// How long tasks keep arriving.
+	// How long tasks keep arriving. Without it, an hour, or the whole of a trace.
 	duration?: #PositiveSpan
 	// The kinds of task.
 	mix?: [#Slice, ...#Slice] | error("want a list of at least one {name, input, output}")
@@ -297,7 +297,7 @@ charter!: #Charter
 	phases?: [#Phase, ...#Phase] | error("want a list of at least one {name, duration}")
 
 	_mix: {if mix != _|_ if !list.UniqueItems([for s in mix {s.name}]) {error("needs a different name for each entry")}}
-	_rate: {if rate != _|_ if trace != _|_ {error("cannot go with trace, which has its own arrivals; use trace.scale")}}
+	_rate: {if rate != _|_ if trace != _|_ if trace.file != _|_ {error("cannot go with trace, which has its own arrivals; use trace.scale")}}
 	_duration: {if duration != _|_ if phases != _|_ {error("cannot go with phases, which have their own")}}
 	_phases: {if phases != _|_ if !list.UniqueItems([for p in phases {p.name}]) {error("needs a different name for each entry")}}
 }
@@ -351,10 +351,12 @@ charter!: #Charter
 }
 
 #Trace: {
-	// The trace's path, from the charter's folder.
-	file!: #Text
-	// A factor on its arrival rate.
+	// The trace's path, from the charter's folder. Without it, the other fields serve --trace.
+	file?: #Text
+	// A factor on its arrival rate. Times are divided by it.
 	scale: *1 | #Factor
+	// How many times it is played, end to end.
+	repeat: *1 | #PositiveCount
 	// The names of its columns, where they cannot be recognised.
 	columns?: {
 		// The arrival time.
@@ -363,9 +365,23 @@ charter!: #Charter
 		input?: #Text
 		// Output tokens.
 		output?: #Text
+		// Tokens read from the cache.
+		cacheRead?: #Text
+		// Tokens written to the cache.
+		cacheWrite?: #Text
+		// The slice that a row belongs to.
+		name?: #Text
 	}
 	// The unit of numeric arrival times.
-	timeUnit?: "s" | "ms" | "us" | "ns" | error("want \"s\", \"ms\", \"us\" or \"ns\"")
+	timeUnit?: "d" | "h" | "m" | "s" | "ms" | "us" | "ns" | error("want \"d\", \"h\", \"m\", \"s\", \"ms\", \"us\" or \"ns\"")
+	// How dates are written: "day-first", "month-first" or a pattern such as "%d/%m/%Y %H:%M:%S".
+	timeFormat?: #Text
+	// The decimal mark.
+	decimal?: "." | "," | error("want \".\" or \",\"")
+	// The model whose rows are kept, or "*" for all.
+	model?: #Text
+	// What becomes of logged calls that have an error and no token counts.
+	failed?: "skip" | "replay" | error("want \"skip\" or \"replay\"")
 }
 
 #Phase: {
@@ -379,9 +395,9 @@ charter!: #Charter
 	rampTo?: #Rate
 	// Extra tasks that arrive together at its start.
 	burst: *0 | #Count
-	// A factor on the model's latency.
+	// A factor on the main route's latency.
 	slowdown: *1 | #Factor
-	// The share of requests that get a 503.
+	// The share of the main route's requests that get a 503.
 	capacityErrors: *0 | #Share
 	// Whether the main route is down.
 	outage: *false | #Bool
@@ -394,6 +410,10 @@ charter!: #Charter
 	queueAge?: #PositiveSpan
 	// How soon after a disturbance ends onTime must be met again.
 	recovery?: #PositiveSpan
+	// The most tasks that one disturbance may lose.
+	lost?: #Count
+	// The most tasks that one disturbance may cause to be sent again.
+	replayed?: #Count
 }
 
 #Waivers: {[#Waivable]: #Text}

@@ -69,20 +69,32 @@ func (s Size) smallest() int64 {
 	return max(s.Fixed, s.Min)
 }
 
-// Trace names a file of recorded arrivals and sizes.
+// Trace names a file of recorded arrivals and sizes, and says how to read it.
 type Trace struct {
-	File     string       `json:"file"`
-	Scale    float64      `json:"scale"`
-	Columns  TraceColumns `json:"columns,omitzero"`
-	TimeUnit string       `json:"timeUnit,omitempty"`
+	// File is empty if the other fields only serve a trace named on the command line.
+	File       string       `json:"file,omitempty"`
+	Scale      float64      `json:"scale"`
+	Repeat     int          `json:"repeat"`
+	Columns    TraceColumns `json:"columns,omitzero"`
+	TimeUnit   string       `json:"timeUnit,omitempty"`
+	TimeFormat string       `json:"timeFormat,omitempty"`
+	Decimal    string       `json:"decimal,omitempty"`
+	Model      string       `json:"model,omitempty"`
+	Failed     string       `json:"failed,omitempty"`
 }
 
 // TraceColumns names the columns of a trace that cannot be recognised.
 type TraceColumns struct {
-	Time   string `json:"time,omitempty"`
-	Input  string `json:"input,omitempty"`
-	Output string `json:"output,omitempty"`
+	Time       string `json:"time,omitempty"`
+	Input      string `json:"input,omitempty"`
+	Output     string `json:"output,omitempty"`
+	CacheRead  string `json:"cacheRead,omitempty"`
+	CacheWrite string `json:"cacheWrite,omitempty"`
+	Name       string `json:"name,omitempty"`
 }
+
+// Traced reports whether a trace takes the place of the rate and the mix.
+func (w *Workload) Traced() bool { return w.Trace != nil && w.Trace.File != "" }
 
 // Phase is one stretch of a workload.
 type Phase struct {
@@ -102,4 +114,7 @@ type Objective struct {
 	OnTime   float64  `json:"onTime"`
 	QueueAge Duration `json:"queueAge,omitzero"`
 	Recovery Duration `json:"recovery,omitzero"`
+	// Lost and Replayed count tasks in one disturbance. nil sets no bound.
+	Lost     *int `json:"lost,omitempty"`
+	Replayed *int `json:"replayed,omitempty"`
 }

@@ -82,6 +82,8 @@ type Clock interface {
 // Size is what a task's requests cost beyond what they declare.
 type Size struct {
 	Output, CacheRead, CacheWrite int64
+	// Invalid makes the service refuse the input.
+	Invalid bool
 }
 
 // Bedrock is the service. It is safe for concurrent use.
@@ -93,6 +95,7 @@ type Bedrock struct {
 	quotas []*quota
 	tasks  map[string]*task
 	script script
+	spells []Spell
 	// requests numbers the sends that belong to no task.
 	requests int
 }
@@ -235,13 +238,39 @@ func (b *Bedrock) admit(c *call) (x *exchange, wait time.Duration, answers bool)
 		return x, b.play(x, scripted, &request, t.size), scripted.Kind != KindSilence
 	}
 
-	var cause wire.Cause
-	if x.hold, cause = b.quotas[x.route].take(b.config.Clock.Now(), request.Input+request.MaxTokens); x.hold == nil {
-		x.fail("ThrottlingException", cause, b.quotas[x.route].message(cause))
-		return x, 0, true
+	return x, b.model(x, &request, t.size), true
+}
+
+// model decides an unscripted reply, and returns how long it takes.
+func (b *Bedrock) model(x *exchange, request *wire.Request, size Size) time.Duration {
+	now, quota := b.config.Clock.Now(), b.quotas[x.route]
+	spell, later := b.spellAt(now, x.route)
+	switch {
+	case spell.Outage:
+		x.fail("ServiceUnavailableException", wire.CauseOutage, outageMessage)
+		return 0
+	case size.Invalid:
+		x.fail("ValidationException", wire.CauseInvalid, "Input is too long for requested model.")
+		return 0
+	case spell.CapacityErrors > 0 && rand.New(&x.random).Float64() < spell.CapacityErrors:
+		x.fail("ServiceUnavailableException", wire.CauseCapacity, "")
+		return 0
 	}
-	b.succeed(x, &request, t.size, b.config.Answer, "")
-	return x, b.latency(x), true
+
+	var cause wire.Cause
+	held, final := request.Input+request.MaxTokens, request.Input+min(size.Output, request.MaxTokens)*b.config.Routes[x.route].Burndown
+	if x.hold, cause = quota.take(now, held, final); x.hold == nil {
+		x.fail("ThrottlingException", cause, quota.message(cause))
+		x.reply.Overheld = (cause == wire.CauseTPM || cause == wire.CauseNeighbour) && quota.overheld(now, held, final)
+		return 0
+	}
+	b.succeed(x, request, size, b.config.Answer, "")
+	wait := b.latency(x, spell.Slowdown)
+	if at, down := firstOutage(later, now+wait); down {
+		x.fail("ServiceUnavailableException", wire.CauseOutage, outageMessage)
+		return at - now
+	}
+	return wait
 }
 
 // number gives value's place among those seen, from 1.
@@ -280,12 +309,15 @@ func (b *Bedrock) succeed(x *exchange, request *wire.Request, size Size, answer 
 	}
 }
 
-func (b *Bedrock) latency(x *exchange) time.Duration {
+func (b *Bedrock) latency(x *exchange, factor float64) time.Duration {
 	model, usage := b.config.Routes[x.route].Latency, x.reply.Usage
 	wait := model.Base + model.PerOutputToken*time.Duration(usage.Output) + model.PerInputToken*time.Duration(usage.Input+usage.CacheWrite)
 	if model.Spread > 0 {
+		factor *= math.Exp(model.Spread * rand.New(&x.random).NormFloat64())
+	}
+	if factor != 1 {
 		const longest = float64(1000 * time.Hour)
-		wait = time.Duration(min(float64(wait)*math.Exp(model.Spread*rand.New(&x.random).NormFloat64()), longest))
+		wait = time.Duration(min(float64(wait)*factor, longest))
 	}
 	x.content.latency = wait
 	return wait
@@ -293,9 +325,8 @@ func (b *Bedrock) latency(x *exchange) time.Duration {
 
 // finish settles the quota whether or not the client is still there.
 func (b *Bedrock) finish(x *exchange) {
-	if usage := x.reply.Usage; x.hold != nil {
-		final := usage.Input + usage.CacheWrite + usage.Output*b.config.Routes[x.route].Burndown
-		b.quotas[x.route].settle(b.config.Clock.Now(), x.hold, final)
+	if x.hold != nil {
+		b.quotas[x.route].settle(b.config.Clock.Now(), x.hold)
 	}
 	x.finished, x.reply.Unheard = true, x.gone
 	reply := x.reply

@@ -30,12 +30,14 @@ type charge struct {
 type quota struct {
 	limits          Limits
 	tpm, rpm, daily meter
+	// surplus is what running requests hold beyond what they will settle at.
+	surplus int64
 }
 
 // hold is a running request's part of the token quotas.
 type hold struct {
-	amount     int64
-	tpm, daily *charge
+	amount, final int64
+	tpm, daily    *charge
 }
 
 func newQuota(limits Limits, refill string) *quota {
@@ -61,8 +63,8 @@ func newQuota(limits Limits, refill string) *quota {
 	return q
 }
 
-// take holds amount tokens, or gives the cause of a throttle, which costs nothing.
-func (q *quota) take(now time.Duration, amount int64) (*hold, wire.Cause) {
+// take holds amount tokens, to be settled at final, or gives the cause of a throttle, which costs nothing.
+func (q *quota) take(now time.Duration, amount, final int64) (*hold, wire.Cause) {
 	switch need := float64(amount); {
 	case q.daily != nil && q.daily.room(now) < need:
 		return nil, wire.CauseDaily
@@ -75,7 +77,8 @@ func (q *quota) take(now time.Duration, amount int64) (*hold, wire.Cause) {
 		return nil, wire.CauseTPM
 	}
 
-	h := &hold{amount: amount}
+	h := &hold{amount: amount, final: final}
+	q.surplus += amount - final
 	if q.daily != nil {
 		h.daily = q.daily.take(now, amount)
 	}
@@ -88,12 +91,20 @@ func (q *quota) take(now time.Duration, amount int64) (*hold, wire.Cause) {
 	return h, ""
 }
 
-func (q *quota) settle(now time.Duration, h *hold, final int64) {
+// overheld reports whether a throttled request would have fitted had every request
+// held only what it uses. Less than a tenth of the quota is not worth the blame.
+func (q *quota) overheld(now time.Duration, amount, final int64) bool {
+	surplus := q.surplus + amount - final
+	return surplus >= (*q.limits.TPM-q.limits.Others)/10 && q.tpm.room(now)+float64(surplus) >= float64(amount)
+}
+
+func (q *quota) settle(now time.Duration, h *hold) {
+	q.surplus -= h.amount - h.final
 	if q.daily != nil {
-		q.daily.adjust(now, h.daily, final-h.amount)
+		q.daily.adjust(now, h.daily, h.final-h.amount)
 	}
 	if q.tpm != nil {
-		q.tpm.adjust(now, h.tpm, final-h.amount)
+		q.tpm.adjust(now, h.tpm, h.final-h.amount)
 	}
 }
 

@@ -84,7 +84,7 @@ func (b *Bedrock) play(x *exchange, r *Reply, request *wire.Request, size Size) 
 			size.Output = min(size.Output, request.MaxTokens)
 		}
 		b.succeed(x, request, size, answer, r.StopReason)
-		wait = b.latency(x)
+		wait = b.latency(x, 1)
 	} else {
 		x.fail(r.Kind, wire.CauseScripted, r.Message)
 		if status, err := strconv.Atoi(r.Kind); err == nil {

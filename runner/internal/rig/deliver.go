@@ -25,6 +25,8 @@ type Arrival struct {
 	Input int64
 	// Queued is the wait before a worker starts, and Check the time that the content check takes.
 	Queued, Check time.Duration
+	// Slice and Phase only label the task in the wire log.
+	Slice, Phase string
 }
 
 type task struct {
@@ -39,6 +41,10 @@ type task struct {
 // Offer takes a task in now, and returns without letting anything happen. A
 // known ID is delivered again, with its first intake and size.
 func (r *Rig) Offer(a Arrival) {
+	if r.real != nil && r.options.Retire != nil {
+		// Nothing else tells the service of retired tasks while real time runs.
+		r.flushLogs()
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.scheduleDelivery(r.takeIn(a), a.Queued, a.Check, 1, nil)
@@ -75,9 +81,14 @@ func (r *Rig) takeIn(a Arrival) *task {
 	if t == nil {
 		t = &task{Arrival: a, intake: time.Now()}
 		r.tasks[a.ID] = t
-		r.observeLocked(&wire.Event{Kind: wire.Intake, Task: a.ID})
+		r.observeLocked(&wire.Event{Kind: wire.Intake, Task: a.ID, Slice: a.Slice, Phase: a.Phase})
 		if seen := r.judge.Task(a.ID); seen != nil {
 			t.order, r.lastCutoff = seen.Order(), max(r.lastCutoff, seen.Cutoff)
+		}
+		if r.virtual != nil && r.accountsAsItGoes() {
+			// The judge keeps the task for a second longer.
+			c := r.options.Charter
+			r.clock.schedule(c.Task.Deadline.Duration+c.Retry.Linger.Duration, classArrival, 0, func() { go r.takeAccount(t.ID) })
 		}
 	}
 	return t
@@ -128,6 +139,10 @@ func (r *Rig) deliver(t *task, number int, check time.Duration, try int, start <
 		}
 		answer := r.describeAnswer(text, err)
 		r.orderAnswer(t, number)
+		if r.real != nil && r.accountsAsItGoes() {
+			// A process gives its account with its answer.
+			r.takeAccount(t.ID)
+		}
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.running--

@@ -43,6 +43,33 @@ func claim(errorType string, u *ledger.Usage) rules.Claim {
 	return c
 }
 
+// accountsAsItGoes reports whether the subject keeps an account of tasks that will be gone by the end of the run.
+func (r *Rig) accountsAsItGoes() bool { return r.options.Retire != nil && r.subject.Account != nil }
+
+func (r *Rig) takeAccount(id string) {
+	defer func() {
+		if p := recover(); p != nil {
+			r.recovered("Account", p)
+		}
+	}()
+	attempts := r.subject.Account(id)
+	if attempts == nil && r.real != nil {
+		return // a process may account for some tasks only
+	}
+	var claims []rules.Claim
+	for _, a := range attempts {
+		claims = append(claims, claim(a.Error, a.Usage))
+	}
+	retired := false
+	r.Inspect(func(j *rules.Judge) {
+		retired = j.Task(id) == nil
+		j.ClaimAll(id, claims)
+	})
+	if retired && r.virtual != nil {
+		r.fault("Account took more than a second, so task %s could not be checked", id)
+	}
+}
+
 // logs holds the events of one step of the virtual clock, whose goroutines run in no set order.
 type logs struct {
 	entries []entry

@@ -17,6 +17,7 @@ func (j *Judge) answer(t *Task, number int, answer *wire.Answer) {
 	t.Waiting--
 	if t.Releases == 0 {
 		t.Answer, t.AnsweredAt, t.endedByStop = answer, j.now, d.stopped
+		t.SlotsFull = j.terms.Concurrency != nil && j.pool.Awaited >= *j.terms.Concurrency
 	}
 
 	if answer.Released {

@@ -28,6 +28,8 @@ type Task struct {
 	// Answer is the first that released, or else the latest. It is nil until there is one.
 	Answer     *wire.Answer
 	AnsweredAt time.Duration
+	// SlotsFull is set if every slot was taken at AnsweredAt.
+	SlotsFull bool
 
 	terms      *Terms
 	order      int

@@ -31,6 +31,9 @@ type Event struct {
 	Task string        `json:"task,omitempty"`
 	// Number counts the task's sends from 1, or its deliveries in a Deliver or an Answered.
 	Number int `json:"number,omitempty"`
+	// Slice and Phase place an Intake in its workload.
+	Slice string `json:"slice,omitempty"`
+	Phase string `json:"phase,omitempty"`
 
 	Request *Request `json:"request,omitempty"`
 	Reply   *Reply   `json:"reply,omitempty"`
@@ -71,6 +74,8 @@ type Reply struct {
 	Usage      *Usage        `json:"usage,omitempty"`
 	// BadContent is set if the text fails the charter's content rule.
 	BadContent bool `json:"badContent,omitempty"`
+	// Overheld is set on a throttle for tokens a minute that came of holding more than was used.
+	Overheld bool `json:"overheld,omitempty"`
 	// Unheard is set if the client had hung up.
 	Unheard bool `json:"unheard,omitempty"`
 }
@@ -94,6 +99,8 @@ const (
 	CauseNeighbour Cause = "neighbour" // it would have fitted but for other consumers
 	CauseRPM       Cause = "rpm"
 	CauseDaily     Cause = "daily"
+	CauseCapacity  Cause = "capacity"
+	CauseOutage    Cause = "outage"
 )
 
 // Answer is what a caller was handed.
