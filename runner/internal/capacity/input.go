@@ -202,6 +202,11 @@ func (in *Input) check() error {
 	return nil
 }
 
+// HasTraffic reports whether the user has said how many tokens or calls there are.
+func (in *Input) HasTraffic() bool {
+	return in.InputTPM.known || in.OutputTPM.known || in.InputTokens.known || in.OutputTokens.known || in.Concurrency.known
+}
+
 // A Run is the totals of a simulated load run.
 type Run struct {
 	Rate            float64 // tasks a minute, taken as the peak
@@ -212,6 +217,8 @@ type Run struct {
 	Input, Output, CacheRead, CacheWrite int64
 	MaxTokens                            int
 	Burndown                             float64
+	// Latency is the mean time of an answered send.
+	Latency time.Duration
 }
 
 // Prefill takes from a run whatever the user has not set.
@@ -220,6 +227,9 @@ func (in *Input) Prefill(run Run) {
 		if !f.known && count > 0 {
 			*f = Known(total / float64(count))
 		}
+	}
+	if in.Latency == 0 {
+		in.Latency = run.Latency
 	}
 	fill(&in.Accepted, float64(run.Accepted), run.Tasks)
 	fill(&in.CacheReadTokens, float64(run.CacheRead), run.Answered)

@@ -1,0 +1,133 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/workload"
+)
+
+func init() { commands = append(commands, (*cli).loadCommand) }
+
+func (c *cli) loadCommand() *cobra.Command {
+	var trace string
+	var rate float64
+	var duration time.Duration
+	var verbose bool
+	command := &cobra.Command{
+		Use:   "load",
+		Short: "Offer one workload, and judge it against the objective",
+		Long: "Offer one workload, and judge it against the objective.\n\n" +
+			"It exits with 1 if the objective is missed or a rule is broken, and with 3 if a quota, the latency or the objective is not known.",
+		Example: "  cutoff load --rate 120 --duration 30m\n  cutoff load --trace calls.csv --set workload.trace.scale=2",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if command.Flags().Changed("rate") {
+				c.spec.Set = append(c.spec.Set, "workload.rate="+strconv.FormatFloat(rate, 'f', -1, 64))
+			}
+			if command.Flags().Changed("duration") {
+				c.spec.Set = append(c.spec.Set, "workload.duration="+duration.String())
+			}
+			bench, err := c.openBench(trace)
+			if err != nil {
+				return err
+			}
+			result, err := c.load(command.Context(), bench)
+			if err != nil {
+				return err
+			}
+			if c.verdict = result.Verdict; c.json {
+				return c.printJSON(result)
+			}
+			return result.Write(c.stdout, verbose)
+		},
+	}
+	c.benchFlags(command, &trace)
+	flags := command.Flags()
+	flags.Float64Var(&rate, "rate", 0, "offer `N` tasks a minute, in place of workload.rate")
+	flags.DurationVar(&duration, "duration", 0, "offer tasks for this `TIME`, in place of workload.duration")
+	flags.BoolVarP(&verbose, "verbose", "v", false, "show every slice and every minute")
+	return command
+}
+
+func (c *cli) benchFlags(command *cobra.Command, trace *string) {
+	c.charterFlags(command)
+	c.subjectFlags(command)
+	c.seedFlag(command)
+	c.jsonFlag(command)
+	command.Flags().StringVar(trace, "trace", "", "replay the trace in `FILE`, in place of the charter's rate, mix, duration and phases")
+}
+
+// useTrace puts a trace before the user's own overrides, which may then add to it.
+func (c *cli) useTrace(path string) error {
+	if path == "" {
+		return nil
+	}
+	set, err := workload.Replaying(path)
+	c.spec.Set = append(set, c.spec.Set...)
+	return err
+}
+
+func (c *cli) openBench(trace string) (*load.Bench, error) {
+	if err := c.useTrace(trace); err != nil {
+		return nil, err
+	}
+	options, err := c.spec.Open()
+	if err != nil {
+		return nil, err
+	}
+	return load.Open(options)
+}
+
+// load runs the bench's workload, with progress.
+func (c *cli) load(ctx context.Context, bench *load.Bench) (*load.Result, error) {
+	plan, err := bench.Plan()
+	if err != nil {
+		return nil, err
+	}
+	if wait := bench.RealTime(plan.Duration); wait > 0 {
+		c.note("This takes about %s, since %s runs in real time. Ctrl-C gives a partial result.", load.Span(wait), bench.Subject.Name())
+	}
+	all := plan.Tasks * float64(len(load.Refills(bench.Charter)))
+	defer c.showProgress(ctx, func() string {
+		offered := float64(bench.Offered.Load())
+		return fmt.Sprintf("%.0f%%: %s tasks offered", min(100*offered/all, 100), load.Number(offered))
+	})()
+	return bench.Run(ctx, c.t)
+}
+
+// showProgress keeps a line on a terminal up to date, and elsewhere adds one now and then.
+func (c *cli) showProgress(ctx context.Context, status func() string) (stop func()) {
+	every, format, end := 10*time.Second, "%s\n", ""
+	if file, ok := c.stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		every, format, end = 500*time.Millisecond, "\r%-79.79s", fmt.Sprintf("\r%79s\r", "")
+	}
+	done, interrupted := make(chan struct{}), ctx.Done()
+	var shown sync.WaitGroup
+	shown.Go(func() {
+		for ticks := time.Tick(every); ; {
+			select {
+			case <-ticks:
+				_, _ = fmt.Fprintf(c.stderr, format, status())
+			case <-interrupted:
+				interrupted = nil
+				c.note("%sInterrupted: seeing the tasks in flight through. A second Ctrl-C quits at once.", end)
+			case <-done:
+				_, _ = fmt.Fprint(c.stderr, end)
+				return
+			}
+		}
+	})
+	return func() {
+		close(done)
+		shown.Wait()
+	}
+}

@@ -1,0 +1,52 @@
+package load
+
+import (
+	"iter"
+	"time"
+
+	"github.com/cutoff/cutoff/envelope/ledger"
+	"github.com/cutoff/cutoff/runner/internal/rig"
+	"github.com/cutoff/cutoff/runner/internal/rules"
+	"github.com/cutoff/cutoff/runner/internal/wire"
+	"github.com/cutoff/cutoff/schema"
+)
+
+// Replay judges a run again from its two logs, in memory that does not grow with
+// them. duration is the planned one, and account may be nil. A wire log that stops
+// before its end event gives a partial result.
+//
+// The logs do not hold a subject's faults, or an account given other than by a ledger.
+func Replay(c *schema.Charter, terms rules.Terms, duration time.Duration, events iter.Seq[*wire.Event], account iter.Seq[*ledger.Event]) *Result {
+	tally := NewTally(c, terms, duration)
+	judge := rules.New(terms, tally.Retire)
+	if account == nil {
+		account = func(func(*ledger.Event) bool) {}
+	}
+	next, stop := iter.Pull(account)
+	defer stop()
+	claim, more := next()
+	var origin time.Time
+	if more {
+		origin = claim.Time
+	}
+	// A ledger event is written before the send that it announces, but never before its task's intake.
+	catchUp := func(due func(at time.Duration) bool) {
+		for ; more && due(claim.Time.Sub(origin)); claim, more = next() {
+			rig.Account(judge, claim)
+		}
+	}
+	for e := range events {
+		catchUp(func(at time.Duration) bool {
+			return at < e.At || at == e.At && e.Kind == wire.Sent && (claim.Task == "" || judge.Task(claim.Task) != nil)
+		})
+		judge.Observe(e)
+		tally.Observe(e)
+	}
+	catchUp(func(time.Duration) bool { return true })
+	judge.Finish()
+
+	r := tally.Result(duration)
+	r.TakeBreaches(judge, 0)
+	r.Judge(c)
+	return r
+}

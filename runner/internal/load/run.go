@@ -1,0 +1,292 @@
+// Package load offers one workload to a subject, through the real SDK and the
+// inert Bedrock, and judges the figures against the charter's objective.
+package load
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cutoff/cutoff/envelope/ledger"
+	"github.com/cutoff/cutoff/runner/internal/inert"
+	"github.com/cutoff/cutoff/runner/internal/rig"
+	"github.com/cutoff/cutoff/runner/internal/rules"
+	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/trace"
+	"github.com/cutoff/cutoff/runner/internal/wire"
+	"github.com/cutoff/cutoff/runner/internal/workload"
+	"github.com/cutoff/cutoff/schema"
+)
+
+// ProcessesAtOnce is how many copies of an application may run together. They mostly wait.
+const ProcessesAtOnce = 6
+
+// Bench is a charter and a subject, ready for any number of runs at once.
+type Bench struct {
+	Charter *schema.Charter
+	Subject rig.Subject
+	Seed    uint64
+	// Trace is the charter's, if it has one.
+	Trace *trace.Trace
+
+	// Logs, if set, is asked where each run's logs go.
+	Logs func(Job) Logs
+	// Isolate, if set, makes each run elsewhere, in place of [Bench.Play].
+	Isolate func(Job) (*Result, error)
+	// Offered counts the tasks of all runs so far.
+	Offered atomic.Int64
+}
+
+// Logs take a run's two logs, in a repeatable order. Either may be nil.
+type Logs struct {
+	Wire   func(*wire.Event)
+	Ledger func(*ledger.Event)
+}
+
+// Job is one run: the bench's charter with Set applied, under one refill rule and one seed.
+type Job struct {
+	Set    []string `json:"set,omitempty"`
+	Refill string   `json:"refill"`
+	Seed   uint64   `json:"seed"`
+}
+
+// Open reads any trace. Of the options it uses the charter, the subject and the seed.
+func Open(options rig.Options) (*Bench, error) {
+	rows, err := workload.ReadTrace(options.Charter)
+	return &Bench{Charter: options.Charter, Subject: options.Subject, Seed: options.Seed, Trace: rows}, err
+}
+
+// Plan gives the charter's own workload.
+func (b *Bench) Plan() (*workload.Plan, error) { return workload.New(b.Charter, b.Trace) }
+
+// RealTime is about how long a run of the given duration takes, and 0 on the virtual clock.
+func (b *Bench) RealTime(duration time.Duration) time.Duration {
+	if b.Subject.App == nil {
+		return 0
+	}
+	return time.Duration(float64(duration+b.Charter.Task.Deadline.Duration) / max(b.Subject.Speed, 1))
+}
+
+// Run offers the workload under each refill rule that the charter needs, and
+// returns the worst result. t only lends its virtual clock. If ctx ends, the tasks
+// already offered are seen through and the result is partial. Every error is bad input.
+func (b *Bench) Run(ctx context.Context, t *testing.T) (*Result, error) {
+	plan, err := b.Plan()
+	if err != nil {
+		return nil, err
+	}
+	refills := Refills(b.Charter)
+	if problems := NoQuota(b.Charter); problems != nil {
+		return b.Unrun(Job{Refill: refills[0], Seed: b.Seed}, problems...), nil
+	}
+	var jobs []Job
+	for _, refill := range refills {
+		jobs = append(jobs, Job{Refill: refill, Seed: b.Seed})
+	}
+	// All at once, so that an interrupt leaves each rule about as far on.
+	results, err := b.each(ctx, t, jobs, len(jobs))
+	if err != nil {
+		return nil, err
+	}
+
+	worst := slices.MinFunc(results, func(x, y *Result) int {
+		if x.Verdict == y.Verdict {
+			return cmp.Compare(x.OnTime, y.OnTime)
+		} else if x.Verdict.Worse(y.Verdict) == x.Verdict {
+			return -1
+		}
+		return 1
+	})
+	for _, r := range results {
+		worst.Refills = append(worst.Refills, Brief{r.Refill, r.Verdict, r.OnTime})
+	}
+	worst.Assumptions = append(Assumptions(b.Charter, b.Subject), plan.Notes...)
+	return worst, nil
+}
+
+// Each makes the runs side by side, and returns their results in order.
+func (b *Bench) Each(ctx context.Context, t *testing.T, jobs []Job) ([]*Result, error) {
+	if b.Subject.App != nil {
+		return b.each(ctx, t, jobs, ProcessesAtOnce)
+	}
+	return b.each(ctx, t, jobs, runtime.GOMAXPROCS(0))
+}
+
+func (b *Bench) each(ctx context.Context, t *testing.T, jobs []Job, atOnce int) ([]*Result, error) {
+	results := make([]*Result, len(jobs))
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for i, job := range jobs {
+		group.Go(func() (err error) {
+			if b.Isolate != nil {
+				results[i], err = b.Isolate(job)
+			} else {
+				results[i], err = b.Play(ctx, t, job)
+			}
+			return err
+		})
+	}
+	return results, group.Wait()
+}
+
+// Unrun is the result of a job that the problems kept from giving any figures.
+func (b *Bench) Unrun(job Job, problems ...Problem) *Result {
+	return &Result{
+		Verdict: Worst(problems).Worse(script.Unverified), Basis: Simulated, Subject: b.Subject.Name(), Seed: job.Seed, Refill: job.Refill,
+		Figures: newGroup().figures(), Routes: []Route{}, Timeline: []Step{}, Checks: []Check{},
+		Broken: map[rules.Rule]int{}, Violations: []rules.Violation{}, Problems: problems, Assumptions: Assumptions(b.Charter, b.Subject),
+	}
+}
+
+// Resolve gives the charter that set makes of the bench's, and its trace.
+func (b *Bench) Resolve(set []string) (c *schema.Charter, rows *trace.Trace, err error) {
+	if len(set) == 0 {
+		return b.Charter, b.Trace, nil
+	}
+	if c, err = b.Charter.Set(set...); err != nil {
+		return nil, nil, err
+	}
+	if reading(c) == reading(b.Charter) {
+		return c, b.Trace, nil
+	}
+	rows, err = workload.ReadTrace(c)
+	return c, rows, err
+}
+
+// reading is all that decides a trace's rows.
+func reading(c *schema.Charter) (t schema.Trace) {
+	if c.Workload != nil && c.Workload.Traced() {
+		t = *c.Workload.Trace
+		t.Scale, t.Repeat = 0, 0
+	}
+	return t
+}
+
+// Play makes one run in this process. Its result lists no assumptions.
+func (b *Bench) Play(ctx context.Context, t *testing.T, job Job) (r *Result, err error) {
+	resolved, rows, err := b.Resolve(job.Set)
+	if err != nil {
+		return nil, err
+	}
+	c := *resolved
+	c.Service.Refill = job.Refill
+	plan, err := workload.New(&c, rows)
+	if err != nil {
+		return nil, err
+	}
+
+	var leak string
+	if play := func() { r, err = b.play(ctx, &c, plan, job) }; b.Subject.App != nil {
+		play()
+	} else {
+		leak = rig.Bubble(t, play)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if leak != "" {
+		r.problem(script.Fail, "%s", leak)
+	}
+	r.Basis, r.Subject, r.Seed, r.Refill = Simulated, b.Subject.Name(), job.Seed, job.Refill
+	r.Judge(&c)
+	return r, nil
+}
+
+func (b *Bench) play(ctx context.Context, c *schema.Charter, plan *workload.Plan, job Job) (*Result, error) {
+	tally := NewTally(c, terms(c, b.Subject), plan.Duration)
+	options := rig.Options{Charter: c, Subject: b.Subject, Seed: job.Seed, Wire: tally.Observe, Retire: tally.Retire}
+	if b.Logs != nil {
+		logs := b.Logs(job)
+		if options.Ledger = logs.Ledger; logs.Wire != nil {
+			options.Wire = func(e *wire.Event) {
+				tally.Observe(e)
+				logs.Wire(e)
+			}
+		}
+	}
+	// An interrupt cuts a start short. After that it only ends the arrivals, since a
+	// task that was cut off could not be told from one that the subject lost.
+	running, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	detach := func() bool { return true }
+	if b.Subject.App != nil {
+		detach = context.AfterFunc(ctx, cancel)
+	}
+	run, err := rig.Start(running, options)
+	if detach(); err != nil {
+		return nil, err
+	}
+
+	lasted, lag := b.offer(ctx, run, c, plan, job.Seed)
+	run.Finish()
+	if err := run.Refusal(); err != nil {
+		return nil, err
+	}
+	r := tally.Result(lasted)
+	var doubt time.Duration
+	if b.Subject.Speed > 1 {
+		doubt = time.Duration(float64(rig.Tolerance) * b.Subject.Speed)
+	}
+	run.Inspect(func(j *rules.Judge) { r.TakeBreaches(j, doubt) })
+	for _, fault := range run.Faults() {
+		r.problem(script.Fail, "%s", fault)
+	}
+	if limit := 4 * max(doubt, rig.Tolerance); lag > limit {
+		r.problem(script.Unverified, "this machine fell %v behind the workload, so the subject met less load than was planned", rules.Round(lag))
+	}
+	if output := run.Output(); output != "" && r.Soundness() != script.Pass {
+		r.Notes = append(r.Notes, "the subject's last output:\n"+output)
+	}
+	if c.Task.Overhead.Duration > 0 && !run.Can().Intake {
+		r.Notes = append(r.Notes, fmt.Sprintf("the subject is not told that task.overhead has used %v of each deadline", c.Task.Overhead))
+	}
+	return r, nil
+}
+
+func terms(c *schema.Charter, subject rig.Subject) rules.Terms {
+	terms := rig.Terms(c)
+	if subject.App != nil {
+		terms.Tolerance = rig.Tolerance
+	}
+	return terms
+}
+
+// offer returns how long tasks kept arriving, and the furthest that one was behind its time.
+func (b *Bench) offer(ctx context.Context, run *rig.Rig, c *schema.Charter, plan *workload.Plan, seed uint64) (lasted, lag time.Duration) {
+	var spells []inert.Spell
+	for _, p := range plan.Phases {
+		spells = append(spells, inert.Spell{From: p.Start, Slowdown: p.Slowdown, CapacityErrors: p.CapacityErrors, Outage: p.Outage})
+	}
+	run.Bedrock.SetSpells(spells)
+
+	// Real time passes in short steps, so that an interrupt is soon seen.
+	step := workload.MaxDuration
+	if b.Subject.App != nil {
+		step = time.Duration(float64(100*time.Millisecond) * max(b.Subject.Speed, 1))
+	}
+	reach := func(at time.Duration) bool {
+		for ctx.Err() == nil && !run.Aborted() {
+			if run.RunUntil(min(at, run.Now()+step)); run.Now() >= at {
+				return true
+			}
+		}
+		return false
+	}
+	for a := range plan.Arrivals(seed) {
+		if !reach(a.At) {
+			return min(run.Now(), a.At), lag
+		}
+		lag = max(lag, run.Now()-a.At)
+		run.Bedrock.SetSize(a.ID, inert.Size{Output: a.Output, CacheRead: a.CacheRead, CacheWrite: a.CacheWrite, Invalid: a.Invalid})
+		run.Offer(rig.Arrival{ID: a.ID, Input: a.Input, Queued: c.Task.Overhead.Duration, Slice: a.Slice, Phase: a.Phase})
+		b.Offered.Add(1)
+	}
+	return plan.Duration, lag
+}

@@ -1,0 +1,279 @@
+package load
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/cutoff/cutoff/runner/internal/rules"
+	"github.com/cutoff/cutoff/runner/internal/wire"
+	"github.com/cutoff/cutoff/runner/internal/workload"
+	"github.com/cutoff/cutoff/schema"
+)
+
+const mostSteps = 1440
+
+// Tally works out a run's figures from its wire events and its retired tasks,
+// as they happen or from a saved log. Its memory does not grow with the run.
+// It is not safe for concurrent use.
+type Tally struct {
+	charter *schema.Charter
+	terms   rules.Terms
+	planned time.Duration
+
+	all          *group
+	slices       map[string]*group
+	classes      map[string]*group
+	classOf      map[string]string
+	phases       []*phase
+	phaseNamed   map[string]*phase
+	disturbances []*disturbance
+
+	tasks map[string]*label
+	sends map[wire.Ref]send
+	// now is the time of the latest event, and current the phase that it falls in.
+	now            time.Duration
+	current        int
+	queued, flying int
+	ended          bool
+
+	routes []Route
+	steps  []Step
+	step   time.Duration
+}
+
+// label is what the wire has shown of a task that its rules.Task does not keep.
+type label struct {
+	slice             string
+	phase             *phase
+	delivered, queued bool
+}
+
+type send struct {
+	at        time.Duration
+	request   *wire.Request
+	phase     *phase
+	connected bool
+}
+
+type phase struct {
+	workload.Phase
+	group         *group
+	queue, flying level
+	settled       []int64
+}
+
+type level struct {
+	// area is the level summed over seconds.
+	area float64
+	peak int
+}
+
+func (l *level) hold(value int, d time.Duration) {
+	l.area, l.peak = l.area+float64(value)*d.Seconds(), max(l.peak, value)
+}
+
+func (l level) gauge(d time.Duration) Gauge { return Gauge{l.area / max(d, 1).Seconds(), l.peak} }
+
+// NewTally starts on a charter that has a workload. duration is that of its [workload.Plan].
+func NewTally(c *schema.Charter, terms rules.Terms, duration time.Duration) *Tally {
+	t := &Tally{
+		charter: c, terms: terms, planned: duration, all: newGroup(), slices: map[string]*group{}, classes: map[string]*group{},
+		classOf: map[string]string{}, phaseNamed: map[string]*phase{}, tasks: map[string]*label{}, sends: map[wire.Ref]send{},
+		routes: []Route{newRoute("main", c.Quotas)}, step: time.Duration(max(math.Ceil(duration.Minutes()/mostSteps), 1)) * time.Minute,
+	}
+	if fallback := c.Route.Fallback; fallback != nil {
+		t.routes = append(t.routes, newRoute("fallback", fallback.Quotas))
+	}
+	phases := workload.Phases(c.Workload, duration)
+	for _, p := range phases {
+		t.phaseNamed[p.Name] = &phase{Phase: p, group: newGroup(), settled: make([]int64, len(t.routes))}
+		t.phases = append(t.phases, t.phaseNamed[p.Name])
+	}
+	t.disturbances = findDisturbances(phases)
+	if mix := c.Workload.Mix; !c.Workload.Traced() && slices.ContainsFunc(mix, func(s schema.Slice) bool { return s.Class == "offline" }) {
+		for _, s := range mix {
+			t.classOf[s.Name] = s.Class
+		}
+	}
+	return t
+}
+
+func newRoute(name string, q schema.Quotas) Route {
+	r, others := Route{Name: name, Daily: q.Daily.Value}, *cmp.Or(q.OtherConsumers.Value, new(int64))
+	if q.TPM.Value != nil {
+		r.TPM = new(max(*q.TPM.Value-others, 0))
+	}
+	r.Day = others * 24 * 60
+	return r
+}
+
+// Observe takes the next event of the wire log.
+func (t *Tally) Observe(e *wire.Event) {
+	t.advance(e.At)
+	task, ref := t.tasks[e.Task], wire.Ref{Task: e.Task, Number: e.Number}
+	switch e.Kind {
+	case wire.Intake:
+		t.tasks[e.Task] = &label{slice: e.Slice, phase: t.phaseNamed[e.Phase]}
+	case wire.Deliver:
+		if task != nil && !task.delivered {
+			task.delivered, task.queued = true, true
+			t.queued++
+		}
+	case wire.Answered:
+		t.dequeue(task)
+	case wire.Sent:
+		t.dequeue(task)
+		t.flying++
+		t.sends[ref] = send{at: e.At, request: e.Request, phase: cmp.Or(task, &label{}).phase, connected: true}
+	case wire.HangUp:
+		if s := t.sends[ref]; s.connected {
+			t.flying--
+			s.connected = false
+			t.sends[ref] = s
+		}
+	case wire.Replied:
+		if s, ok := t.sends[ref]; ok {
+			delete(t.sends, ref)
+			t.settle(s, e.Reply)
+		}
+	case wire.End:
+		t.ended = true
+	}
+}
+
+func (t *Tally) dequeue(task *label) {
+	if task != nil && task.queued {
+		task.queued = false
+		t.queued--
+	}
+}
+
+// advance counts a level only once time has passed at it, so the order within an instant does not matter.
+func (t *Tally) advance(to time.Duration) {
+	for t.now < to {
+		p, until := t.phases[t.current], to
+		if t.current+1 < len(t.phases) && p.End() <= to {
+			until = p.End()
+			t.current++
+		}
+		within := max(min(until, p.End())-t.now, 0)
+		p.queue.hold(t.queued, within)
+		p.flying.hold(t.flying, within)
+		t.now = until
+	}
+}
+
+// settle counts what a request cost the quota, whether or not its client was still there.
+func (t *Tally) settle(s send, reply *wire.Reply) {
+	if s.connected {
+		t.flying--
+	}
+	index, step := 0, new(Step)
+	if s.request.Fallback && len(t.routes) > 1 {
+		index = 1
+	} else {
+		step = t.stepAt(s.at)
+	}
+	route := &t.routes[index]
+	route.Sends++
+	step.Sends++
+	if reply.Error == "ThrottlingException" {
+		route.Throttled++
+		step.Throttled++
+	}
+	if u := reply.Usage; u != nil {
+		held, settled := s.request.Input+s.request.MaxTokens, u.Input+u.CacheWrite+u.Output*t.terms.Routes[index].Burndown
+		route.Held, route.Settled = route.Held+held, route.Settled+settled
+		step.Held, step.Settled = step.Held+held, step.Settled+settled
+		if s.phase != nil {
+			s.phase.settled[index] += settled
+		}
+	}
+}
+
+// stepAt puts whatever follows the last arrival in the last step.
+func (t *Tally) stepAt(at time.Duration) *Step {
+	index := int(max(min(at, t.planned-1), 0) / t.step)
+	for len(t.steps) <= index {
+		t.steps = append(t.steps, Step{Minute: len(t.steps) * int(t.step/time.Minute)})
+	}
+	return &t.steps[index]
+}
+
+// Retire takes a task that the judge has finished with.
+func (t *Tally) Retire(task *rules.Task) {
+	e, l := newEnding(task, &t.terms), cmp.Or(t.tasks[task.ID], &label{})
+	delete(t.tasks, task.ID)
+	t.dequeue(l)
+
+	t.all.add(&e)
+	addTo(t.slices, l.slice, &e)
+	addTo(t.classes, t.classOf[l.slice], &e)
+	if l.phase != nil && l.phase.Name != "" {
+		l.phase.group.add(&e)
+	}
+	for _, d := range t.disturbances {
+		d.add(&e)
+	}
+	step := t.stepAt(task.Intake)
+	if step.Tasks++; e.cause == "" {
+		step.Accepted++
+	}
+}
+
+func addTo(groups map[string]*group, name string, e *ending) {
+	if name == "" {
+		return
+	}
+	if groups[name] == nil {
+		groups[name] = newGroup()
+	}
+	groups[name].add(e)
+}
+
+// Result gives the figures, with no verdict. duration is how long tasks did keep arriving.
+func (t *Tally) Result(duration time.Duration) *Result {
+	t.stepAt(duration - 1)
+	r := &Result{
+		Partial: duration < t.planned || !t.ended, Duration: duration, Figures: t.all.figures(),
+		Slices: named(t.slices), Classes: named(t.classes), Routes: slices.Clone(t.routes), Timeline: t.steps, StepMinutes: int(t.step / time.Minute),
+	}
+	for i := range r.Routes {
+		r.Routes[i].Day += int64(float64(r.Routes[i].Settled) * 24 * 60 / r.minutes())
+	}
+
+	var queue, flying level
+	for _, p := range t.phases {
+		if p.Start >= duration {
+			break
+		}
+		queue = level{queue.area + p.queue.area, max(queue.peak, p.queue.peak)}
+		flying = level{flying.area + p.flying.area, max(flying.peak, p.flying.peak)}
+		if lasted := min(p.End(), duration) - p.Start; p.Name != "" {
+			r.Phases = append(r.Phases, Phase{
+				Group: Group{p.Name, p.group.figures()}, Start: p.Start, Duration: lasted,
+				Gauges: Gauges{p.queue.gauge(lasted), p.flying.gauge(lasted)}, Settled: p.settled,
+			})
+		}
+	}
+	r.Gauges = Gauges{queue.gauge(duration), flying.gauge(duration)}
+
+	// With no objective, a recovery is the end of all losses.
+	onTime := cmp.Or(t.charter.Objective, &schema.Objective{OnTime: 1}).OnTime
+	for _, d := range t.disturbances {
+		if d.Start < duration {
+			r.Disturbances = append(r.Disturbances, d.result(onTime, t.terms.Deadline, duration))
+		}
+	}
+	return r
+}
+
+func named(groups map[string]*group) (list []Group) {
+	for _, name := range slices.Sorted(maps.Keys(groups)) {
+		list = append(list, Group{name, groups[name].figures()})
+	}
+	return list
+}

@@ -1,0 +1,194 @@
+package load
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cutoff/cutoff/runner/internal/rules"
+)
+
+// Write prints the result. Unless it is verbose, the timeline is folded into a few rows.
+func (r *Result) Write(w io.Writer, verbose bool) error {
+	var p Page
+	p.Line("%s", r.Headline())
+	p.Line("%s, with subject %s, refill %s and seed %d", r.Basis, r.Subject, r.Refill, r.Seed)
+	var reasons []string
+	for _, check := range r.Checks {
+		reasons = append(reasons, fmt.Sprintf("%s: %s", check.Verdict, check.Text))
+	}
+	reasons = append(reasons, r.Faults()...)
+	for _, gap := range r.Gaps {
+		reasons = append(reasons, gap.String())
+	}
+	p.List("Verdict", reasons)
+
+	if r.Tasks > 0 {
+		p.Table(r.overview())
+		r.writeGroups(&p, verbose)
+		r.writeTimeline(&p, verbose)
+	}
+	p.List("Notes", r.Notes)
+	p.List("Assumptions", r.Assumptions)
+	_, err := io.WriteString(w, p.String())
+	return err
+}
+
+// Headline is the verdict and the main figure, in one line.
+func (r *Result) Headline() string {
+	verdict := string(r.Verdict)
+	if r.Partial {
+		verdict += " (partial)"
+	}
+	if r.Tasks == 0 {
+		return verdict + ": no task was offered"
+	}
+	text := fmt.Sprintf("%s: %s of %s tasks on time, at %s a minute for %s", verdict, Percent(r.OnTime), Number(r.Tasks), Number(r.Rate()), Span(r.Duration))
+	if len(r.Broken) > 0 {
+		text += ", with rules broken"
+	}
+	return text
+}
+
+// Faults has a line for each rule that was broken, and for each problem.
+func (r *Result) Faults() (lines []string) {
+	for _, rule := range Ranked(r.Broken) {
+		line := fmt.Sprintf("fail: the %s rule was broken %s times", rule, Number(r.Broken[rule]))
+		if i := slices.IndexFunc(r.Violations, func(v rules.Violation) bool { return v.Rule == rule }); i >= 0 {
+			v := r.Violations[i]
+			line += fmt.Sprintf(", first at %s by %s:\n%s", Span(v.At), cmp.Or(v.Task, "no known task"), v.Detail)
+		}
+		lines = append(lines, line)
+	}
+	for _, problem := range r.Problems {
+		lines = append(lines, problem.String())
+	}
+	return lines
+}
+
+func (r *Result) overview() (rows [][]string) {
+	add := func(applies bool, label, format string, args ...any) {
+		if applies {
+			rows = append(rows, []string{label, fmt.Sprintf(format, args...)})
+		}
+	}
+	add(true, "Tasks", "%s", Counts(r.Dispositions))
+	add(r.Degraded > 0, "Degraded", "%s of those not accepted got the application's own fallback answer", Number(r.Degraded))
+	add(r.ByFallback > 0, "Fallback", "%s of those accepted came by the fallback route", Number(r.ByFallback))
+	add(len(r.Losses) > 0, "Lost", "%s", Shares(r.Losses, r.Tasks))
+	add(r.Attempted > 0, "Task time", "%v", r.TaskTime)
+	add(r.QueueAge.Max > 0, "Queue age", "%v", r.QueueAge)
+	add(true, "Queue depth", "%v", r.Queue)
+	add(true, "Concurrency", "%v", r.Concurrency)
+	add(r.Attempts > 0, "Sends", "%.3f a task: %s", share(r.Attempts, r.Tasks), Counts(r.Layers))
+	for _, kind := range slices.Sorted(maps.Keys(r.Errors)) {
+		add(true, "Errors", "%s %s, caused by: %s", Number(r.Errors[kind]), kind, Counts(r.Causes[kind]))
+	}
+	add(r.RetryQuota > 0, "Retry bucket", "the SDK's own was empty for %s tasks", Number(r.RetryQuota))
+	add(true, "Unknown usage", "%s sends, which keep %s units reserved", Number(r.Unknown.Sends), Number(r.Unknown.Units))
+	minutes := r.minutes()
+	for i, route := range r.Routes {
+		label := [...]string{"Tokens", "Fallback tokens"}[i]
+		add(true, label, "%s held and %s settled a minute%s", Number(float64(route.Held)/minutes), Number(float64(route.Settled)/minutes), ofQuota(route.TPM))
+		add(true, "", "%s in a projected day%s", Number(route.Day), ofQuota(route.Daily))
+	}
+	var refills []string
+	for _, brief := range r.Refills {
+		refills = append(refills, fmt.Sprintf("%s %s", brief.Refill, Percent(brief.OnTime)))
+	}
+	add(len(refills) > 1, "By refill", "%s", strings.Join(refills, ", "))
+	return rows
+}
+
+func ofQuota(quota *int64) string {
+	if quota == nil {
+		return ""
+	}
+	return ", of " + Number(*quota)
+}
+
+func (s Spread) String() string {
+	return fmt.Sprintf("p50 %s, p95 %s, p99 %s, max %s", Span(s.P50), Span(s.P95), Span(s.P99), Span(s.Max))
+}
+
+func (g Gauge) String() string { return fmt.Sprintf("mean %.1f, peak %s", g.Mean, Number(g.Peak)) }
+
+func groupHeading(first string) []string {
+	return []string{first, "tasks", "on time", "p99 time", "sends a task", "not accepted"}
+}
+
+func (g Group) row() []string {
+	if g.Tasks == 0 {
+		return []string{g.Name, "0", "", "", "", ""}
+	}
+	lost := maps.Clone(g.Dispositions)
+	delete(lost, "accepted")
+	return []string{g.Name, Number(g.Tasks), Percent(g.OnTime), Span(g.TaskTime.P99), fmt.Sprintf("%.2f", share(g.Attempts, g.Tasks)), Counts(lost)}
+}
+
+func (r *Result) writeGroups(p *Page, verbose bool) {
+	for i, groups := range [][]Group{r.Slices, r.Classes} {
+		if len(groups) < 2 {
+			continue
+		}
+		const most = 20
+		rows := [][]string{groupHeading([...]string{"Slice", "Class"}[i])}
+		for _, g := range slices.SortedStableFunc(slices.Values(groups), func(a, b Group) int { return cmp.Compare(a.OnTime, b.OnTime) }) {
+			rows = append(rows, g.row())
+		}
+		if verbose || len(groups) <= most {
+			p.Table(rows)
+		} else {
+			p.Table(rows[:most+1])
+			p.Line("and %d more, none worse; -v lists them", len(groups)-most)
+		}
+	}
+
+	if len(r.Phases) > 0 {
+		rows := [][]string{slices.Insert(groupHeading("Phase"), 5, "peak queue", "peak concurrency")}
+		for _, phase := range r.Phases {
+			rows = append(rows, slices.Insert(phase.row(), 5, Number(phase.Queue.Peak), Number(phase.Concurrency.Peak)))
+		}
+		p.Table(rows)
+	}
+	if len(r.Disturbances) > 0 {
+		rows := [][]string{{"Disturbance", "ended at", "recovery", "lost", "replayed"}}
+		for _, d := range r.Disturbances {
+			recovery := "not seen in " + Span(d.Watched)
+			if d.Recovery != nil {
+				recovery = Span(*d.Recovery)
+			}
+			rows = append(rows, []string{d.Name, Span(d.End), recovery, Number(d.Lost), Number(d.Replayed)})
+		}
+		p.Table(rows)
+	}
+}
+
+func (r *Result) writeTimeline(p *Page, verbose bool) {
+	const most = 10
+	fold := (len(r.Timeline) + most - 1) / most
+	if verbose {
+		fold = 1
+	}
+	rows := [][]string{{"From", "tasks", "on time", "throttled", "held a minute", "settled a minute"}}
+	for steps := range slices.Chunk(r.Timeline, max(fold, 1)) {
+		var sum Step
+		for _, s := range steps {
+			sum = Step{0, sum.Tasks + s.Tasks, sum.Accepted + s.Accepted, 0, sum.Throttled + s.Throttled, sum.Held + s.Held, sum.Settled + s.Settled}
+		}
+		minutes := max(min(float64(len(steps)*r.StepMinutes), r.Duration.Minutes()-float64(steps[0].Minute)), 1)
+		onTime := ""
+		if sum.Tasks > 0 {
+			onTime = Percent(share(sum.Accepted, sum.Tasks))
+		}
+		rows = append(rows, []string{
+			Span(time.Duration(steps[0].Minute) * time.Minute), Number(sum.Tasks), onTime, Number(sum.Throttled),
+			Number(float64(sum.Held) / minutes), Number(float64(sum.Settled) / minutes),
+		})
+	}
+	p.Table(rows)
+}

@@ -1,0 +1,220 @@
+// Package workload turns a charter's workload into arrivals. They are open: when
+// each comes is fixed by the seed alone, so a slow system does not slow its own
+// load. The package keeps no clock, and serves the virtual and the real one alike.
+package workload
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/cutoff/cutoff/runner/internal/trace"
+	"github.com/cutoff/cutoff/schema"
+)
+
+// Limits on one run.
+const (
+	MaxTasks = 1_000_000_000
+	// MaxAtOnce bounds the tasks within one deadline and linger, which are all in memory.
+	MaxAtOnce = 2_000_000
+	// MaxDuration keeps a run well inside the range of a virtual clock.
+	MaxDuration = 100 * 365 * 24 * time.Hour
+)
+
+const defaultDuration = time.Hour
+
+// Plan is a workload that can be run. It never changes, so any number of runs may share it.
+type Plan struct {
+	// Phases is never empty. A workload that has none is one phase with no name.
+	Phases []Phase
+	// Duration is how long tasks keep arriving.
+	Duration time.Duration
+	// Tasks is how many are expected.
+	Tasks float64
+	// Notes say how the workload was understood.
+	Notes []string
+
+	mix []schema.Slice
+	// weights holds the running sums of the mix's weights.
+	weights []float64
+	trace   *trace.Trace
+	scale   float64
+	repeat  int
+	caching bool
+}
+
+// Phase is a charter's phase, with its start and both of its rates filled in.
+type Phase struct {
+	schema.Phase
+	Start time.Duration
+}
+
+// End is the start of the next phase.
+func (p Phase) End() time.Duration { return p.Start + p.Duration.Duration }
+
+// Phases lays out a workload's phases. duration is that of a workload which has none.
+func Phases(w *schema.Workload, duration time.Duration) []Phase {
+	declared := w.Phases
+	if len(declared) == 0 {
+		declared = []schema.Phase{{Duration: schema.Duration{Duration: duration}, Slowdown: 1}}
+	}
+	phases := make([]Phase, len(declared))
+	var start time.Duration
+	for i, p := range declared {
+		p.Rate = cmp.Or(p.Rate, w.Rate)
+		p.RampTo = cmp.Or(p.RampTo, p.Rate)
+		phases[i] = Phase{p, start}
+		// Saturating keeps a sum that is past the limit from wrapping round.
+		start = min(phases[i].End(), MaxDuration+1)
+	}
+	return phases
+}
+
+// ReadTrace reads the charter's trace. It returns nil if there is none.
+func ReadTrace(c *schema.Charter) (*trace.Trace, error) {
+	if c.Workload == nil || !c.Workload.Traced() {
+		return nil, nil
+	}
+	t := c.Workload.Trace
+	path := t.File
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(filepath.Dir(c.File), path)
+	}
+	return trace.ReadFile(path, trace.Options{
+		Columns: trace.Columns(t.Columns), TimeUnit: t.TimeUnit, TimeFormat: t.TimeFormat, Decimal: t.Decimal, Model: t.Model, Failed: t.Failed,
+	})
+}
+
+// Open reads any trace, and makes the plan.
+func Open(c *schema.Charter) (*Plan, error) {
+	rows, err := ReadTrace(c)
+	if err != nil {
+		return nil, err
+	}
+	return New(c, rows)
+}
+
+// New makes the plan from what [ReadTrace] gave. Every error is bad input.
+func New(c *schema.Charter, rows *trace.Trace) (*Plan, error) {
+	p := &Plan{caching: c.Route.Caching}
+	var err error
+	switch w := c.Workload; {
+	case w == nil || rows == nil && len(w.Mix) == 0:
+		err = errors.New(`there is no workload to offer: add one such as ` +
+			`workload: {rate: 60, mix: [{name: "summary", input: 2000, output: 600}]}, or give --trace FILE`)
+	case rows != nil:
+		err = p.replay(w, rows)
+	default:
+		err = p.generate(c)
+	}
+	if err == nil && p.Tasks > MaxTasks {
+		err = fmt.Errorf("the workload has about %.3g tasks, past the limit of %d: shorten it", p.Tasks, MaxTasks)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", c.File, err)
+	}
+	return p, nil
+}
+
+var errTooLong = errors.New("the workload lasts more than the limit of 100 years")
+
+func (p *Plan) layOut(w *schema.Workload, duration time.Duration) error {
+	p.Phases = Phases(w, duration)
+	if p.Duration = p.Phases[len(p.Phases)-1].End(); p.Duration > MaxDuration {
+		return errTooLong
+	}
+	return nil
+}
+
+func (p *Plan) generate(c *schema.Charter) error {
+	w := c.Workload
+	if err := p.layOut(w, cmp.Or(w.Duration.Duration, defaultDuration)); err != nil {
+		return err
+	}
+	kept := c.Task.Deadline.Duration + c.Retry.Linger.Duration
+	for i, phase := range p.Phases {
+		switch atOnce := max(phase.Rate, phase.RampTo)*min(kept, phase.Duration.Duration).Minutes() + float64(phase.Burst); {
+		case atOnce == 0 && len(w.Phases) == 0:
+			return errors.New("workload.rate is not set: give the tasks a minute there, or with --rate")
+		case atOnce == 0:
+			return fmt.Errorf("workload.phases.%d has no tasks: give it a rate or a burst, or set workload.rate", i)
+		case atOnce > MaxAtOnce:
+			return fmt.Errorf("the workload has about %.0f tasks within one deadline and linger, past the limit of %d: lower the rate, and the quotas in proportion", atOnce, MaxAtOnce)
+		}
+		p.Tasks += (phase.Rate+phase.RampTo)/2*phase.Duration.Minutes() + float64(phase.Burst)
+	}
+
+	p.mix = w.Mix
+	var sum float64
+	for _, slice := range w.Mix {
+		sum += slice.Weight
+		p.weights = append(p.weights, sum)
+	}
+	p.note(true, "tasks arrive at random (Poisson), whatever the system is doing")
+	p.note(len(w.Phases) == 0 && w.Duration.Duration == 0, "the run lasts an hour, since workload.duration is not set")
+	p.noteCache(slices.ContainsFunc(w.Mix, func(s schema.Slice) bool { return s.Cache != schema.Cache{} }))
+	return nil
+}
+
+func (p *Plan) replay(w *schema.Workload, rows *trace.Trace) error {
+	p.trace, p.scale, p.repeat = rows, w.Trace.Scale, w.Trace.Repeat
+	for i, phase := range w.Phases {
+		if phase.Rate > 0 || phase.RampTo > 0 || phase.Burst > 0 {
+			return fmt.Errorf("workload.phases.%d sets a rate or a burst, but the trace has its own arrivals", i)
+		}
+	}
+	if float64(Period(rows))*float64(p.repeat)/p.scale > float64(MaxDuration) {
+		return errTooLong
+	}
+	last := p.rowTime(p.repeat-1, rows.Duration())
+	if err := p.layOut(w, cmp.Or(w.Duration.Duration, last+1)); err != nil {
+		return err
+	}
+	p.Tasks = float64(rows.Len()) * float64(p.repeat) * min(float64(p.Duration)/float64(last+1), 1)
+
+	p.note(true, "arrivals and sizes are those of %s, with %d rows", filepath.Base(w.Trace.File), rows.Len())
+	p.Notes = append(p.Notes, rows.Notes()...)
+	p.note(p.scale != 1, "the trace's times are divided by %g", p.scale)
+	p.note(p.repeat > 1, "the trace is played %d times", p.repeat)
+	p.note(p.Duration <= last, "the trace is cut at %v of %v, by the workload's duration or phases", p.Duration, last.Round(time.Second))
+	cached := false
+	for row := range rows.All() {
+		cached = cached || row.CacheRead+row.CacheWrite > 0
+	}
+	p.noteCache(cached)
+	return nil
+}
+
+// Period is the time from a trace's first row to that of its next playing, which follows after the mean gap.
+func Period(rows *trace.Trace) time.Duration {
+	return rows.Duration() + rows.Duration()/time.Duration(max(rows.Len()-1, 1))
+}
+
+func (p *Plan) rowTime(playing int, at time.Duration) time.Duration {
+	if playing == 0 && p.scale == 1 {
+		return at
+	}
+	return time.Duration((float64(playing)*float64(Period(p.trace)) + float64(at)) / p.scale)
+}
+
+func (p *Plan) note(applies bool, format string, args ...any) {
+	if applies {
+		p.Notes = append(p.Notes, fmt.Sprintf(format, args...))
+	}
+}
+
+func (p *Plan) noteCache(used bool) {
+	p.note(used && !p.caching, "cached tokens count as plain input, since route.caching is false")
+	p.note(used && p.caching, "every cache read is a hit, and costs no quota")
+}
+
+// Replaying gives the overrides that put the trace at path in place of a charter's own arrivals.
+func Replaying(path string) ([]string, error) {
+	path, err := filepath.Abs(path)
+	quoted, _ := json.Marshal(path) // a string always marshals
+	return []string{"workload.rate=null", "workload.duration=null", "workload.phases=null", "workload.trace.file=" + string(quoted)}, err
+}
