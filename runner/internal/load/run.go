@@ -5,6 +5,7 @@ package load
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -44,10 +45,12 @@ type Bench struct {
 	Offered atomic.Int64
 }
 
-// Logs take a run's two logs, in a repeatable order. Either may be nil.
+// Logs take a run's two logs, in a repeatable order. Any field may be nil.
 type Logs struct {
 	Wire   func(*wire.Event)
 	Ledger func(*ledger.Event)
+	// Close is called when the run is over. Its error is the run's.
+	Close func() error
 }
 
 // Job is one run: the bench's charter with Set applied, under one refill rule and one seed.
@@ -182,11 +185,18 @@ func (b *Bench) Play(ctx context.Context, t *testing.T, job Job) (r *Result, err
 		return nil, err
 	}
 
+	var logs Logs
+	if b.Logs != nil {
+		logs = b.Logs(job)
+	}
 	var leak string
-	if play := func() { r, err = b.play(ctx, &c, plan, job) }; b.Subject.App != nil {
+	if play := func() { r, err = b.play(ctx, &c, plan, job.Seed, logs) }; b.Subject.App != nil {
 		play()
 	} else {
 		leak = rig.Bubble(t, play)
+	}
+	if logs.Close != nil {
+		err = errors.Join(err, logs.Close())
 	}
 	if err != nil {
 		return nil, err
@@ -199,16 +209,13 @@ func (b *Bench) Play(ctx context.Context, t *testing.T, job Job) (r *Result, err
 	return r, nil
 }
 
-func (b *Bench) play(ctx context.Context, c *schema.Charter, plan *workload.Plan, job Job) (*Result, error) {
-	tally := NewTally(c, terms(c, b.Subject), plan.Duration)
-	options := rig.Options{Charter: c, Subject: b.Subject, Seed: job.Seed, Wire: tally.Observe, Retire: tally.Retire}
-	if b.Logs != nil {
-		logs := b.Logs(job)
-		if options.Ledger = logs.Ledger; logs.Wire != nil {
-			options.Wire = func(e *wire.Event) {
-				tally.Observe(e)
-				logs.Wire(e)
-			}
+func (b *Bench) play(ctx context.Context, c *schema.Charter, plan *workload.Plan, seed uint64, logs Logs) (*Result, error) {
+	tally := NewTally(c, Terms(c, b.Subject), plan.Duration)
+	options := rig.Options{Charter: c, Subject: b.Subject, Seed: seed, Wire: tally.Observe, Ledger: logs.Ledger, Retire: tally.Retire}
+	if logs.Wire != nil {
+		options.Wire = func(e *wire.Event) {
+			tally.Observe(e)
+			logs.Wire(e)
 		}
 	}
 	// An interrupt cuts a start short. After that it only ends the arrivals, since a
@@ -224,7 +231,7 @@ func (b *Bench) play(ctx context.Context, c *schema.Charter, plan *workload.Plan
 		return nil, err
 	}
 
-	lasted, lag := b.offer(ctx, run, c, plan, job.Seed)
+	lasted, lag := b.offer(ctx, run, c, plan, seed)
 	run.Finish()
 	if err := run.Refusal(); err != nil {
 		return nil, err
@@ -250,7 +257,8 @@ func (b *Bench) play(ctx context.Context, c *schema.Charter, plan *workload.Plan
 	return r, nil
 }
 
-func terms(c *schema.Charter, subject rig.Subject) rules.Terms {
+// Terms are those that a run of the subject is judged on, and that [Replay] needs.
+func Terms(c *schema.Charter, subject rig.Subject) rules.Terms {
 	terms := rig.Terms(c)
 	if subject.App != nil {
 		terms.Tolerance = rig.Tolerance

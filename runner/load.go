@@ -1,0 +1,138 @@
+package runner
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/cutoff/cutoff/runner/internal/isolate"
+	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/sweep"
+)
+
+type (
+	// LoadResult is what cutoff load --json prints: the Verdict, Tasks, OnTime, Dispositions and the rest.
+	LoadResult = load.Result
+	// SweepResult is what cutoff sweep --json prints: the Verdict, Rate, LimitedBy, Planned and the rest.
+	SweepResult = sweep.Result
+	// SweepOptions has Seeds, Tasks, MaxRate and Vary, as the flags of cutoff sweep.
+	SweepOptions = sweep.Options
+)
+
+// Load offers the charter's workload to the subject, logs the figures, and fails
+// t unless the verdict is pass. It ignores the fields of p that concern scripts.
+func Load(t *testing.T, p Params) {
+	t.Helper()
+	if result := EvaluateLoad(t, p); result != nil {
+		var text strings.Builder
+		_ = result.Write(&text, false) // a Builder takes anything
+		report(t, result.Verdict == script.Pass, text.String())
+	}
+}
+
+// Sweep finds the highest rate that can be promised, and logs it. It fails t
+// unless there is one, and the charter's planned rate is within it.
+func Sweep(t *testing.T, p Params, options SweepOptions) {
+	t.Helper()
+	if result := EvaluateSweep(t, p, options); result != nil {
+		var text strings.Builder
+		_ = result.Write(&text, sweep.Style{}) // a Builder takes anything
+		report(t, result.Verdict == script.Pass && (result.Planned == nil || result.Planned.Fits), text.String())
+	}
+}
+
+func report(t *testing.T, passed bool, text string) {
+	t.Helper()
+	if passed {
+		t.Log(text)
+	} else {
+		t.Error(text)
+	}
+}
+
+// EvaluateLoad is to [Load] as [Evaluate] is to [Run]. It too returns nil in a
+// copy of the test binary, so give each call a test or subtest of its own.
+func EvaluateLoad(t *testing.T, p Params) *LoadResult {
+	t.Helper()
+	bench := p.bench(t, nil)
+	if bench == nil {
+		return nil
+	}
+	result, err := bench.Run(t.Context(), t)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return result
+}
+
+// EvaluateSweep is to [Sweep] as [EvaluateLoad] is to [Load].
+func EvaluateSweep(t *testing.T, p Params, options SweepOptions) *SweepResult {
+	t.Helper()
+	bench := p.bench(t, nil)
+	if bench == nil {
+		return nil
+	}
+	result, err := sweep.Run(t.Context(), t, bench, options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return result
+}
+
+// played is what a copy of the test binary makes of a load job.
+type played struct {
+	Result *load.Result
+	Error  string
+}
+
+// bench returns nil in a copy of the test binary whose job lies with another
+// call. logs, which may be nil, is called in whichever process makes a run.
+func (p Params) bench(t *testing.T, logs func(load.Job) load.Logs) *load.Bench {
+	t.Helper()
+	site := isolate.Here(t)
+	if isolate.InCopy() && p.Subject == nil {
+		return nil
+	}
+	options, err := p.spec().Open()
+	if err != nil {
+		t.Fatal(err)
+	}
+	bench, err := load.Open(options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	bench.Logs = logs
+
+	switch {
+	case isolate.InCopy():
+		isolate.Serve(site, func(job load.Job) played {
+			result, err := bench.Play(t.Context(), t, job)
+			if err != nil {
+				return played{Error: err.Error()}
+			}
+			return played{Result: result}
+		})
+		return nil
+	case p.Subject != nil:
+		bench.Isolate = func(job load.Job) (*load.Result, error) { return playIsolated(site, bench, job) }
+	case bench.Subject.App != nil:
+		forgoCache()
+	}
+	return bench
+}
+
+func playIsolated(site isolate.Site, bench *load.Bench, job load.Job) (*load.Result, error) {
+	outcome, err := isolate.Run[load.Job, played](site, job.Seed, bench.Charter.Route.Region, job)
+	if crash, ok := errors.AsType[*isolate.Crash](err); ok {
+		problem := load.Problem{Verdict: script.Fail, Message: crash.Message}
+		if crash.Stuck {
+			problem.Verdict = script.Unverified
+		}
+		return bench.Unrun(job, problem), nil
+	}
+	if outcome.Error != "" {
+		err = errors.New(outcome.Error)
+	}
+	return outcome.Result, err
+}
