@@ -48,7 +48,11 @@ func TestRecordedReplies(t *testing.T) {
 			want.StopReason, want.Final = body.StopReason, true
 			want.Usage = &ledger.Usage{Input: u.InputTokens, Output: u.OutputTokens, CacheRead: u.CacheReadInputTokens, CacheWrite: u.CacheWriteInputTokens,
 				Units: u.InputTokens + u.CacheWriteInputTokens + 5*u.OutputTokens}
-			disposition = map[bool]ledger.Disposition{false: ledger.Accepted, true: ledger.Rejected}[body.StopReason == "max_tokens"]
+			// One reply holds reasoning and no answer.
+			const onlyReasoning = 98
+			if disposition = ledger.Accepted; body.StopReason == "max_tokens" || line == onlyReasoning {
+				disposition = ledger.Rejected
+			}
 		} else if want.Error, _, _ = strings.Cut(recorded.Headers["x-amzn-errortype"], ":"); want.Error != "" {
 			want.Usage = &ledger.Usage{}
 		} else {

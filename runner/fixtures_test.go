@@ -135,12 +135,16 @@ func TestReleasesAndCallsThatMustFail(t *testing.T) {
 }
 
 func TestDegradedIsCountedApart(t *testing.T) {
-	subject := around(func(context.Context, runner.Task, runner.Env, runner.Subject) (string, error) { return "", runner.ErrDegraded })
+	subject := around(func(context.Context, runner.Task, runner.Env, runner.Subject) (string, error) {
+		return "", runner.ErrDegraded
+	})
 	wantResult(t, evaluateText(t, runner.Params{Subject: subject}, "submit t1\nexpect total degraded=1 accepted=0 declined=1\n"), "pass", "")
 }
 
 func TestSubjectThatCannotStop(t *testing.T) {
-	subject := around(func(ctx context.Context, task runner.Task, _ runner.Env, sound runner.Subject) (string, error) { return sound.Do(ctx, task) })
+	subject := around(func(ctx context.Context, task runner.Task, _ runner.Env, sound runner.Subject) (string, error) {
+		return sound.Do(ctx, task)
+	})
 	results := runner.Evaluate(t, runner.Params{Charter: charterFile, Subject: subject})
 	for _, result := range results {
 		if result.Name == "stop-retry" {

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -61,7 +62,7 @@ func TestCLIReference(t *testing.T) {
 			if flag.Shorthand != "" {
 				name = "-" + flag.Shorthand + ", " + name
 			}
-			if !strings.Contains(" false 0 0s [] UNKNOWN  ", " "+flag.DefValue+" ") {
+			if !slices.Contains([]string{"", "false", "0", "0s", "[]", "UNKNOWN"}, flag.DefValue) {
 				usage += " (default " + flag.DefValue + ")"
 			}
 			row(&page, name, usage)

@@ -95,6 +95,7 @@ type Bedrock struct {
 	quotas []*quota
 	tasks  map[string]*task
 	script script
+	cache  cache
 	spells []Spell
 	// requests numbers the sends that belong to no task.
 	requests int
@@ -225,6 +226,10 @@ func (b *Bedrock) admit(c *call) (x *exchange, wait time.Duration, answers bool)
 	if b.config.NumberBodies {
 		request.Body = number(&t.bodies, c.digest, false)
 	}
+	if len(c.prefixes) > 0 {
+		t.size.CacheRead, t.size.CacheWrite = b.cache.split(c.prefixes, b.config.Clock.Now())
+		request.Input -= t.size.CacheRead
+	}
 	b.config.Observe(&wire.Event{Kind: wire.Sent, Task: x.Task, Number: x.Number, Request: &request})
 
 	if t.sends > MaxSends {
@@ -235,10 +240,14 @@ func (b *Bedrock) admit(c *call) (x *exchange, wait time.Duration, answers bool)
 		return x, 0, true
 	}
 	if scripted := b.script.next(c.task); scripted != nil {
-		return x, b.play(x, scripted, &request, t.size), scripted.Kind != KindSilence
+		wait, answers = b.play(x, scripted, &request, t.size), scripted.Kind != KindSilence
+	} else {
+		wait, answers = b.model(x, &request, t.size), true
 	}
-
-	return x, b.model(x, &request, t.size), true
+	if x.reply.Usage != nil && len(c.prefixes) > 0 {
+		b.cache.keep(c.prefixes, b.config.Clock.Now(), wait)
+	}
+	return x, wait, answers
 }
 
 // model decides an unscripted reply, and returns how long it takes.

@@ -20,6 +20,8 @@ type call struct {
 	task       string
 	invocation string
 	digest     uint64
+	// prefixes ends each part of the input that a cache point follows.
+	prefixes []prefix
 	// invalid is the message of the ValidationException that the request draws.
 	invalid string
 }
@@ -88,6 +90,15 @@ func (c *call) readBody(body []byte, config *Config, counting bool) {
 	}
 
 	var size textSize
+	if config.Stateless && bytes.Contains(body, []byte(`"cachePoint"`)) {
+		size.hash = new(maphash.Hash)
+		size.hash.SetSeed(digestSeed)
+		_, _ = size.hash.WriteString(c.Model)
+	}
+	// Tools, system and messages is the order in which a prompt is cached.
+	for _, tool := range root.GetArray("toolConfig", "tools") {
+		c.readBlock(tool, &size)
+	}
 	for _, block := range root.GetArray("system") {
 		c.readBlock(block, &size)
 	}
@@ -109,13 +120,9 @@ func (c *call) readBody(body []byte, config *Config, counting bool) {
 	if len(messages) == 0 && !root.Exists("promptVariables") {
 		c.refuse("A conversation must start with a user message.")
 	}
-	for _, tool := range root.GetArray("toolConfig", "tools") {
-		c.readBlock(tool, &size)
-	}
 	c.readSettings(root)
 
-	// Text beyond the runner's own prompt counts as estimated input.
-	c.Input = size.declared + int64(max(size.bytes-size.prompt, 0)+wire.BytesPerToken-1)/wire.BytesPerToken
+	c.Input = size.tokens()
 	if c.task == "" {
 		c.task = size.quoted
 	}
@@ -126,11 +133,20 @@ type textSize struct {
 	declared      int64
 	// quoted is the task of an earlier reply that the request repeats.
 	quoted string
+	// hash is of the text so far. It is nil unless a cache is to be looked in.
+	hash *maphash.Hash
+}
+
+// tokens counts text beyond the runner's own prompt as estimated input.
+func (s *textSize) tokens() int64 {
+	return s.declared + int64(max(s.bytes-s.prompt, 0)+wire.BytesPerToken-1)/wire.BytesPerToken
 }
 
 func (c *call) readBlock(block *fastjson.Value, size *textSize) {
 	if block.Exists("cachePoint") {
-		c.Caching = true
+		if c.Caching = true; size.hash != nil {
+			c.prefixes = append(c.prefixes, prefix{size.hash.Sum64(), size.tokens(), string(block.GetStringBytes("cachePoint", "ttl")) == "1h"})
+		}
 		return
 	}
 	text := block.GetStringBytes("text")
@@ -142,7 +158,9 @@ func (c *call) readBlock(block *fastjson.Value, size *textSize) {
 	} else if len(bytes.TrimSpace(text)) == 0 {
 		c.refuse("The text field in a ContentBlock object is blank.")
 	}
-	size.bytes += len(text)
+	if size.bytes += len(text); size.hash != nil {
+		_, _ = size.hash.Write(text)
+	}
 
 	// Markers are short, so only a window of a long text is ever copied.
 	const markerStart, longestMarker = "[cutoff-", 4096

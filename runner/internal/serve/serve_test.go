@@ -86,7 +86,7 @@ func TestBothProtocolsOnOnePort(t *testing.T) {
 	}
 
 	log, sends := end(), 0
-	if _, err := wire.Read("log", strings.NewReader(log), func(e *wire.Event) error {
+	if _, err := wire.Read("log", strings.NewReader(log), func(e *wire.Event, _ int) error {
 		if e.Kind == wire.Sent && e.Request.Model == *input.ModelId && e.Request.Region == "us-east-1" {
 			sends++
 		}
