@@ -46,7 +46,7 @@ func (r *Rig) orderAnswer(t *task, number int) {
 	r.mu.Unlock()
 	if several && r.virtual != nil {
 		turn := make(chan struct{})
-		r.virtual.schedule(0, classAnswer, number, func() { close(turn) })
+		r.virtual.schedule(0, classAnswer, t.order<<20+number, func() { close(turn) })
 		<-turn
 	}
 }

@@ -97,6 +97,9 @@ func (r *Rig) offlineConfig() aws.Config {
 			}
 		}},
 	}
+	if !r.options.Subject.StandsIn() {
+		cfg.APIOptions = append(cfg.APIOptions, addUnspinning)
+	}
 	if r.options.Subject.SingleAttempt {
 		cfg.RetryMaxAttempts = 1
 	}
