@@ -1,6 +1,7 @@
 package explore
 
 import (
+	"bytes"
 	"context"
 	"flag"
 	"fmt"
@@ -80,7 +81,8 @@ func playLogged(ctx context.Context, t *testing.T, terrain *terrain, s *Schedule
 }
 
 // audited adds two checks that only the envelope is held to: its ledger tells the
-// same story as the wire, and every so many schedules, a second run gives the same logs.
+// same story as the wire, and every so many schedules, it replays from a file
+// and a second run gives the same logs.
 func audited(repeatEvery int) func(context.Context, *testing.T, *terrain, *Schedule, rig.Options) *run {
 	return func(ctx context.Context, t *testing.T, terrain *terrain, s *Schedule, options rig.Options) *run {
 		r, l := playLogged(ctx, t, terrain, s, options)
@@ -94,7 +96,9 @@ func audited(repeatEvery int) func(context.Context, *testing.T, *terrain, *Sched
 			}
 		}
 		if s.Number%repeatEvery == 0 {
-			if _, again := playLogged(ctx, t, terrain, s, options); !reflect.DeepEqual(l, again) {
+			if err := replays(r, l.Ledger); err != nil {
+				r.finding = &finding{Check: "replay", Schedule: s, Detail: err.Error()}
+			} else if _, again := playLogged(ctx, t, terrain, s, options); !reflect.DeepEqual(l, again) {
 				r.finding = &finding{Check: "repeat", Schedule: s, Detail: "a second run differs:\n" + cmp.Diff(l, again)}
 			}
 		}
@@ -122,6 +126,21 @@ func disagreement(seen *rules.Task, events []ledger.Event) string {
 		return ""
 	}
 	return fmt.Sprintf("the wire shows %s (%s), and the ledger %s (%s)", disposition, reason, ownDisposition, ownReason)
+}
+
+func replays(r *run, events []ledger.Event) error {
+	var file bytes.Buffer
+	writer := ledger.NewWriter(&file)
+	for _, e := range events {
+		if err := writer.Append(e); err != nil {
+			return err
+		}
+	}
+	totals, err := ledger.Replay{}.Sources(ledger.Source{Name: "ledger", Data: bytes.NewReader(file.Bytes()), Size: int64(file.Len())})
+	if err == nil && (totals.Tasks != len(r.tasks) || totals.Attempts != r.sends) {
+		err = fmt.Errorf("the file has %d tasks and %d attempts, and the wire %d and %d", totals.Tasks, totals.Attempts, len(r.tasks), r.sends)
+	}
+	return err
 }
 
 // TestEnvelope is brief by default. For a million schedules, add -charters 500 -schedules 2000.
