@@ -43,7 +43,7 @@ func TestExploreASoundGoSubject(t *testing.T) {
 
 func TestExploreContainsAGoSubject(t *testing.T) {
 	var lock sync.Mutex
-	onLate := func(do func()) func(runner.Env) (runner.Subject, error) {
+	onTruncated := func(do func()) func(runner.Env) (runner.Subject, error) {
 		return afterEnvelope(func(e *envelope.Error) {
 			if e.Reason == "truncated" {
 				do()
@@ -54,9 +54,9 @@ func TestExploreContainsAGoSubject(t *testing.T) {
 		name, verdict, check, says string
 		subject                    func(runner.Env) (runner.Subject, error)
 	}{
-		{"panic on its own goroutine", "fail", "crash", "out of luck", onLate(func() { go panic("out of luck") })},
-		{"goroutine left behind", "fail", "ends", "still blocked", onLate(func() { go func() { select {} }() })},
-		{"lock that stops the clock", "unverified", "", "test the application as a process", onLate(func() { lock.Lock(); go lock.Lock() })},
+		{"panic on its own goroutine", "fail", "crash", "out of luck", onTruncated(func() { go panic("out of luck") })},
+		{"goroutine left behind", "fail", "ends", "still blocked", onTruncated(func() { go func() { select {} }() })},
+		{"lock that stops the clock", "unverified", "", "test the application as a process", onTruncated(func() { lock.Lock(); go lock.Lock() })},
 		{"never calls", "fail", "healthy", "declined", func(runner.Env) (runner.Subject, error) {
 			return runner.Subject{Do: func(context.Context, runner.Task) (string, error) { return "", errors.New("no") }}, nil
 		}},

@@ -87,7 +87,7 @@ func (g *generator) addCrowd(s *Schedule) {
 	}
 }
 
-func (g *generator) addTask(s *Schedule, at time.Duration) *action {
+func (g *generator) addTask(s *Schedule, at time.Duration) {
 	g.tasks++
 	a := action{At: at, Verb: submit, Task: "t" + strconv.Itoa(g.tasks), Input: g.input}
 	if g.Units != nil && g.chance(0.2) {
@@ -110,7 +110,6 @@ func (g *generator) addTask(s *Schedule, at time.Duration) *action {
 		}
 	}
 	s.Actions = append(s.Actions, a)
-	return &s.Actions[len(s.Actions)-1]
 }
 
 func (g *generator) reply(task string) reply {

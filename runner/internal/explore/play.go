@@ -125,47 +125,6 @@ func (r *run) play(ctx context.Context, options rig.Options) {
 	r.noteOutcome()
 }
 
-func (r *run) playCalm() {
-	if r.quiet > 0 {
-		r.rig.Advance(r.quiet)
-	} else {
-		r.rig.Drain()
-	}
-	arrivals := r.schedule.calm(r.terrain).arrivals()
-	r.rig.Inspect(func(j *rules.Judge) {
-		if r.hasRoom(j.Tasks(), len(arrivals)) {
-			r.owed = arrivals
-		}
-	})
-	r.rig.Submit(arrivals...)
-}
-
-// hasRoom reports whether even a cautious subject, one that hears no late reply
-// and reserves twice what it must, has room for n more tasks.
-func (r *run) hasRoom(earlier []*rules.Task, n int) bool {
-	var used int64
-	for _, t := range earlier {
-		for _, a := range t.Attempts {
-			// The SDK's adaptive limiter may space sends out long after a throttle.
-			if r.charter.Retry.SDK.Mode == "adaptive" && a.Reply != nil && a.Reply.Status == 429 && (n*r.Calls > 1 || r.quiet == 0) {
-				return false
-			}
-			switch route := r.Routes[0]; {
-			case r.Window > 0 && r.rig.Now() > a.At+max(r.Window, r.Deadline)+r.Tolerance:
-			case a.Late:
-				if a.Request.Fallback {
-					route = r.Routes[1]
-				}
-				used += max(a.Units, a.Request.Input+route.MaxTokens*route.Burndown)
-			default:
-				used += a.Units
-			}
-		}
-	}
-	// One task with the allocation to itself is owed, as it is in the healthy fixture.
-	return r.Units == nil || len(earlier) == 0 && n == 1 || *r.Units-used >= 2*int64(n*r.Calls)*(r.input+r.output)
-}
-
 // judge gives the first thing that went wrong, or nil.
 func (r *run) judge() (f *finding) {
 	if err := r.rig.Refusal(); err != nil {

@@ -85,6 +85,14 @@ func (s *Schedule) intake(task string) *action {
 	return nil
 }
 
+// submitOf is like intake, but also finds the submit of a crowd's member.
+func (s *Schedule) submitOf(task string) *action {
+	if strings.HasPrefix(task, crowdName) {
+		task = crowdName
+	}
+	return s.intake(task)
+}
+
 // tidy puts a changed schedule in order, and drops what a script would refuse.
 func (s *Schedule) tidy() {
 	slices.SortStableFunc(s.Actions, func(a, b action) int { return cmp.Compare(a.At, b.At) })
@@ -153,14 +161,16 @@ func (s *Schedule) commands(t *terrain) (lines []string) {
 		}
 		lines = append(lines, a.command(t))
 	}
-	if s.Calm > 0 {
-		wait := "drain"
-		if t.quiet > 0 {
-			wait = "advance " + span(t.quiet)
-		}
-		lines = append(lines, wait, s.calm(t).command(t))
+	switch {
+	case s.Calm == 0:
+		return lines
+	case len(s.Actions) == 0:
+	case t.quiet > 0:
+		lines = append(lines, "advance "+span(t.quiet))
+	default:
+		lines = append(lines, "drain")
 	}
-	return lines
+	return append(lines, s.calm(t).command(t))
 }
 
 func (s *Schedule) calm(t *terrain) *action {
