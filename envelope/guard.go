@@ -157,7 +157,8 @@ type guard struct{ *run }
 func (g guard) Do(request *http.Request) (*http.Response, error) {
 	body, err := g.ownBody(request)
 	if err != nil {
-		return nil, g.end(ledger.ReasonError, err)
+		g.end(ledger.ReasonError, err)
+		return nil, g.ending
 	}
 	a := g.dispatch()
 	if a == nil && g.ending == nil {

@@ -87,7 +87,8 @@ var _ aws.RetryerV2 = sdkLayer{}
 
 func (s sdkLayer) MaxAttempts() int { return s.route.retryer.MaxAttempts() }
 
-func (s sdkLayer) GetInitialToken() func(error) error { return s.route.retryer.GetInitialToken() }
+// GetInitialToken is never called on a retryer that has GetAttemptToken.
+func (sdkLayer) GetInitialToken() func(error) error { return func(error) error { return nil } }
 
 func (s sdkLayer) GetAttemptToken(ctx context.Context) (func(error) error, error) {
 	s.sdkAttempts++
@@ -139,7 +140,8 @@ func (g gatewayLayer) HandleFinalize(ctx context.Context, in middleware.Finalize
 			return out, metadata, err
 		}
 		if err := request.RewindStream(); err != nil {
-			return out, metadata, g.end(ledger.ReasonError, err)
+			g.end(ledger.ReasonError, err)
+			return out, metadata, g.ending
 		}
 	}
 }

@@ -75,11 +75,10 @@ type ending struct {
 func (e *ending) Error() string        { return e.cause.Error() }
 func (e *ending) RetryableError() bool { return false }
 
-func (r *run) end(reason ledger.Reason, cause error) *ending {
+func (r *run) end(reason ledger.Reason, cause error) {
 	if r.ending == nil {
 		r.ending = &ending{reason: reason, cause: cause}
 	}
-	return r.ending
 }
 
 // interrupted reports whether the delivery is over, and ends it if Stop, the
@@ -107,7 +106,7 @@ func (r *run) mayAttempt(now time.Time, wait time.Duration) bool {
 		r.end(ledger.ReasonAttempts, errAttempts)
 	case r.interrupted(now):
 	case wait >= r.gate.Sub(now):
-		r.end(ledger.ReasonTime, errTimeGate).wait = wait
+		r.ending = &ending{reason: ledger.ReasonTime, cause: errTimeGate, wait: wait}
 	}
 	return r.ending == nil
 }

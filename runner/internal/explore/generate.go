@@ -1,6 +1,7 @@
 package explore
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -16,6 +17,12 @@ const (
 	maxInput = 150_000
 )
 
+// retryable lists the errors that may be retried, the commonest thrice.
+var retryable = []string{
+	"ThrottlingException", "ThrottlingException", "ThrottlingException", "ModelNotReadyException",
+	"ServiceUnavailableException", "InternalServerException", "429", "502", inert.KindReset, inert.KindSilence,
+}
+
 // generator makes one family of schedules: the first from the charter alone, and
 // each of the others by aiming at what the one before showed.
 type generator struct {
@@ -24,12 +31,17 @@ type generator struct {
 	// failing is the share of replies that are retryable errors. It differs by
 	// family, since some faults need a long run of them and others need none.
 	failing float64
-	tasks   int
+	// only, if set, is the one error of an outage. What leaks with each then adds up.
+	only  string
+	tasks int
 }
 
 func newGenerator(t *terrain, seed uint64, family int) *generator {
 	g := &generator{terrain: t, random: rand.New(rand.NewPCG(seed, uint64(family)))}
 	g.failing = oneOf(g, 0.15, 0.5, 0.5, 0.85)
+	if g.chance(0.15) {
+		g.failing, g.only = 1, oneOf(g, retryable...)
+	}
 	return g
 }
 
@@ -49,12 +61,12 @@ func (g *generator) within(limit time.Duration) time.Duration {
 }
 
 func (g *generator) first() *Schedule {
-	s := &Schedule{Seed: 1 + g.random.Uint64N(9999), Steady: g.chance(0.6)}
+	s := &Schedule{Seed: 1 + g.random.Uint64N(9999), Steady: g.only != "" || g.chance(0.6)}
 	for range oneOf(g, 1, 1, 2, 2, 3) {
 		g.addTask(s, oneOf(g, 0, 0, g.within(g.gate)))
 	}
 	g.addCrowd(s)
-	if s.Steady && g.chance(0.5) {
+	if g.only != "" || s.Steady && g.chance(0.5) {
 		s.Calm = oneOf(g, 1, min(g.slots(), 2))
 		if g.Concurrency != nil && g.affords(g.slots()) {
 			s.Calm = g.slots()
@@ -119,12 +131,11 @@ func (g *generator) reply(task string) reply {
 	}
 	switch {
 	case g.chance(g.failing):
-		r.Kind = oneOf(g, "ThrottlingException", "ThrottlingException", "ThrottlingException", "ModelNotReadyException",
-			"ServiceUnavailableException", "InternalServerException", "429", "502", inert.KindReset, inert.KindSilence)
-		if g.chance(0.5) {
+		r.Kind = cmp.Or(g.only, oneOf(g, retryable...))
+		if g.only != "" || g.chance(0.5) {
 			r.After /= 4
 		}
-		if r.Kind != inert.KindReset && r.Kind != inert.KindSilence && g.chance(0.25) {
+		if g.only == "" && r.Kind != inert.KindReset && r.Kind != inert.KindSilence && g.chance(0.25) {
 			// Services ask for whole seconds.
 			r.RetryAfter = oneOf(g, g.within(g.gate/2), g.within(g.gate), g.Deadline).Truncate(time.Second) + time.Second
 		}
