@@ -155,11 +155,15 @@ func TestUnboundTasksAreNeverSent(t *testing.T) {
 		b.config.Allocation.Units = new(int64(1e6))
 		e := b.open(t)
 		for name, change := range map[string]func(*bedrockruntime.ConverseInput){
-			"model":   func(in *bedrockruntime.ConverseInput) { in.ModelId = aws.String("other") },
-			"ceiling": func(in *bedrockruntime.ConverseInput) { in.InferenceConfig = &types.InferenceConfiguration{MaxTokens: aws.Int32(9)} },
-			"tier":    func(in *bedrockruntime.ConverseInput) { in.ServiceTier = &types.ServiceTier{Type: "flex"} },
-			"caching": func(in *bedrockruntime.ConverseInput) { in.Messages[0].Content[0] = &types.ContentBlockMemberCachePoint{} },
-			"image":   func(in *bedrockruntime.ConverseInput) { in.Messages[0].Content[0] = &types.ContentBlockMemberImage{} },
+			"model": func(in *bedrockruntime.ConverseInput) { in.ModelId = aws.String("other") },
+			"ceiling": func(in *bedrockruntime.ConverseInput) {
+				in.InferenceConfig = &types.InferenceConfiguration{MaxTokens: aws.Int32(9)}
+			},
+			"tier": func(in *bedrockruntime.ConverseInput) { in.ServiceTier = &types.ServiceTier{Type: "flex"} },
+			"caching": func(in *bedrockruntime.ConverseInput) {
+				in.Messages[0].Content[0] = &types.ContentBlockMemberCachePoint{}
+			},
+			"image": func(in *bedrockruntime.ConverseInput) { in.Messages[0].Content[0] = &types.ContentBlockMemberImage{} },
 		} {
 			unbound := task(name)
 			change(unbound.Input)

@@ -30,7 +30,8 @@ func TestBrokenSubjectFailsOnlyItsScript(t *testing.T) {
 		{"deadlock", "fail", "still blocked.*isolate_test.go.*still unanswered", func(runner.Env, runner.Task) { <-make(chan int) }},
 		{"leak", "fail", "still blocked.*isolate_test.go", func(runner.Env, runner.Task) {
 			go func() {
-				for range time.Tick(time.Minute) { //nolint:revive // the empty loop is the leak
+				for range time.Tick(time.Minute) {
+					_ = time.Now()
 				}
 			}()
 		}},

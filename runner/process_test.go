@@ -61,7 +61,7 @@ func TestAsApp(t *testing.T) {
 	for lines := json.NewDecoder(bufio.NewReader(os.Stdin)); lines.More(); {
 		var m struct {
 			Task, Prompt string
-			DeadlineMs   time.Duration
+			DeadlineMs   int64
 			Stop, Resume bool
 		}
 		switch err := lines.Decode(&m); {
@@ -80,7 +80,7 @@ func TestAsApp(t *testing.T) {
 			}
 			input := baseline.Input(m.Prompt)
 			result, err := e.Do(ctx, envelope.Task{
-				ID: m.Task, Intake: time.Now().Add(m.DeadlineMs*time.Millisecond - charter.Task.Deadline.Duration), Input: input,
+				ID: m.Task, Intake: time.Now().Add(time.Duration(m.DeadlineMs)*time.Millisecond - charter.Task.Deadline.Duration), Input: input,
 				Check: func(_ context.Context, a envelope.Answer) error { return charter.CheckText(a.Text) },
 				Next: func(_ context.Context, previous envelope.Answer) (*bedrockruntime.ConverseInput, int64, error) {
 					next := *input

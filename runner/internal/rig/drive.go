@@ -33,8 +33,8 @@ func (r *Rig) Settle() {
 	r.clock.run(r.Now()+max(30*time.Millisecond, r.inAppTime(5*time.Millisecond)), nil)
 }
 
-func (r *Rig) inAppTime(real time.Duration) time.Duration {
-	return time.Duration(float64(real) * r.real.speed)
+func (r *Rig) inAppTime(wall time.Duration) time.Duration {
+	return time.Duration(float64(wall) * r.real.speed)
 }
 
 // reacted is false while a task has just been given to the subject, or just had

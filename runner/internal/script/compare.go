@@ -151,8 +151,8 @@ func (c comparison) holds(seen any, tolerance time.Duration) bool {
 	case absent:
 		return seen == unknownValue && c.want == unknownValue && c.op == "="
 	case int64:
-		want, comparable := c.want.(int64)
-		if order = cmp.Compare(seen, want); !comparable {
+		want, isNumber := c.want.(int64)
+		if order = cmp.Compare(seen, want); !isNumber {
 			order = 1
 		}
 	case time.Duration:

@@ -1,0 +1,165 @@
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+)
+
+const repoScripts = "../../../scripts/"
+
+// built returns the command as users install it, without the test binary's extra weight.
+func built(b *testing.B) string {
+	path := filepath.Join(b.TempDir(), "cutoff")
+	if out, err := exec.Command("go", "build", "-o", path, ".").CombinedOutput(); err != nil {
+		b.Fatalf("%v\n%s", err, out)
+	}
+	return path
+}
+
+// timeTest runs cutoff test, and returns how long it took and the longest script's own time.
+func timeTest(b *testing.B, binary string, args ...string) (took, longest time.Duration) {
+	start := time.Now()
+	out, err := exec.Command(binary, append([]string{"test", "--json"}, args...)...).Output()
+	took = time.Since(start)
+	var report struct {
+		Scripts []struct{ SpanNs time.Duration }
+	}
+	if err != nil || json.Unmarshal(out, &report) != nil {
+		b.Fatalf("%v\n%s", err, out)
+	}
+	for _, script := range report.Scripts {
+		longest = max(longest, script.SpanNs)
+	}
+	return took, longest
+}
+
+func BenchmarkFixtures(b *testing.B) {
+	binary := built(b)
+	var took, simulated time.Duration
+	for b.Loop() {
+		once, longest := timeTest(b, binary, "-c", repoScripts+"scenarios/charter.cue")
+		took, simulated = took+once, simulated+longest
+	}
+	b.ReportMetric(float64(simulated)/float64(took), "×real-time")
+}
+
+func BenchmarkScripts(b *testing.B) {
+	binary := built(b)
+	for _, count := range []int{1, 200, 2000} {
+		b.Run(strconv.Itoa(count), func(b *testing.B) {
+			dir := b.TempDir()
+			for i := range count {
+				text := fmt.Sprintf("set retry.sdk.attempts=3 allocation.units=%d\nreply t1 ThrottlingException after=100ms times=2\nsubmit t1\ndrain\nexpect task t1 attempts=3\n", 20000+i)
+				if err := os.WriteFile(filepath.Join(dir, fmt.Sprintf("s%d.txtar", i)), []byte(text), 0o600); err != nil {
+					b.Fatal(err)
+				}
+			}
+			for b.Loop() {
+				timeTest(b, binary, "-c", repoScripts+"scenarios/charter.cue", dir)
+			}
+			b.ReportMetric(b.Elapsed().Seconds()*1000/float64(b.N*count), "ms/script")
+		})
+	}
+}
+
+func BenchmarkSpeed(b *testing.B) {
+	if exec.Command("python3", "-c", "import boto3").Run() != nil {
+		b.Skip("it needs boto3")
+	}
+	binary := built(b)
+	for b.Loop() {
+		slow, _ := timeTest(b, binary, "-c", repoScripts+"apps/python/charter.cue")
+		fast, _ := timeTest(b, binary, "-c", repoScripts+"apps/python/charter.cue", "--speed", "10")
+		b.ReportMetric(slow.Seconds(), "s/real")
+		b.ReportMetric(float64(slow)/float64(fast), "×sooner")
+	}
+}
+
+// BenchmarkServe needs wrk, and CUTOFF_MOCKSERVER naming MockServer 8's jar.
+func BenchmarkServe(b *testing.B) {
+	jar := os.Getenv("CUTOFF_MOCKSERVER")
+	if _, err := exec.LookPath("wrk"); err != nil || jar == "" {
+		b.Skip("it needs wrk and CUTOFF_MOCKSERVER")
+	}
+	dir := b.TempDir()
+	write := func(name, text string) string {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+			b.Fatal(err)
+		}
+		return filepath.Join(dir, name)
+	}
+	start := func(command *exec.Cmd) {
+		if err := command.Start(); err != nil {
+			b.Fatal(err)
+		}
+		b.Cleanup(func() { _, _ = command.Process.Kill(), command.Wait() })
+	}
+
+	// The quotas are counted, and too large to throttle.
+	own := exec.Command(built(b), "serve", "-c", repoScripts+"scenarios/charter.cue", "--log", filepath.Join(dir, "log"), "--set", "service.latency.base=0s",
+		"--set", `quotas.tpm={value: 1000000000000, source: "assumed"}`, "--set", `quotas.rpm={value: 1000000000, source: "assumed"}`, "--set", `quotas.daily={value: 1000000000000, source: "assumed"}`)
+	stdout, _ := own.StdoutPipe()
+	start(own)
+	ownURL, _ := bufio.NewReader(stdout).ReadString('\n')
+
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		b.Fatal(err)
+	}
+	port := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
+	_ = listener.Close()
+	reply := strconv.Quote(`{"output":{"message":{"role":"assistant","content":[{"text":"ok"}]}},"stopReason":"end_turn","usage":{"inputTokens":2,"outputTokens":100,"totalTokens":102},"metrics":{"latencyMs":0}}`)
+	stubs := write("stubs.json", `[{"httpRequest": {"method": "POST", "path": "/model/.*/converse"}, "httpResponse": {"statusCode": 200, "body": `+reply+`}}]`)
+	start(exec.Command("java", "-Dmockserver.localBoundIP=127.0.0.1", "-Dmockserver.dashboardAnalyticsEnabled=false", "-Dmockserver.otelMetricsEnabled=false",
+		"-Dmockserver.otelTracesEnabled=false", "-Dmockserver.attemptToProxyIfNoMatchingExpectation=false", "-Dmockserver.maxLogEntries=1000",
+		"-Dmockserver.initializationJsonPath="+stubs, "-jar", jar, "-serverPort", port, "-logLevel", "WARN"))
+	peerURL := "http://127.0.0.1:" + port
+	for range 600 {
+		if response, err := http.Post(peerURL+"/model/m/converse", "application/json", nil); err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK {
+			break
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+
+	request := write("post.lua", `wrk.method = "POST"; wrk.headers["Content-Type"] = "application/json"
+		wrk.body = '{"messages":[{"role":"user","content":[{"text":"hello"}]}],"inferenceConfig":{"maxTokens":1000}}'`)
+	rate := func(url, duration string) float64 {
+		out, err := exec.Command("wrk", "-t1", "-c16", "-d"+duration, "-s", request, strings.TrimSpace(url)+"/model/m/converse").CombinedOutput()
+		found := regexp.MustCompile(`Requests/sec: +([\d.]+)`).FindSubmatch(out)
+		if err != nil || found == nil || strings.Contains(string(out), "Non-2xx") {
+			b.Fatalf("%v\n%s", err, out)
+		}
+		perSecond, _ := strconv.ParseFloat(string(found[1]), 64)
+		return perSecond
+	}
+	rate(peerURL, "25s")
+	for b.Loop() {
+		var owns, peers []float64
+		for range 3 {
+			peers, owns = append(peers, rate(peerURL, "4s")), append(owns, rate(ownURL, "4s"))
+		}
+		slices.Sort(owns)
+		slices.Sort(peers)
+		b.ReportMetric(owns[1], "requests/s")
+		b.ReportMetric(owns[1]/peers[1], "×MockServer")
+	}
+	// A full sliding window is the most that the server ever holds.
+	rate(ownURL, "65s")
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", own.Process.Pid))
+	if found := regexp.MustCompile(`VmHWM:\s+(\d+)`).FindSubmatch(status); found != nil {
+		kib, _ := strconv.ParseFloat(string(found[1]), 64)
+		b.ReportMetric(kib/1024, "peak-MiB")
+	}
+}
