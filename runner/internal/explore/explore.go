@@ -87,6 +87,9 @@ func (e *Explorer) Run(ctx context.Context, t *testing.T) (*Summary, error) {
 		return nil, errors.New(f.Detail)
 	case f != nil && f.Check != "":
 		summary.Verdict, summary.Failure = script.Fail, e.explain(ctx, t, terrain, first.Can, f)
+		if ctx.Err() != nil && !summary.Failure.Repeats {
+			summary.Reason = "interrupted before the script could be shrunk and checked"
+		}
 	case f != nil:
 		summary.unverified(fmt.Sprintf("schedule %d could not be judged: %s", f.Schedule.Number, f.Detail))
 	case ctx.Err() != nil:

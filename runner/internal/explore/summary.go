@@ -13,7 +13,7 @@ import (
 // bounded by time or the subject is a process, the same input gives the same Summary.
 type Summary struct {
 	Verdict script.Verdict `json:"verdict"`
-	// Reason says why the verdict is unverified.
+	// Reason says why the verdict is unverified, or a failure was not followed up.
 	Reason  string   `json:"reason,omitempty"`
 	Subject string   `json:"subject"`
 	Charter string   `json:"charter,omitempty"`
@@ -64,12 +64,13 @@ func (s *Summary) Text(repeat string) string {
 	say("subject  %s", s.Subject)
 	say("charter  %s", s.Charter)
 	say("clock    %s; seed %d%s", s.Clock, s.Seed, labelled("; shard ", s.Shard))
-	say("ran      %d schedules, with %d tasks and %d sends%s", s.Schedules, s.Tasks, s.Sends, labelled("; without ", strings.Join(s.Without, ", ")))
+	say("ran      %s, with %s and %s%s", counted(s.Schedules, "schedule"), counted(s.Tasks, "task"), counted(s.Sends, "send"),
+		labelled("; without ", strings.Join(s.Without, ", ")))
 
 	if f := s.Failure; f != nil {
 		say("\nschedule %d fails: %s", f.Schedule, f.headline())
 		say("\nshrunk to %d commands%s\n%s", f.Commands, labelled(", in ", f.File), indent(f.Script))
-		if !f.Repeats {
+		if !f.Repeats && s.Reason == "" {
 			say("The script did not fail in the same way when it was run alone. The subject may have\n" +
 				"randomness or timing of its own, or keep state from one schedule to the next.")
 		} else if f.Result != nil && f.Result.Logs != nil {
@@ -102,6 +103,13 @@ func (s *Summary) tellSituations(say func(string, ...any)) {
 	if len(s.RuledOut) > 0 {
 		say("\nruled out by the charter, the subject or the options: %s", strings.Join(s.RuledOut, ", "))
 	}
+}
+
+func counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
 }
 
 func labelled(label, value string) string {

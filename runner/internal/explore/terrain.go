@@ -1,6 +1,8 @@
 package explore
 
 import (
+	"bytes"
+	"encoding/json"
 	"slices"
 	"time"
 
@@ -45,7 +47,8 @@ func newTerrain(c *schema.Charter, subject rig.Subject, can rig.Abilities, witho
 	if t.patience = t.Deadline; t.AttemptTimeout > 0 {
 		t.patience = min(t.AttemptTimeout, t.Deadline)
 	}
-	t.redelivers, t.reorders = !slices.Contains(without, withoutRedelivery), !slices.Contains(without, withoutOrder) && subject.App == nil
+	t.redelivers = !slices.Contains(without, withoutRedelivery) && toldID(c.Subject)
+	t.reorders = !slices.Contains(without, withoutOrder) && subject.App == nil
 	if slices.Contains(without, withoutStop) {
 		t.can.Stop, t.can.Resume = false, false
 	}
@@ -55,6 +58,16 @@ func newTerrain(c *schema.Charter, subject rig.Subject, can rig.Abilities, witho
 		t.quiet = (2*(t.Deadline+t.Linger) + t.Window + 10*time.Minute).Truncate(time.Minute)
 	}
 	return t
+}
+
+// toldID is false for an HTTP service whose requests do not name the task. To it,
+// a redelivery is a new task.
+func toldID(s *schema.Subject) bool {
+	if s == nil || s.HTTP == nil || s.HTTP.Body == nil {
+		return true
+	}
+	spec, _ := json.Marshal(s.HTTP) // it came from a charter
+	return bytes.Contains(spec, []byte("{task}"))
 }
 
 // slots is the concurrency, or else the most tasks that a schedule brings at once.
