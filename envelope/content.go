@@ -131,11 +131,6 @@ func (r *run) awaitCheck(answer *Answer) (ledger.Reason, error) {
 		select {
 		case inTime <- verdict{reason, err}:
 		case <-answered:
-			if inTime == nil {
-				// Redeliveries that were waiting all end at the cutoff, and go on record first.
-				r.state.turn <- struct{}{}
-				defer r.passTurn()
-			}
 			r.record(ledger.Event{Kind: ledger.Validate, Attempt: number, Reason: reason})
 		}
 	})

@@ -130,6 +130,9 @@ func (r *Rig) deliver(t *task, number int, check time.Duration, try int, start <
 		// The stand-in is told the size, and so needs no bulk.
 		Prompt: wire.Prompt(t.ID, t.Input, !r.options.Subject.StandsIn()),
 	}, c, check)
+	if check > 0 {
+		given = given.TimedBy(r.checkTimer(t))
+	}
 	ctx := context.WithValue(r.ctx, deliveryKey{}, t)
 
 	text, err := "", errPanic

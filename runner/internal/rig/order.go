@@ -2,6 +2,7 @@ package rig
 
 import (
 	"slices"
+	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/inert"
 )
@@ -48,6 +49,15 @@ func (r *Rig) orderAnswer(t *task, number int) {
 		turn := make(chan struct{})
 		r.virtual.schedule(0, classAnswer, t.order<<20+number, func() { close(turn) })
 		<-turn
+	}
+}
+
+// checkTimer ends a slow check after the subject's own timers of that instant, and not among them.
+func (r *Rig) checkTimer(t *task) func(time.Duration) <-chan struct{} {
+	return func(d time.Duration) <-chan struct{} {
+		ended := make(chan struct{})
+		r.clock.schedule(d, classCheck, t.order, func() { close(ended) })
+		return ended
 	}
 }
 

@@ -15,7 +15,8 @@ import (
 // What falls due at one instant goes in this order, after the subject's own
 // cutoffs and timeouts.
 const (
-	classAnswer  = iota - 1 // one of a task's several deliveries returns
+	classAnswer  = iota - 2 // one of a task's several deliveries returns
+	classCheck              // a slow content check ends
 	classUnwind             // a failed attempt returns to the SDK's retryer
 	classReply              // the service replies
 	classSend               // an attempt goes on to the guard

@@ -65,6 +65,13 @@ type Task struct {
 
 	charter   *schema.Charter
 	checkTime time.Duration
+	after     func(time.Duration) <-chan struct{}
+}
+
+// TimedBy returns the task with a timer for its check that keeps the run's order of events.
+func (t Task) TimedBy(after func(time.Duration) <-chan struct{}) Task {
+	t.after = after
+	return t
 }
 
 // WithCheck returns task with a content check that takes the given time.
@@ -77,7 +84,7 @@ func WithCheck(task Task, charter *schema.Charter, takes time.Duration) Task {
 func (t Task) Check(ctx context.Context, text string) error {
 	if t.checkTime > 0 {
 		select {
-		case <-time.After(t.checkTime):
+		case <-t.after(t.checkTime):
 		case <-ctx.Done():
 			return ctx.Err()
 		}
