@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
@@ -27,6 +29,7 @@ func TestFixturesCatchFaults(t *testing.T) {
 		{"refund on timeout", "unknown-usage", "rule allocation .* unknown"},
 		{"no usage is zero usage", "unknown-usage", "rule accounting .* got no reply"},
 		{"cut output released", "output-limit", "rule release .* max_tokens"},
+		{"only cut output withheld", "output-limit", "rule release .* guardrail_intervened"},
 		{"check, then reserve", "last-slot", "rule allocation"},
 		{"Stop checked only at admission", "stop-retry", "rule stop .* send 2 came 3s after Stop"},
 		{"late reply released", "late-reply", "rule deadline .* released 16.5s after intake"},
@@ -155,5 +158,31 @@ func TestSubjectThatCannotStop(t *testing.T) {
 	}
 	if !slices.ContainsFunc(results, func(r *runner.Result) bool { return r.Name == "stop-retry" }) {
 		t.Error("stop-retry did not run")
+	}
+}
+
+func TestFixtureCatchesUncheckedContent(t *testing.T) {
+	p := runner.Params{Charter: charterFile, Set: []string{"task.accept.contains=Sources:"}, Scripts: []string{"../scripts/fixtures/output-limit.txtar"}, Subject: handmadeWith("")}
+	wantResult(t, runner.Evaluate(t, p)[0], "fail", "rule release is broken by task off-topic")
+}
+
+func TestFixtureCatchesQueuedWorkSentAfterStop(t *testing.T) {
+	subject := func(env runner.Env) (runner.Subject, error) {
+		// The inner application is never stopped, and this one looks only before the queue.
+		inner, err := handmadeWith("")(env)
+		var stopped atomic.Bool
+		slot := make(chan struct{}, 2)
+		return runner.Subject{Stop: func() { stopped.Store(true) }, Do: func(ctx context.Context, task runner.Task) (string, error) {
+			if stopped.Load() {
+				return "", errGaveUp
+			}
+			slot <- struct{}{}
+			defer func() { <-slot }()
+			return inner.Do(ctx, task)
+		}}, err
+	}
+	p := runner.Params{Charter: charterFile, Set: []string{"allocation.concurrency=2", "allocation.queue=9"}, Scripts: []string{"../scripts/fixtures/stop-retry.txtar"}, Subject: subject}
+	if result := runner.Evaluate(t, p)[0]; !slices.ContainsFunc(result.Violations, func(v runner.Violation) bool { return v.Rule == "stop" && strings.HasPrefix(v.Task, "queued") }) {
+		t.Errorf("no queued task broke the stop rule:\n%s", runner.Details(result))
 	}
 }

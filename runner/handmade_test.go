@@ -184,7 +184,9 @@ func (h *handmade) release(task runner.Task, out *bedrockruntime.ConverseOutput,
 	case "reply from before Stop released after resuming":
 		metStop = h.stopped
 	}
-	if metStop || out.StopReason != types.StopReasonEndTurn && h.fault != "cut output released" {
+	complete := out.StopReason == types.StopReasonEndTurn || h.fault == "cut output released" ||
+		h.fault == "only cut output withheld" && out.StopReason != types.StopReasonMaxTokens
+	if metStop || !complete {
 		return "", errGaveUp
 	}
 	h.released[task.ID] = h.fault != "forgets what it released"

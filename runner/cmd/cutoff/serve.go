@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -41,6 +42,10 @@ func (c *cli) serve(ctx context.Context, address, logPath, repliesPath string) (
 	charter, err := c.spec.Load()
 	if err != nil {
 		return err
+	}
+	if os.Getenv("GOMEMLIMIT") == "" {
+		// A server runs for long, beside the application, and holds little.
+		debug.SetMemoryLimit(36 << 20)
 	}
 	options := serve.Options{Charter: charter, Seed: c.spec.Seed, Address: address, Log: c.stdout}
 	if repliesPath != "" {

@@ -164,6 +164,8 @@ type Condition struct {
 var Conditions = []Condition{
 	{"units", "The charter has `allocation.units`.", func(s *session) bool { return s.charter.Allocation.Units != nil }, false},
 	{"slots", "The charter has `allocation.concurrency`.", func(s *session) bool { return s.charter.Allocation.Concurrency != nil }, false},
+	{"queue", "The charter's `allocation.queue` is above 0.", func(s *session) bool { return s.charter.Allocation.Queue > 0 }, false},
+	{"adaptive", "`retry.sdk.mode` is `adaptive`, in which a throttle holds back other tasks too.", func(s *session) bool { return s.charter.Retry.SDK.Mode == "adaptive" }, false},
 	{"retries", "The charter lets the subject itself retry.", func(s *session) bool {
 		r := s.charter.Retry
 		own := r.SDK.Attempts > 1 || r.App.Attempts > 1 || r.Gateway.Attempts > 1
