@@ -245,11 +245,16 @@ func (r *run) dispatch() *attempt {
 			Revision: e.config.Revision, Fallback: r.route == e.fallback, Call: r.call + 1, MaxTokens: r.route.MaxTokens,
 			InputTokens: r.inputTokens, InputSource: r.inputSource, Reserved: a.grant.Units,
 		}})
-		if err == nil {
+		switch {
+		case err != nil:
+			r.end(ledger.ReasonError, err)
+		case e.options.Ledger == nil || r.mayAttempt(time.Now(), 0):
 			r.state.sends[r.call] = a.grant.Sends
 			return a
+		default:
+			// The ledger was slow. A crash before this is on record leaves the attempt unknown, the safe side.
+			r.record(ledger.Event{Kind: ledger.Unsent, Attempt: a.grant.Attempt, Reason: r.ending.reason})
 		}
-		r.end(ledger.ReasonError, err)
 	}
 	r.account(Settlement{Grant: a.grant})
 	return nil

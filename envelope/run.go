@@ -242,6 +242,16 @@ func (r *run) release() bool {
 		r.end(ledger.ReasonError, err)
 		return false
 	}
+	return !r.withhold()
+}
+
+// withhold takes a release back if the cutoff came while the ledger was being written.
+func (r *run) withhold() bool {
+	if r.envelope.options.Ledger == nil || time.Now().Before(r.cutoff) {
+		return false
+	}
+	r.record(ledger.Event{Kind: ledger.Withheld, Attempt: r.attempt.grant.Attempt, Reason: ledger.ReasonTime})
+	r.end(ledger.ReasonTime, errCutoff)
 	return true
 }
 

@@ -211,6 +211,9 @@ func (r *run) answer(released *Answer) (Result, error) {
 	s.mu.Unlock()
 
 	if released != nil {
+		if r.withhold() {
+			return r.answer(nil)
+		}
 		result.Answer = *released
 		return result, nil
 	}

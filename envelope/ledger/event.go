@@ -22,11 +22,13 @@ const (
 	Intake   Kind = "intake"   // the task's clock began
 	Start    Kind = "start"    // a worker took the task; once for each delivery
 	Dispatch Kind = "dispatch" // an attempt crossed the guard
+	Unsent   Kind = "unsent"   // it was not sent after all: Stop or the time gate came while its Dispatch was written
 	Abandon  Kind = "abandon"  // the task stopped waiting for an attempt
 	Reply    Kind = "reply"    // an attempt's outcome came
 	Retry    Kind = "retry"    // a layer scheduled another attempt or, with a Reason, could not
 	Validate Kind = "validate" // the content check ended; a Reason means that it failed
 	Release  Kind = "release"  // the result was handed over
+	Withheld Kind = "withheld" // it was not after all: the cutoff came while its Release or Answer was written
 	Answer   Kind = "answer"   // the caller was answered
 	Stop     Kind = "stop"
 	Resume   Kind = "resume"

@@ -191,7 +191,7 @@ func (e *Event) complete() bool {
 		return true
 	case Intake, Start, Retry, Answer:
 		return e.Task != ""
-	case Abandon, Validate, Release:
+	case Unsent, Abandon, Validate, Release, Withheld:
 		return e.Task != "" && e.Attempt > 0
 	case Dispatch:
 		return e.Task != "" && e.Attempt > 0 && e.Request != nil

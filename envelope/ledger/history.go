@@ -86,6 +86,10 @@ func (h *History) add(p *part, e *Event, line int) error {
 		h.worker(p).running = e.Kind == Start
 	case Release:
 		h.Releases++
+	case Withheld:
+		h.Releases = max(h.Releases-1, 0)
+		h.Released = h.Releases > 0
+		return nil
 	case Dispatch:
 		for i, s := range h.Sends {
 			if h.Attempts[i].Number == e.Attempt && s.Time.Equal(e.Time) {
@@ -93,7 +97,7 @@ func (h *History) add(p *part, e *Event, line int) error {
 			}
 		}
 		h.Sends = append(h.Sends, Send{Ledger: p.name, Time: e.Time, Elapsed: e.Elapsed, part: p})
-	case Abandon, Reply, Validate:
+	case Unsent, Abandon, Reply, Validate:
 		return h.addToAttempt(p, e)
 	}
 	h.Apply(e)
@@ -109,6 +113,9 @@ func (h *History) addToAttempt(p *part, e *Event) error {
 			continue
 		}
 		switch e.Kind {
+		case Unsent:
+			h.Sends, h.Attempts = slices.Delete(h.Sends, i, i+1), slices.Delete(h.Attempts, i, i+1)
+			return nil
 		case Abandon:
 			s.abandoned, s.byStop = e.Time, e.Reason == ReasonStop
 		case Reply:

@@ -136,10 +136,14 @@ func (s *replay) apply(p *part) error {
 	case Intake:
 		p.intakes[e.Task] = Entry{Event: *e, Line: p.line}
 	default:
-		if e.Kind == Dispatch {
-			if p.sends++; p.stop != nil {
-				p.stop.After = p.sends
-			}
+		switch e.Kind {
+		case Dispatch:
+			p.sends++
+		case Unsent:
+			p.sends--
+		}
+		if p.stop != nil {
+			p.stop.After = p.sends
 		}
 		if err := s.find(p, e).add(p, e, p.line); err != nil {
 			return p.fault(err)

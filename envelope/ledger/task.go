@@ -31,6 +31,8 @@ func (t *Task) Apply(e *Event) {
 		t.Answered = false
 	case Dispatch:
 		t.Attempts = append(t.Attempts, Attempt{Number: e.Attempt, Layer: e.Layer, Request: e.Request})
+	case Unsent:
+		t.Attempts = slices.DeleteFunc(t.Attempts, func(a Attempt) bool { return a.Number == e.Attempt })
 	case Reply:
 		if a := t.attempt(e.Attempt); a != nil {
 			a.Response = e.Response
@@ -39,8 +41,8 @@ func (t *Task) Apply(e *Event) {
 		if a := t.attempt(e.Attempt); a != nil {
 			a.Rejection = e.Reason
 		}
-	case Release:
-		t.Released = true
+	case Release, Withheld:
+		t.Released = e.Kind == Release
 	case Answer:
 		t.Answered, t.Ending = true, e.Reason
 	}

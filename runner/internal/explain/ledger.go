@@ -123,6 +123,12 @@ func (t *teller) tell(e *ledger.Entry) {
 		t.call, t.last = e.Request.Call, nil
 		t.sends[t.call]++
 		step.Text, step.Gate = t.dispatch(e), gate(e)
+	case ledger.Unsent:
+		t.sends[t.call]--
+		step.Text = fmt.Sprintf("attempt %d is not sent after all (%s), since the ledger was slow; its reservation is returned", e.Attempt, show(e.Reason))
+	case ledger.Withheld:
+		t.released, step.Text = false, fmt.Sprintf("attempt %d is withheld after all: the cutoff came while the ledger was being written", e.Attempt)
+		s.Decision = decide(s.Disposition, s.Reason)
 	case ledger.Abandon:
 		step.Text = fmt.Sprintf("stops waiting for attempt %d (%s); its reservation stays held", e.Attempt, abandonment(e))
 	case ledger.Reply:

@@ -30,6 +30,8 @@ func Account(judge *rules.Judge, e *ledger.Event) {
 		judge.KeepsAccount()
 	case ledger.Dispatch:
 		judge.Claim(e.Task, e.Attempt, rules.Claim{Worker: e.Layer == ledger.LayerWorker})
+	case ledger.Unsent:
+		judge.Retract(e.Task, e.Attempt)
 	case ledger.Reply:
 		judge.Claim(e.Task, e.Attempt, claim(e.Response.Error, e.Response.Usage))
 	}

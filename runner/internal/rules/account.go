@@ -33,6 +33,13 @@ func (j *Judge) Claim(task string, number int, claim Claim) {
 	t.account[number-1] = claim
 }
 
+// Retract drops the account of a task's latest attempt, which the subject did not send after all.
+func (j *Judge) Retract(task string, number int) {
+	if t := j.tasks[task]; t != nil && number > 0 && number == len(t.account) {
+		t.account = t.account[:number-1]
+	}
+}
+
 // ClaimAll replaces the whole account of a task.
 func (j *Judge) ClaimAll(task string, claims []Claim) {
 	if t := j.tasks[task]; t != nil {
