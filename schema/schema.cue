@@ -437,19 +437,66 @@ charter!: #Charter
 		tokens!: #Units
 		// Money, in the currency of the prices given.
 		spend!: number & >=0 & <=1e9 | error("want a number from 0 to 1,000,000,000")
-		// Time from the first send.
+		// Time from the first send, pauses included.
 		duration!: #PositiveSpan
 	}
+	// What a million tokens cost on this route and tier. Without them, spend is UNKNOWN and nothing is sent.
+	prices?: {
+		// Input.
+		input!: #Price
+		// Output.
+		output!: #Price
+		// Reads from the cache. Needed with route.caching.
+		cacheRead?: #Price
+		// Writes to the cache. Needed with route.caching.
+		cacheWrite?: #Price
+	}
+	// The most that a phase may plan to use of a quota, after other consumers.
+	quotaShare: *0.5 | number & >0 & <=0.8 | error("want a share above 0 and at most 0.8")
+	// How much trouble within one minute fails a phase and stops the exercise.
+	stopAfter: {
+		// Replies of 429 or 5xx, and failed connections.
+		capacityErrors: *5 | #Attempts
+		// Tasks that were not accepted.
+		misses: *5 | #Attempts
+	}
+	// The steps of the exercise. Each keeps the settings of the last, and changes at most one.
+	// Without them, the workload is offered as it stands.
+	phases?: [#ExercisePhase, ...#ExercisePhase] | error("want a list of at least one {name, duration}")
 	// When both permissions end.
 	expires?: #Instant
-	// An endpoint other than AWS's own that the exercise may use.
-	endpoint?: =~"^https?://[^\\s/]+\\S*$" | error("want an http or https URL")
-	// Approved input files. Without them, inputs are synthetic.
+	// An endpoint in place of AWS's own for Bedrock Runtime. With any such endpoint, the exercise is a rehearsal.
+	endpoint?: #Endpoint
+	// The same for STS.
+	stsEndpoint?: #Endpoint
+	// The same for Service Quotas.
+	quotasEndpoint?: #Endpoint
+	// The same for CloudWatch.
+	metricsEndpoint?: #Endpoint
+	// Approved input files or globs, each file one prompt. Without them, inputs are synthetic.
 	corpus?: [...#Text]
 
 	_invoke: {if invoke != _|_ if stopOwner == _|_ || isolation == _|_ || caps == _|_ {error("needs stopOwner, isolation and caps")}}
 	_expires: {if read != _|_ || invoke != _|_ if expires == _|_ {error("is required with read or invoke")}}
 }
+
+#ExercisePhase: {
+	// A label, such as "baseline".
+	name!: #Text
+	// How long tasks keep arriving.
+	duration!: #PositiveSpan
+	// Tasks a minute, in place of the workload's.
+	rate?: #Rate
+	// Input tokens, in place of those of each entry in the mix.
+	input?: #Size
+	// The ceiling on output tokens, at most the route's.
+	maxTokens?: #PositiveTokens
+	// Attempts being waited for at once, at most the allocation's.
+	concurrency?: #PositiveCount
+}
+
+#Price:    number & >=0 & <=1M | error("want a number from 0 to 1,000,000")
+#Endpoint: =~"^https?://[^\\s/@?#]+(/[^\\s?#]*)?$" | error("want an http or https URL with no password or query")
 
 #Grant: {
 	// Who granted it.

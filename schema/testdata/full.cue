@@ -112,5 +112,13 @@ charter: {
 		expires:  "2026-12-01T17:00:00Z"
 		endpoint: "http://127.0.0.1:8080"
 		corpus: ["corpus/*.txt"]
+
+		stsEndpoint:     "http://127.0.0.1:8081"
+		quotasEndpoint:  "http://127.0.0.1:8082"
+		metricsEndpoint: "http://127.0.0.1:8083"
+		prices: {input: 3, output: 15, cacheRead: 0.3, cacheWrite: 3.75}
+		quotaShare: 0.25
+		stopAfter: {capacityErrors: 2, misses: 3}
+		phases: [{name: "baseline", duration: "1m0s", rate: 6, input: 500, maxTokens: 200, concurrency: 2}]
 	}
 }
