@@ -75,6 +75,8 @@ func (k *track) Do(request *http.Request) (*http.Response, error) {
 }
 
 func (k *track) Append(e ledger.Event) error {
+	// This widens the gap between a decision and its record.
+	runtime.Gosched()
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.events = append(k.events, e)

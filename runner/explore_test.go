@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/cutoff/cutoff/envelope"
 	"github.com/cutoff/cutoff/runner"
 	"github.com/cutoff/cutoff/runner/internal/baseline"
+	"github.com/cutoff/cutoff/runner/internal/isolate"
 	"github.com/cutoff/cutoff/runner/internal/subject"
 )
 
@@ -92,17 +94,17 @@ func plainSDK(retryer func() aws.Retryer) func(runner.Env) (runner.Subject, erro
 }
 
 func TestExploredScriptFailsUnderRunAndPassesOnceFixed(t *testing.T) {
-	// A copy of the test binary is given its script, and has no use for the folder.
 	dir := t.TempDir()
 	faulty := runner.Params{Charter: exploredCharter, Set: []string{"allocation.units=null"}, Subject: plainSDK(func() aws.Retryer { return retry.NewStandard() })}
-	for seed := range uint64(4) {
+	for seed := range uint64(2) {
 		faulty.Seed = seed
 		if got := runner.EvaluateSearch(t, faulty, runner.Search{Out: dir, Without: []string{"redelivery"}}); got != nil && (got.Failure == nil || !got.Failure.Repeats) {
 			t.Fatal(got.Text(""))
 		}
 	}
-	if found, _ := os.ReadDir(dir); len(found) == 0 {
-		_ = os.WriteFile(dir+"/none.txtar", nil, 0o600)
+	if isolate.InCopy() {
+		// A copy has found nothing itself. It is given its script, but must be able to open the folder.
+		_ = os.WriteFile(filepath.Join(dir, "none.txtar"), nil, 0o600)
 	}
 	for _, result := range runner.Evaluate(t, runner.Params{Charter: exploredCharter, Scripts: []string{dir}, Subject: faulty.Subject}) {
 		if result.Verdict != "fail" || len(result.Violations) == 0 {

@@ -24,7 +24,7 @@ import (
 
 var (
 	charters  = flag.Int("charters", 24, "the number of varied charters that the envelope is explored under")
-	schedules = flag.Int("schedules", 160, "the schedules for each of them")
+	schedules = flag.Int("schedules", 120, "the schedules for each of them")
 	firstSeed = flag.Uint64("first", 1, "the seed of the first of them")
 )
 

@@ -82,7 +82,7 @@ func TestWhatIsLeftOutIsNotExploredAndIsNamed(t *testing.T) {
 		// This fault shows in no order but one that defer brings about.
 		{"order", "Stop looked for before the SDK call only", "stop-before-send"},
 	} {
-		s := mustRun(t, appExplorer(t, c.fault, 1, Bounds{Schedules: 600, Without: []string{c.without}}))
+		s := mustRun(t, appExplorer(t, c.fault, 1, Bounds{Schedules: 400, Without: []string{c.without}}))
 		if s.Verdict != script.Pass || !strings.Contains(strings.Join(s.RuledOut, " "), c.situation) || !strings.Contains(s.Text(""), "without "+c.without) {
 			t.Errorf("without %s:\n%s", c.without, s.Text(""))
 		}

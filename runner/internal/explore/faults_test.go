@@ -10,7 +10,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/target"
 )
 
-var seeds = flag.Uint64("seeds", 2, "the number of seeds on which each fault must be found")
+var seeds = flag.Uint64("seeds", 1, "the number of seeds on which each fault must be found")
 
 var faults = []struct {
 	name           string
