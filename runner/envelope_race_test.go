@@ -94,7 +94,7 @@ func (k *track) finish(t *testing.T) {
 	if err := k.Close(); err != nil {
 		t.Fatal(err)
 	}
-	if dispatched := k.count(ledger.Dispatch); int64(dispatched) != k.sends.Load() {
+	if dispatched := k.count(ledger.Dispatch) - k.count(ledger.Unsent); int64(dispatched) != k.sends.Load() {
 		t.Errorf("the ledger has %d attempts, and the transport saw %d", dispatched, k.sends.Load())
 	}
 }
