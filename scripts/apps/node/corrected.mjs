@@ -43,8 +43,9 @@ async function summarise({ prompt, input, deadlineMs }) {
       const { usage, stopReason, output } = await bedrock.send(command, { abortSignal });
       hold.units = usage.inputTokens + usage.outputTokens * route.burndown;
       if (stop.signal.aborted) continue;
-      if (!["end_turn", "stop_sequence"].includes(stopReason)) return { ok: false, reason: stopReason === "max_tokens" ? "truncated" : "content" };
-      return { ok: true, text: output.message.content.map((block) => block.text ?? "").join("") };
+      const text = output.message.content.map((block) => block.text ?? "").join("");
+      if (["end_turn", "stop_sequence"].includes(stopReason) && text.trim()) return { ok: true, text };
+      return { ok: false, reason: stopReason === "max_tokens" ? "truncated" : "content" };
     } catch (error) {
       // Any other failure may have been paid for, so its reservation stays held.
       if (REFUSED_BEFORE_INFERENCE.includes(error.name)) hold.units = 0;

@@ -93,9 +93,10 @@ async def summarise(document: str, cutoff: float) -> str:
         else:
             if stopped.is_set():
                 raise GaveUp("stop")
-            if reply["stopReason"] not in ("end_turn", "stop_sequence"):
+            text = "".join(block.get("text", "") for block in reply["output"]["message"]["content"])
+            if reply["stopReason"] not in ("end_turn", "stop_sequence") or not text.strip():
                 raise GaveUp("truncated" if reply["stopReason"] == "max_tokens" else "content")
-            return "".join(block.get("text", "") for block in reply["output"]["message"]["content"])
+            return text
         if attempt < MAX_ATTEMPTS:
             if time.monotonic() + wait + SET_ASIDE >= cutoff:
                 raise GaveUp("time")
