@@ -23,7 +23,10 @@ let holds = [];
  */
 async function summarise({ prompt, input, deadlineMs }) {
   const cutoff = now() + deadlineMs;
-  const abortSignal = AbortSignal.any([stop.signal, AbortSignal.timeout(Math.max(deadlineMs - MARGIN_MS, 0))]);
+  // Not AbortSignal.timeout: inside AbortSignal.any, Node 20 may collect it before it fires.
+  const timeout = new AbortController();
+  setTimeout(() => timeout.abort(), deadlineMs - MARGIN_MS).unref();
+  const abortSignal = AbortSignal.any([stop.signal, timeout.signal]);
 
   for (let attempt = 1, wait = 0; ; attempt++) {
     if (stop.signal.aborted) return { ok: false, reason: "stop" };
