@@ -29,20 +29,24 @@ func Replay(c *schema.Charter, terms rules.Terms, duration time.Duration, events
 	if more {
 		origin = claim.Time
 	}
-	// A ledger event is written before the send that it announces, but never before its task's intake.
-	catchUp := func(due func(at time.Duration) bool) {
-		for ; more && due(claim.Time.Sub(origin)); claim, more = next() {
-			rig.Account(judge, claim)
-		}
+	take := func() {
+		rig.Account(judge, claim)
+		claim, more = next()
 	}
 	for e := range events {
-		catchUp(func(at time.Duration) bool {
-			return at < e.At || at == e.At && e.Kind == wire.Sent && (claim.Task == "" || judge.Task(claim.Task) != nil)
-		})
+		for more && claim.Time.Sub(origin) < e.At {
+			take()
+		}
+		// Within an instant, a dispatch is written just before its send, and says which layer made it.
+		for announced := e.Kind != wire.Sent; !announced && more && claim.Time.Sub(origin) == e.At && (claim.Task == "" || judge.Task(claim.Task) != nil); take() {
+			announced = claim.Kind == ledger.Dispatch && claim.Task == e.Task
+		}
 		judge.Observe(e)
 		tally.Observe(e)
 	}
-	catchUp(func(time.Duration) bool { return true })
+	for more {
+		take()
+	}
 	judge.Finish()
 
 	r := tally.Result(duration)
