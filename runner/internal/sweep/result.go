@@ -25,7 +25,7 @@ type Result struct {
 	Rate *float64 `json:"rate"`
 	// RateOf says which rate of the workload that is: "steady", "peak" or "mean".
 	RateOf string `json:"rateOf"`
-	// Provisional is the best rate seen by a sweep that is unverified. It is no promise.
+	// Provisional is the best rate seen by a sweep that does not pass. It is no promise.
 	Provisional float64    `json:"provisional,omitempty"`
 	LimitedBy   load.Cause `json:"limitedBy"`
 	// Refill is the rule that set the rate.

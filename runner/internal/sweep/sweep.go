@@ -83,6 +83,9 @@ func Run(ctx context.Context, t *testing.T, bench *load.Bench, options Options) 
 			r.Verdict = r.Verdict.Worse(v.Verdict)
 		}
 	}
+	if r.Verdict != script.Pass && r.Rate != nil && *r.Rate > 0 {
+		r.Provisional, r.Rate, r.Planned = *r.Rate, nil, nil
+	}
 	return r, nil
 }
 
