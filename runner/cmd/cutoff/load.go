@@ -98,8 +98,7 @@ func (c *cli) load(ctx context.Context, bench *load.Bench) (*load.Result, error)
 	}
 	all := plan.Tasks * float64(len(load.Refills(bench.Charter)))
 	defer c.showProgress(ctx, func() string {
-		offered := float64(bench.Offered.Load())
-		return fmt.Sprintf("%.0f%%: %s tasks offered", min(100*offered/all, 100), load.Number(offered))
+		return fmt.Sprintf("%.0f%% of the tasks have been offered", min(100*float64(bench.Offered.Load())/all, 100))
 	})()
 	return bench.Run(ctx, c.t)
 }

@@ -17,6 +17,10 @@ func timed(t *testing.T, cores string, args ...string) (took time.Duration, peak
 	command := exec.Command("cutoff", append(args, "-c", "../../../scripts/charter.cue")...)
 	command.Env = append(os.Environ(), "GOMAXPROCS="+cores)
 	start := time.Now()
+	// Time on the processor, beside time on the clock, shows whether the machine was busy with something else.
+	defer func() {
+		t.Logf("%s on %s cores: %.1f s, with %.1f s of processor time", args[0], cores, took.Seconds(), (command.ProcessState.UserTime() + command.ProcessState.SystemTime()).Seconds())
+	}()
 	if output, err := command.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}

@@ -26,6 +26,7 @@ func main() {
 	// Garbage is nearly all short-lived, so collecting less often is worth the memory.
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetGCPercent(800)
+		limitMemory()
 	}
 	// A virtual clock needs a *testing.T. Exiting from inside the one test keeps package testing out of sight.
 	testing.Init()

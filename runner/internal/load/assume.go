@@ -91,7 +91,7 @@ func NoQuota(c *schema.Charter) (problems []Problem) {
 		}
 		for _, f := range c.Findings() {
 			if f.Fatal && f.Field == field {
-				problems = append(problems, Problem{script.Fail, f.Problem.String(), "ask for a quota increase; cutoff capacity gives the figures"})
+				problems = append(problems, Problem{script.Fail, f.String(), "ask for a quota increase; cutoff capacity gives the figures"})
 			}
 		}
 	}

@@ -282,6 +282,17 @@ func TestNothingUnknownPasses(t *testing.T) {
 	says(t, play(t, open(t, "workload.duration=1m", "quotas.tpm=UNKNOWN", "allocation.concurrency=1")), script.Fail)
 }
 
+func TestShortRunCannotLiveOnAFullQuota(t *testing.T) {
+	t.Parallel()
+	for set, limit := range map[string]string{
+		quota("tpm", "200000"): "TPM", quota("rpm", "40"): "RPM", `allocation={units: 200000, window: "1m"}`: "the local allocation",
+	} {
+		r := play(t, open(t, set, "workload.duration=20s"))
+		equal(t, "on time", r.OnTime, 1)
+		says(t, r, script.Unverified, "cannot be kept up, because of "+limit)
+	}
+}
+
 func TestInterruptLeavesAPartialResult(t *testing.T) {
 	t.Parallel()
 	ctx, cancel := context.WithCancel(t.Context())

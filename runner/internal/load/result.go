@@ -135,8 +135,6 @@ type Phase struct {
 	Start    time.Duration `json:"startNs"`
 	Duration time.Duration `json:"durationNs"`
 	Gauges
-	// Settled is what its tasks cost each route's quota.
-	Settled []int64 `json:"settled"`
 }
 
 // Gauges are the levels seen while tasks were arriving.
@@ -174,14 +172,33 @@ type Route struct {
 	Name      string `json:"name"`
 	Sends     int    `json:"sends"`
 	Throttled int    `json:"throttled"`
-	// Held is input + ceiling, and Settled is input + output × burndown, over the requests that ran.
+	Served    int    `json:"served"`
+	// Held is input + ceiling, and Settled is input + output × burndown, over the requests served.
 	Held    int64 `json:"held"`
 	Settled int64 `json:"settled"`
 	// Day is what would be settled in 24 hours of this workload, with what other consumers draw.
 	Day int64 `json:"projectedDay"`
-	// TPM is the quota less other consumers. It and Daily are nil where none is enforced.
-	TPM   *int64 `json:"tpm"`
-	Daily *int64 `json:"daily"`
+	// The quotas are nil where none is enforced. Others is the tokens a minute that other consumers draw.
+	TPM    *int64 `json:"tpm"`
+	RPM    *int64 `json:"rpm"`
+	Daily  *int64 `json:"daily"`
+	Others int64  `json:"otherConsumers"`
+}
+
+const dayMinutes = 24 * 60
+
+// Fills gives the share of each enforced quota that the route's use takes, if it is spread over minutes and kept up.
+func (r Route) Fills(minutes float64) map[Cause]float64 {
+	fills := map[Cause]float64{}
+	fill := func(cause Cause, need float64, quota *int64, others int64) {
+		if quota != nil {
+			fills[cause] = need / minutes / max(float64(*quota-others), 1e-3)
+		}
+	}
+	fill(TPMSettled, float64(r.Settled), r.TPM, r.Others)
+	fill(RPM, float64(r.Served), r.RPM, 0)
+	fill(Daily, float64(r.Settled)*dayMinutes, r.Daily, r.Others*dayMinutes)
+	return fills
 }
 
 // Step sums a stretch of the run. Tasks count at their intake, and tokens at their send.

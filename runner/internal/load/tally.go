@@ -54,7 +54,6 @@ type label struct {
 type send struct {
 	at        time.Duration
 	request   *wire.Request
-	phase     *phase
 	connected bool
 }
 
@@ -62,7 +61,6 @@ type phase struct {
 	workload.Phase
 	group         *group
 	queue, flying level
-	settled       []int64
 }
 
 type level struct {
@@ -89,7 +87,7 @@ func NewTally(c *schema.Charter, terms rules.Terms, duration time.Duration) *Tal
 	}
 	phases := workload.Phases(c.Workload, duration)
 	for _, p := range phases {
-		t.phaseNamed[p.Name] = &phase{Phase: p, group: newGroup(), settled: make([]int64, len(t.routes))}
+		t.phaseNamed[p.Name] = &phase{Phase: p, group: newGroup()}
 		t.phases = append(t.phases, t.phaseNamed[p.Name])
 	}
 	t.disturbances = findDisturbances(phases)
@@ -102,12 +100,7 @@ func NewTally(c *schema.Charter, terms rules.Terms, duration time.Duration) *Tal
 }
 
 func newRoute(name string, q schema.Quotas) Route {
-	r, others := Route{Name: name, Daily: q.Daily.Value}, *cmp.Or(q.OtherConsumers.Value, new(int64))
-	if q.TPM.Value != nil {
-		r.TPM = new(max(*q.TPM.Value-others, 0))
-	}
-	r.Day = others * 24 * 60
-	return r
+	return Route{Name: name, TPM: q.TPM.Value, RPM: q.RPM.Value, Daily: q.Daily.Value, Others: *cmp.Or(q.OtherConsumers.Value, new(int64))}
 }
 
 // Observe takes the next event of the wire log.
@@ -127,7 +120,7 @@ func (t *Tally) Observe(e *wire.Event) {
 	case wire.Sent:
 		t.dequeue(task)
 		t.flying++
-		t.sends[ref] = send{at: e.At, request: e.Request, phase: cmp.Or(task, &label{}).phase, connected: true}
+		t.sends[ref] = send{at: e.At, request: e.Request, connected: true}
 	case wire.HangUp:
 		if s := t.sends[ref]; s.connected {
 			t.flying--
@@ -188,9 +181,7 @@ func (t *Tally) settle(s send, reply *wire.Reply) {
 		held, settled := s.request.Input+s.request.MaxTokens, u.Input+u.CacheWrite+u.Output*t.terms.Routes[index].Burndown
 		route.Held, route.Settled = route.Held+held, route.Settled+settled
 		step.Held, step.Settled = step.Held+held, step.Settled+settled
-		if s.phase != nil {
-			s.phase.settled[index] += settled
-		}
+		route.Served++
 	}
 }
 
@@ -241,8 +232,8 @@ func (t *Tally) Result(duration time.Duration) *Result {
 		Partial: duration < t.planned || !t.ended, Duration: duration, Figures: t.all.figures(),
 		Slices: named(t.slices), Classes: named(t.classes), Routes: slices.Clone(t.routes), Timeline: t.steps, StepMinutes: int(t.step / time.Minute),
 	}
-	for i := range r.Routes {
-		r.Routes[i].Day += int64(float64(r.Routes[i].Settled) * 24 * 60 / r.minutes())
+	for i, route := range r.Routes {
+		r.Routes[i].Day = int64(min((float64(route.Settled)/r.minutes()+float64(route.Others))*dayMinutes, 1e18))
 	}
 
 	var queue, flying level
@@ -255,7 +246,7 @@ func (t *Tally) Result(duration time.Duration) *Result {
 		if lasted := min(p.End(), duration) - p.Start; p.Name != "" {
 			r.Phases = append(r.Phases, Phase{
 				Group: Group{p.Name, p.group.figures()}, Start: p.Start, Duration: lasted,
-				Gauges: Gauges{p.queue.gauge(lasted), p.flying.gauge(lasted)}, Settled: p.settled,
+				Gauges: Gauges{p.queue.gauge(lasted), p.flying.gauge(lasted)},
 			})
 		}
 	}

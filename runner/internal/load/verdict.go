@@ -71,6 +71,11 @@ func (r *Result) Judge(c *schema.Charter) {
 	if r.Tasks > 0 && c.Objective != nil {
 		r.check(c.Objective)
 		r.remark(c.Objective.OnTime)
+		if cause := r.overdrawn(c); cause != "" && r.OnTime >= c.Objective.OnTime {
+			r.Gaps = append(r.Gaps, Problem{script.Unverified,
+				fmt.Sprintf("this rate cannot be kept up, because of %v: the run was short enough to live on what was free at its start", cause),
+				"lengthen workload.duration, or state a passing surge in workload.phases"})
+		}
 	}
 	r.Verdict = r.Soundness().Worse(Worst(r.Gaps))
 	if r.Tasks == 0 && r.Verdict != script.Fail {
@@ -80,6 +85,24 @@ func (r *Result) Judge(c *schema.Charter) {
 	for _, check := range r.Checks {
 		r.Verdict = r.Verdict.Worse(check.Verdict)
 	}
+}
+
+// overdrawn names a limit that a steady workload used faster than it comes back.
+func (r *Result) overdrawn(c *schema.Charter) Cause {
+	if c.Workload.Traced() || len(c.Workload.Phases) > 0 {
+		return ""
+	}
+	for _, route := range r.Routes {
+		for _, cause := range []Cause{TPMSettled, RPM} {
+			if route.Fills(r.minutes())[cause] > 1 {
+				return cause
+			}
+		}
+	}
+	if a := c.Allocation; a.Window.Duration > 0 && float64(r.Usage.Units+r.Unknown.Units)/r.minutes()*a.Window.Minutes() > float64(*a.Units) {
+		return Allocation
+	}
+	return ""
 }
 
 func (r *Result) check(o *schema.Objective) {

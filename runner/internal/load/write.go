@@ -94,6 +94,7 @@ func (r *Result) overview() (rows [][]string) {
 	for i, route := range r.Routes {
 		label := [...]string{"Tokens", "Fallback tokens"}[i]
 		add(true, label, "%s held and %s settled a minute%s", Number(float64(route.Held)/minutes), Number(float64(route.Settled)/minutes), ofQuota(route.TPM))
+		add(route.Others > 0, "", "%s a minute drawn by other consumers", Number(route.Others))
 		add(true, "", "%s in a projected day%s", Number(route.Day), ofQuota(route.Daily))
 	}
 	var refills []string

@@ -9,7 +9,7 @@ import (
 
 func TestBoundWithNoLossesIsClopperPearson(t *testing.T) {
 	// For five degrees of freedom, t is 2.015 where z is 1.645.
-	want := 1 - math.Pow(0.05, 1/(6000*math.Pow(1.6449/2.0150, 2)))
+	want := 1 - math.Pow(0.05, 1/(6000*1.6449*1.6449/2.0150/2.0150))
 	if got := newSample(slices.Repeat([]Replicate{{Tasks: 1000, Accepted: 1000}}, 6)).upper(confidence); math.Abs(got/want-1) > 1e-3 {
 		t.Errorf("got %g, want %g", got, want)
 	}

@@ -110,7 +110,6 @@ func (s *sweeper) run(jobs []load.Job) ([]*load.Result, error) {
 // usage is what a probe's runs drew from each route's quota.
 type usage struct {
 	routes  []load.Route
-	settled [2]float64
 	minutes float64
 	// worst is the most that another objective was used, as a share of its limit.
 	worst float64
@@ -118,17 +117,17 @@ type usage struct {
 
 func (s *sweeper) add(p *Probe, use *usage, r *load.Result) {
 	figures, minutes := &r.Figures, r.Duration.Minutes()
-	use.routes = r.Routes
 	for i, route := range r.Routes {
-		if s.shape.warms {
-			route.Settled = r.Phases[1].Settled[i]
+		if i == len(use.routes) {
+			use.routes = append(use.routes, route)
+		} else {
+			use.routes[i].Settled += route.Settled
+			use.routes[i].Served += route.Served
 		}
-		use.settled[i] += float64(route.Settled)
 	}
 	if s.shape.warms {
 		// The tasks that came, not the minutes that passed, keep chance out of the mean.
-		figures = &r.Phases[1].Figures
-		minutes = float64(figures.Tasks) / p.Rate
+		figures, minutes = &r.Phases[1].Figures, float64(r.Tasks)/p.Rate
 	}
 	use.minutes += minutes
 
@@ -149,31 +148,17 @@ func (s *sweeper) add(p *Probe, use *usage, r *load.Result) {
 }
 
 // sustain finds a quota that outlasts a short run but not a long one: the day's, or a bucket that is slowly draining.
-func (s *sweeper) sustain(p *Probe, use *usage) (fullest float64) {
-	p.Exceeds = ""
-	weigh := func(cause load.Cause, need float64, limit *int64) float64 {
-		if limit == nil {
-			return 0
+func (p *Probe) sustain(use *usage) (fullest float64) {
+	minutes := max(use.minutes, 1e-9)
+	p.Exceeds, p.SettledTPM, p.fill = "", float64(use.routes[0].Settled)/minutes, use.routes[0].Fills(minutes)[load.TPMSettled]
+	for _, route := range use.routes {
+		for _, cause := range []load.Cause{load.TPMSettled, load.RPM, load.Daily} {
+			fill := route.Fills(minutes)[cause]
+			if fill > max(fullest, 1) {
+				p.Exceeds = cause
+			}
+			fullest = max(fullest, fill)
 		}
-		fill := need / max(float64(*limit), 1e-3)
-		if fill > max(fullest, 1) {
-			p.Exceeds = cause
-		}
-		fullest = max(fullest, fill)
-		return fill
-	}
-	for i, route := range use.routes {
-		perMinute, others := use.settled[i]/max(use.minutes, 1e-9), s.charter.Quotas.OtherConsumers.Value
-		if fill := weigh(load.TPMSettled, perMinute, route.TPM); i == 0 {
-			p.SettledTPM, p.fill = perMinute, fill
-		} else {
-			others = s.charter.Route.Fallback.Quotas.OtherConsumers.Value
-		}
-		const day = 24 * 60
-		if route.Daily != nil && others != nil {
-			route.Daily = new(*route.Daily - *others*day)
-		}
-		weigh(load.Daily, perMinute*day, route.Daily)
 	}
 	return fullest
 }
@@ -182,7 +167,7 @@ func (s *sweeper) sustain(p *Probe, use *usage) (fullest float64) {
 func (s *sweeper) decide(p *Probe, use *usage, all int) (done bool) {
 	lost, allowed := newSample(p.Runs), 1-s.charter.Objective.OnTime
 	p.OnTime, p.Lower = 1-lost.share(), 1-lost.upper(confidence)
-	fullest := s.sustain(p, use)
+	fullest := p.sustain(use)
 
 	switch {
 	case p.Unmet != nil || p.Exceeds != "":

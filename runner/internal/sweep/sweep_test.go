@@ -122,6 +122,7 @@ func TestEachLimitIsNamed(t *testing.T) {
 		{load.Daily, 48, 50, []string{quota("daily", 50*5000*24*60)}},
 		// A run is too short to drain a bucket that is a tenth too small.
 		{load.TPMSettled, 30, 40 / 0.8, []string{quota("tpm", 200_000), "service.refill=bucket"}},
+		{load.RPM, 30, 40 / 0.8, []string{quota("rpm", 40), "service.refill=bucket"}},
 		{load.TPMHeld, 20, 41, []string{quota("tpm", 500_000), "route.maxTokens=90000"}},
 	} {
 		t.Run(string(c.limit), func(t *testing.T) {

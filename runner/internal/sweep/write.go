@@ -112,9 +112,9 @@ func (r *Result) overview() (rows [][]string) {
 			rows = append(rows, []string{"", check.Text})
 		}
 		if p.Exceeds != "" {
-			rows = append(rows, []string{"", fmt.Sprintf("settles %s tokens a minute, which %v cannot keep up", load.Number(p.SettledTPM), p.Exceeds)})
+			rows = append(rows, []string{"", fmt.Sprintf("cannot be kept up, because of %v", p.Exceeds)})
 		} else if p == r.At && p.fill > 0 {
-			rows = append(rows, []string{"", fmt.Sprintf("settles %s tokens a minute, %.0f%% of the quota left by other consumers", load.Number(p.SettledTPM), 100*p.fill)})
+			rows = append(rows, []string{"", fmt.Sprintf("settles %s tokens a minute, %.0f%% of the quota available", load.Number(p.SettledTPM), 100*p.fill)})
 		}
 	}
 
