@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 
 	"github.com/cutoff/cutoff/envelope/ledger"
+	"github.com/cutoff/cutoff/runner/internal/rules"
 	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/wire"
 )
@@ -26,6 +27,15 @@ func (r *Report) WithoutLogs() *Report {
 	return &brief
 }
 
+// Sources lists the fixtures, and then the scripts in paths.
+func Sources(paths []string) ([]script.Source, error) { return find(paths, true) }
+
+// WireHeader opens a wire log that can be judged again with no charter.
+func WireHeader(terms rules.Terms) wire.SavedHeader {
+	data, _ := json.Marshal(terms) // it holds only strings and numbers
+	return wire.SavedHeader{Format: wire.Header.Format, Version: wire.Header.Version, Terms: data}
+}
+
 // SaveLogs writes NAME.wire.jsonl for each script that has logs, and
 // NAME.ledger.jsonl if its subject kept a ledger.
 func (r *Report) SaveLogs(dir string) error {
@@ -39,7 +49,7 @@ func (r *Report) SaveLogs(dir string) error {
 		var observed, kept bytes.Buffer
 		base := filepath.Join(dir, url.QueryEscape(result.Name))
 		encoder := json.NewEncoder(&observed)
-		err := encoder.Encode(wire.Header)
+		err := encoder.Encode(WireHeader(result.Logs.Terms))
 		for i := range result.Logs.Wire {
 			err = errors.Join(err, encoder.Encode(&result.Logs.Wire[i]))
 		}
