@@ -10,5 +10,16 @@ charter: {
 	retry: {maxAttempts: 3, sdk: attempts: 1, app: attempts: 3}
 	allocation: {units: 60000, window: "60s"}
 
+	quotas: {
+		tpm: {value: 200000, source: "assumed"}
+		rpm: {value: 100, source: "assumed"}
+		daily:          "none"
+		otherConsumers: "none"
+	}
+	service: latency: {base: "800ms", perOutputToken: "12ms"}
+	workload: {rate: 15, duration: "1h", mix: [{name: "note", input: 500, output: 100}]}
+	objective: onTime: 0.99
+	acceptAssumptions: "An example: the quotas and the latency are made up, and no release depends on them."
+
 	subject: {kind: "go", sources: ["corrected.go"]}
 }

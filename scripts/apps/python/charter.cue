@@ -10,6 +10,18 @@ charter: {
 	retry: {maxAttempts: 3, sdk: attempts: 1, app: attempts: 3}
 	allocation: {units: 60000, window: "60s"}
 
+	quotas: {
+		tpm: {value: 200000, source: "assumed"}
+		rpm: {value: 100, source: "assumed"}
+		daily:          "none"
+		otherConsumers: "none"
+	}
+	service: latency: {base: "800ms", perOutputToken: "12ms"}
+	// A process runs in real time, so the workload is short. Its 70 or so tasks can show 95%, but not 99%.
+	workload: {rate: 18, duration: "4m", mix: [{name: "note", input: 500, output: 100}]}
+	objective: onTime: 0.95
+	acceptAssumptions: "An example: the quotas and the latency are made up, and no release depends on them."
+
 	subject: {
 		kind:    "http"
 		command: "python3 corrected.py"
