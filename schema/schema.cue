@@ -624,3 +624,124 @@ charter!: #Charter
 		error("want end_turn, stop_sequence, tool_use, max_tokens, guardrail_intervened, content_filtered, malformed_model_output, malformed_tool_use or model_context_window_exceeded")
 #Waivable: "throttle" | "not-ready" | "unknown-usage" | "output-limit" | "last-slot" | "stop-retry" | "late-reply" |
 	error("want throttle, not-ready, unknown-usage, output-limit, last-slot, stop-retry or late-reply; healthy cannot be waived")
+
+// What cutoff check writes as record.json. To check one with stock CUE:
+//
+//	cutoff schema | grep -v '^charter!' > record.cue && cue vet -c -d '#Record' record.cue record.json
+#Record: {
+	format!:  "cutoff-record"
+	version!: 1
+	// The SHA-256 of all other fields. It shows accidents, not forgery.
+	digest!:  #SHA256
+	created!: #Instant
+	// The version of cutoff that wrote it.
+	tool!: string
+	// The charter's path, from the record's folder.
+	charter!: string
+	// The user's scripts and script folders, from the charter's folder.
+	scripts?: [...string]
+	task?:     string
+	subject!:  string
+	route!:    string
+	promise!:  string
+	clock!:    string
+	seed!:     #Tally
+	decision!: #Decision
+	// Each threshold, beside what was observed.
+	checks!: [...{name!: string, verdict!: #Verdict, threshold!: string, observed!: string, fix?: string}]
+	// All that the result is bound to. A change to any of them needs a new test.
+	inputs!: [...{name!: string, value!: string, basis!: "measured" | "default" | "assumed" | "UNKNOWN"}]
+	assumptions?: [...string]
+	results!: #Results
+	// What a live exercise observed. Without it, the service's own behaviour is UNKNOWN.
+	live?: {...}
+	worksheet!: [...{
+		title!: string
+		fields!: [...{name!: string, value!: #Filled, unknown?: [...{what!: #Text, owner!: #Text, prevents!: #Text}]}]
+	}]
+	// The hash of every other file in the folder.
+	files!: {[string]: #SHA256}
+}
+
+#Decision: {
+	verdict!: #Verdict
+	kind!:    "bounded envelope" | "narrower retest" | "rejected configuration" | "held evidence"
+	// Tasks a minute that may be admitted. Only a bounded envelope has one.
+	rate?: number & >0
+	// The rate that the runs point to, in any other decision. It is no promise.
+	provisional?: number & >0
+	// Whether the rate comes from a sweep, or is all that one load run showed.
+	rateFrom?:  "sweep" | "load"
+	rateOf?:    "steady" | "peak" | "mean"
+	limitedBy?: string
+	expires!:   #Instant
+	next!:      #Text
+	// The latest configuration in this folder that had a bounded envelope.
+	lastSupported?: {configuration!: string, created!: #Instant, expires!: #Instant, rate!: number & >0}
+}
+
+// All of these are simulated.
+#Results: {
+	scripts!: [...{
+		name!:     string
+		fixture?:  bool
+		verdict!:  #Verdict
+		waived?:   string
+		tasks!:    #Tally
+		attempts!: #Tally
+		late?:     #Tally
+		stop?: {atNs!: #Tally, before!: #Tally, after!: #Tally, inFlight?: [...string]}
+		findings?: [...string]
+	}]
+	// The run of the charter's workload, under its worst refill rule.
+	load?: {
+		refill!:     string
+		durationNs!: #Tally
+		rate!:       number & >=0
+		tasks!:      #Tally
+		attempted!:  #Tally
+		attempts!:   #Tally
+		onTime!:     #Share
+		dispositions!: {[string]: #Tally}
+		errors!: {[string]: #Tally}
+		losses!: {[string]: #Tally}
+		taskTimeP50Ns!: #Tally
+		taskTimeP99Ns!: #Tally
+		queueAgeMaxNs!: #Tally
+		unknownSends!:  #Tally
+		unknownUnits!:  #Tally
+		tpm?:           #Tally
+		// Tokens a minute, as the mean over each step.
+		tokens!: [...{minute!: #Tally, held!: #Tally, settled!: #Tally}]
+	}
+	objective?:   #Share
+	plannedRate?: number & >=0
+	// The sweep's probes, with the 95% lower bound on each share.
+	probes?: [...{rate!: number, refill!: string, tasks!: #Tally, onTime!: #Share, lower!: #Share, passes!: bool}]
+	exploration?: {
+		verdict!:   #Verdict
+		seed!:      #Tally
+		schedules!: #Tally
+		tasks!:     #Tally
+		reached?: [...string]
+		neverReached?: [...string]
+		without?: [...string]
+		finding?: string
+		script?:  string
+	}
+	// A few of the tasks that were not accepted. Times are from intake.
+	failed?: [...{
+		run!:         string
+		task!:        string
+		disposition!: string
+		reason?:      string
+		deadlineNs!:  #Tally
+		answeredNs?:  #Tally
+		attempts?: [...{layer!: string, sentNs!: #Tally, endedNs?: #Tally, outcome!: string}]
+	}]
+	// The SDKs that named themselves on the wire.
+	sdks?: [...string]
+}
+
+#Verdict: "pass" | "fail" | "unverified"
+#SHA256:  =~"^[0-9a-f]{64}$"

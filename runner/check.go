@@ -1,0 +1,105 @@
+package runner
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/cutoff/cutoff/runner/internal/check"
+	"github.com/cutoff/cutoff/runner/internal/explore"
+	"github.com/cutoff/cutoff/runner/internal/isolate"
+	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/record"
+	"github.com/cutoff/cutoff/runner/internal/script"
+
+	reports "github.com/cutoff/cutoff/runner/internal/report"
+)
+
+type (
+	// CheckOptions has Out, ValidFor, Sweep, Schedules, Without and TimeLimit, as the
+	// flags of cutoff check. The zero value writes cutoff-out in the working folder.
+	CheckOptions = check.Options
+	// Record is what record.json holds: the Decision, the Checks, the Inputs and the rest.
+	Record = record.Record
+)
+
+// Check does all that cutoff check does, and writes the folder that cutoff gate
+// judges. It fails t unless the verdict is pass. The fixtures always run, and p.Update is not used.
+func Check(t *testing.T, p Params, options CheckOptions) {
+	t.Helper()
+	if run, outcome := p.check(t, options); outcome != nil {
+		r := outcome.Record
+		report(t, r.Decision.Verdict == script.Pass, "\n"+outcome.Timelines()+reports.Summary(r, run.Out, outcome.Warnings))
+	}
+}
+
+// EvaluateCheck is to [Check] as [Evaluate] is to [Run]. It too returns nil in a copy of the test binary.
+func EvaluateCheck(t *testing.T, p Params, options CheckOptions) *Record {
+	t.Helper()
+	if _, outcome := p.check(t, options); outcome != nil {
+		return outcome.Record
+	}
+	return nil
+}
+
+// check passes four sites, in the same order here and in a copy of the test binary.
+func (p Params) check(t *testing.T, options CheckOptions) (*check.Check, *check.Outcome) {
+	t.Helper()
+	p.Fixtures = true
+	run := &check.Check{Options: options, Spec: p.spec(), Scripts: p.Scripts, Suite: p.open(t), Bench: p.bench(t, nil)}
+	site := isolate.Here(t)
+	if isolate.InCopy() {
+		if p.Subject != nil {
+			isolate.Serve(site, func(job check.LoggedJob) played { return p.playLogged(t, job) })
+		}
+		EvaluateSearch(t, p, Search{Without: options.Without})
+		return nil, nil
+	}
+
+	// A cached result would write no folder.
+	forgoCache()
+	if p.Subject != nil {
+		run.Play = func(job check.LoggedJob) (*load.Result, error) { return playLoggedIsolated(site, run.Bench, job) }
+	}
+	explored := false
+	run.Explore = func(bounds explore.Bounds) (*explore.Summary, error) {
+		explored = true
+		return EvaluateSearch(t, p, Search{Schedules: bounds.Schedules, Without: bounds.Without}), nil
+	}
+	run.Announce = func(wait time.Duration) { t.Logf("this takes about %s of real time", load.Span(wait)) }
+	outcome, err := run.Run(t.Context(), t)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if !explored {
+		isolate.Here(t)
+	}
+	return run, outcome
+}
+
+func (p Params) playLogged(t *testing.T, job check.LoggedJob) played {
+	var bench *load.Bench
+	var result *load.Result
+	options, err := p.spec().Open()
+	if err == nil {
+		bench, err = load.Open(options)
+	}
+	if err == nil {
+		result, err = job.Play(t.Context(), t, bench)
+	}
+	if err != nil {
+		return played{Error: err.Error()}
+	}
+	return played{Result: result}
+}
+
+func playLoggedIsolated(site isolate.Site, bench *load.Bench, job check.LoggedJob) (*load.Result, error) {
+	outcome, err := isolate.Run[check.LoggedJob, played](site, job.Seed, bench.Charter.Route.Region, job)
+	if crash, ok := errors.AsType[*isolate.Crash](err); ok {
+		verdict := map[bool]script.Verdict{true: script.Unverified, false: script.Fail}[crash.Stuck]
+		return bench.Unrun(job.Job, load.Problem{Verdict: verdict, Message: crash.Message}), nil
+	} else if outcome.Error != "" {
+		err = errors.New(outcome.Error)
+	}
+	return outcome.Result, err
+}

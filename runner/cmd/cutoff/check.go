@@ -1,0 +1,108 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cutoff/cutoff/runner/internal/check"
+	"github.com/cutoff/cutoff/runner/internal/explore"
+	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/record"
+	"github.com/cutoff/cutoff/runner/internal/report"
+	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/suite"
+)
+
+func init() { commands = append(commands, (*cli).checkCommand) }
+
+func (c *cli) checkCommand() *cobra.Command {
+	var options check.Options
+	var sweep, verbose bool
+	command := &cobra.Command{
+		Use:   "check [SCRIPT or DIR...]",
+		Short: "Vet, test, explore, load and sweep, and write the record and its report",
+		Long: "Vet, test, explore, load and sweep, and write the record and its report.\n\n" +
+			"The fixtures always run, and any scripts that are named. It exits as cutoff gate would on the new folder. " +
+			"After bad input or an interrupt, the earlier folder is as it was.",
+		Example: "  cutoff check\n  cutoff check scripts --speed 10 --out evidence",
+		RunE: func(command *cobra.Command, paths []string) error {
+			if command.Flags().Changed("sweep") {
+				options.Sweep = &sweep
+			}
+			if options.Schedules < 0 || options.ValidFor <= 0 || options.TimeLimit <= 0 || options.Out == "" {
+				return errors.New("--valid-for and --time-limit must be above zero, --schedules not below it, and --out a folder")
+			} else if command.Flags().Changed("schedules") && options.Schedules == 0 {
+				options.Schedules = -1
+			}
+			return c.check(command, paths, options, verbose)
+		},
+	}
+	c.charterFlags(command)
+	c.subjectFlags(command)
+	c.seedFlag(command)
+	c.jsonFlag(command)
+	flags := command.Flags()
+	flags.StringVar(&options.Out, "out", check.DefaultOut, "write to `DIR`, which must be new, empty, or an earlier check's")
+	flags.DurationVar(&options.ValidFor, "valid-for", check.DefaultValidity, "let the record expire after this `TIME`")
+	flags.BoolVar(&sweep, "sweep", false, "sweep for the highest rate, which is the default unless the subject is a process; --sweep=false never does")
+	flags.IntVar(&options.Schedules, "schedules", 0, fmt.Sprintf("explore `N` schedules, or none with 0 (default: %d, or %d for a process)", check.DefaultSchedules, check.DefaultProcessSchedules))
+	flags.StringSliceVar(&options.Without, "without", nil, "leave `KIND` out of the exploration: "+strings.Join(explore.Omissions, ", "))
+	flags.DurationVar(&options.TimeLimit, "time-limit", check.DefaultTimeLimit, "refuse to check a process if that would take longer than `TIME`")
+	flags.BoolVarP(&verbose, "verbose", "v", false, "show the timeline of each script that does not pass")
+	return command
+}
+
+func (c *cli) check(command *cobra.Command, paths []string, options check.Options, verbose bool) error {
+	bench, err := c.openBench("")
+	if err != nil {
+		return err
+	}
+	scripts, err := suite.Open(c.spec, paths, true)
+	if err != nil {
+		return err
+	}
+	run := check.Check{
+		Options: options, Spec: c.spec, Scripts: paths, Suite: scripts, Bench: bench, Tell: func(stage string) { c.note("%s…", stage) },
+		Announce: func(wait time.Duration) {
+			c.note("This takes about %s, since %s runs in real time.", load.Span(wait.Round(5*time.Second)), bench.Subject.Name())
+		},
+	}
+	outcome, err := run.Run(command.Context(), c.t)
+	if errors.Is(err, check.ErrInterrupted) {
+		c.note("%v", err)
+		if c.verdict = script.Unverified; c.json {
+			return c.printJSON(map[string]any{"verdict": c.verdict, "error": err.Error()})
+		}
+		return nil
+	} else if err != nil {
+		return err
+	}
+
+	r, notes := outcome.Record, outcome.Warnings
+	if own, _ := filepath.Glob(filepath.Join(filepath.Dir(bench.Charter.File), "scripts", "*.txtar")); len(paths) == 0 && len(own) > 0 {
+		notes = append(notes, "only the fixtures ran; to add your scripts: "+c.spec.Command("check", filepath.Dir(own[0])))
+	}
+	if c.verdict = r.Decision.Verdict; c.json {
+		return c.printJSON(struct {
+			Verdict  script.Verdict  `json:"verdict"`
+			Subject  string          `json:"subject"`
+			Decision record.Decision `json:"decision"`
+			Checks   []record.Check  `json:"checks"`
+			Notes    []string        `json:"notes,omitempty"`
+			Record   string          `json:"record"`
+			Report   string          `json:"report"`
+		}{c.verdict, r.Subject, r.Decision, r.Checks, notes, filepath.Join(options.Out, record.File), filepath.Join(options.Out, report.PageFile)})
+	}
+	text := report.Summary(r, options.Out, notes)
+	if verbose {
+		text = outcome.Timelines() + text
+	}
+	_, err = io.WriteString(c.stdout, text)
+	return err
+}

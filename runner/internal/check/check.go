@@ -1,0 +1,258 @@
+// Package check makes every offline run of a charter, and keeps the evidence
+// and the record in one folder.
+package check
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cutoff/cutoff/runner/internal/evidence"
+	"github.com/cutoff/cutoff/runner/internal/explore"
+	"github.com/cutoff/cutoff/runner/internal/gate"
+	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/record"
+	"github.com/cutoff/cutoff/runner/internal/report"
+	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/suite"
+	"github.com/cutoff/cutoff/runner/internal/sweep"
+	"github.com/cutoff/cutoff/runner/internal/target"
+)
+
+// What the zero [Options] mean.
+const (
+	DefaultOut              = "cutoff-out"
+	DefaultValidity         = 30 * 24 * time.Hour
+	DefaultTimeLimit        = 30 * time.Minute
+	DefaultSchedules        = 2000
+	DefaultProcessSchedules = 8
+)
+
+// Options say how much to run, and where the result goes.
+type Options struct {
+	// Out is the folder, which must be new, empty, or an earlier check's.
+	Out string
+	// ValidFor is how long the record lasts.
+	ValidFor time.Duration
+	// Sweep, if nil, means a sweep unless the subject is a process.
+	Sweep *bool
+	// Schedules is how many to explore. A negative number means none.
+	Schedules int
+	// Without leaves any of "redelivery", "stop" and "order" out of the exploration.
+	Without []string
+	// TimeLimit refuses a check of a process that is expected to take longer.
+	TimeLimit time.Duration
+}
+
+// Check is one run of everything. Suite and Bench have the spec's charter and subject.
+type Check struct {
+	Options
+	Spec    target.Spec
+	Scripts []string
+	Suite   *suite.Suite
+	Bench   *load.Bench
+	// Play and Explore, if set, do that work in another process.
+	Play    func(LoggedJob) (*load.Result, error)
+	Explore func(explore.Bounds) (*explore.Summary, error)
+	// Tell, if set, gets each stage as it starts, and Announce how long a process will take.
+	Tell     func(stage string)
+	Announce func(time.Duration)
+
+	ctx     context.Context
+	t       *testing.T
+	dir     string
+	binding *evidence.Binding
+	runs    evidence.Runs
+	record  record.Record
+	outcome Outcome
+}
+
+// Outcome is the record, and what is told but never stored, since it may quote the subject.
+type Outcome struct {
+	Record *record.Record
+	// Details has the full account of each script that did not pass.
+	Details []*script.Result
+	// Warnings are the findings of the charter's arithmetic that do not rule success out.
+	Warnings []string
+}
+
+// ErrInterrupted means that nothing was written.
+var ErrInterrupted = errors.New("the check was interrupted, so nothing was written and any earlier output is as it was")
+
+// Run replaces the output folder, unless it returns an error. t only lends its virtual clock.
+func (c *Check) Run(ctx context.Context, t *testing.T) (*Outcome, error) {
+	c.ctx, c.t = ctx, t
+	if err := c.plan(); err != nil {
+		return nil, err
+	}
+	draft, err := evidence.NewDraft(c.Out)
+	if err != nil {
+		return nil, err
+	}
+	defer draft.Discard()
+	c.dir = draft.Dir
+
+	for _, stage := range []func() error{c.bind, c.runScripts, c.explore, c.runLoads, c.sweep, c.bindAgain} {
+		if err := stage(); ctx.Err() != nil {
+			return nil, ErrInterrupted
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	c.tell("judging the evidence")
+	c.describe(draft)
+	if err := c.runs.Write(c.dir); err != nil {
+		return nil, err
+	}
+	if err := Publish(c.dir, &c.record); err != nil {
+		return nil, err
+	}
+	if ctx.Err() != nil {
+		return nil, ErrInterrupted
+	}
+	c.outcome.Record = &c.record
+	return &c.outcome, draft.Commit()
+}
+
+func (c *Check) tell(stage string) {
+	if c.Tell != nil {
+		c.Tell(stage)
+	}
+}
+
+// hasWorkload is false for a charter that gives no load to run, which is held evidence and not bad input.
+func (c *Check) hasWorkload() bool { return c.Bench.Charter.Workload != nil }
+
+// plan fills in the defaults, and refuses what it can before any time is spent.
+func (c *Check) plan() error {
+	process := c.Bench.Subject.App != nil
+	c.Out, c.ValidFor, c.TimeLimit = cmp.Or(c.Out, DefaultOut), cmp.Or(c.ValidFor, DefaultValidity), cmp.Or(c.TimeLimit, DefaultTimeLimit)
+	c.Sweep = new(*cmp.Or(c.Sweep, new(!process)) && c.hasWorkload() && c.Bench.Charter.Objective != nil)
+	if process {
+		c.Schedules = cmp.Or(c.Schedules, DefaultProcessSchedules)
+	}
+	if c.Schedules = cmp.Or(c.Schedules, DefaultSchedules); c.ValidFor < 0 || c.TimeLimit < 0 {
+		return errors.New("the record's validity and the time limit must be above zero")
+	}
+
+	var wait time.Duration
+	if c.hasWorkload() {
+		plan, err := c.Bench.Plan()
+		if err != nil {
+			return err
+		}
+		wait = c.Bench.RealTime(plan.Duration)
+	}
+	if !process {
+		return nil
+	}
+	if *c.Sweep {
+		sweeping, err := sweep.RealTime(c.Bench, sweep.Options{})
+		if err != nil {
+			return err
+		}
+		wait += sweeping
+	}
+	// Scripts, and families of four schedules, run a dozen at a time. Each lasts a few deadlines.
+	waves := (len(c.Suite.Sources)+11)/12 + 4*((max(c.Schedules, 0)+47)/48)
+	wait += time.Duration(waves) * (c.Bench.RealTime(3*c.Bench.Charter.Task.Deadline.Duration) + 2*time.Second)
+	if wait > c.TimeLimit {
+		return fmt.Errorf("checking %s would take about %s of real time, over the limit of %s: give a --speed, shorten workload.duration, or raise --time-limit",
+			c.Bench.Subject.Name(), load.Span(wait), load.Span(c.TimeLimit))
+	}
+	if c.Announce != nil {
+		c.Announce(wait)
+	}
+	return nil
+}
+
+func (c *Check) bind() (err error) {
+	charter := c.Bench.Charter
+	if c.binding, err = evidence.Bind(c.Spec, charter, c.Scripts); err != nil {
+		return err
+	}
+	b := c.binding
+	b.MarkDefaults(charter)
+	c.runs = evidence.Runs{Charter: b.Charter, Subject: b.Subject, Sources: b.Sources, Unmatched: b.Unmatched}
+	for _, f := range charter.Findings() {
+		if f.Fatal {
+			c.runs.Fatal = append(c.runs.Fatal, b.Message(f.Field+": "+f.Message))
+		} else {
+			c.outcome.Warnings = append(c.outcome.Warnings, f.Problem.String())
+		}
+	}
+	return nil
+}
+
+// bindAgain finds what changed under the runs, which then show neither the old nor the new.
+func (c *Check) bindAgain() error {
+	charter, err := c.Spec.Load()
+	if err != nil {
+		return err
+	}
+	now, err := evidence.Bind(c.Spec, charter, c.Scripts)
+	if err != nil {
+		return err
+	}
+	for _, change := range append(evidence.Changes(c.binding.Inputs, now.Inputs), evidence.Differences(c.binding.Sources, now.Sources)...) {
+		c.runs.Moved = append(c.runs.Moved, change.Name)
+	}
+	return nil
+}
+
+// describe fills in all of the record that the evidence does not give.
+func (c *Check) describe(draft *evidence.Draft) {
+	r, charter, file := &c.record, c.binding.Charter, c.Bench.Charter.File
+	r.Created, r.Tool, r.Charter = time.Now().UTC().Truncate(time.Second), evidence.ToolVersion(), evidence.Relative(draft.Out, file)
+	for _, path := range c.Scripts {
+		r.Scripts = append(r.Scripts, evidence.Relative(filepath.Dir(file), path))
+	}
+	r.Task, r.Subject, r.Seed, r.Inputs = charter.Task.Name, c.binding.Name, c.Spec.Seed, c.binding.Inputs
+	r.Route = charter.Route.WireModel() + " in " + charter.Route.Region
+	if r.Promise = "within " + load.Span(charter.Task.Deadline.Duration); charter.Objective != nil {
+		r.Promise = load.Percent(charter.Objective.OnTime) + " " + r.Promise
+	}
+	if r.Assumptions == nil {
+		r.Assumptions = load.Assumptions(charter, c.Bench.Subject)
+	}
+	r.Decision.Expires = r.Created.Add(c.ValidFor)
+	if draft.Earlier != nil {
+		r.Decision.LastSupported = draft.Earlier.Decision.LastSupported
+	}
+}
+
+// Publish judges the evidence in dir, fills the record in from it, and writes the record and its reports there.
+func Publish(dir string, r *record.Record) error {
+	runs, err := evidence.ReadRuns(dir)
+	if err != nil {
+		return err
+	}
+	a, err := gate.Assess(dir, runs, r.Inputs)
+	if err != nil {
+		return err
+	}
+	d := a.Decision
+	if d.Expires, d.LastSupported = r.Decision.Expires, r.Decision.LastSupported; d.Kind == record.Bounded {
+		d.LastSupported = &record.Supported{Configuration: r.Configuration(), Created: r.Created, Expires: d.Expires, Rate: d.Rate}
+	}
+	r.Results, r.Checks, r.Decision = a.Results, a.Checks, d
+	r.Worksheet = worksheet(dir, runs, r)
+	if err := report.WriteAll(dir, r); err != nil {
+		return err
+	}
+	return evidence.Seal(dir, r)
+}
+
+// Timelines tells in full of each script that did not pass.
+func (o *Outcome) Timelines() string {
+	var text strings.Builder
+	for _, r := range o.Details {
+		fmt.Fprintf(&text, "%s %q\n%s\n\n", r.Verdict, r.Name, suite.Style{}.Details(r))
+	}
+	return text.String()
+}

@@ -1,0 +1,264 @@
+package check
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cutoff/cutoff/runner/internal/evidence"
+	"github.com/cutoff/cutoff/runner/internal/explore"
+	"github.com/cutoff/cutoff/runner/internal/gate"
+	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/record"
+	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/suite"
+	"github.com/cutoff/cutoff/runner/internal/sweep"
+)
+
+// quotesText matches a command whose message may quote an answer.
+var quotesText = regexp.MustCompile(`\btext\b|\bexpect outcome\b`)
+
+func (c *Check) runScripts() error {
+	c.tell(fmt.Sprintf("running %d scripts", len(c.Suite.Sources)))
+	s := c.Suite
+	s.KeepLogs, s.Update = true, false
+	c.record.Clock = s.Report(nil).Clock
+	c.runs.Scripts = make([]evidence.Script, len(s.Sources))
+	results, errs := make([]*script.Result, len(s.Sources)), make([]error, len(s.Sources))
+	s.Each(func(i int, source script.Source) {
+		result := s.RunOne(c.ctx, c.t, source)
+		if result.Verdict == script.Invalid {
+			errs[i] = errors.New(suite.Style{}.Details(result))
+			return
+		}
+		if c.runs.Scripts[i], errs[i] = c.keep(source, result); result.Verdict != script.Pass {
+			results[i] = result
+		}
+	})
+	c.outcome.Details = slices.DeleteFunc(results, func(r *script.Result) bool { return r == nil })
+	return errors.Join(errs...)
+}
+
+func (c *Check) keep(source script.Source, result *script.Result) (run evidence.Script, err error) {
+	run = evidence.Script{Name: source.Name, Fixture: source.Fixture}
+	if !source.Fixture && source.Name == filepath.ToSlash(source.File) {
+		// Scripts that share a name go by their paths, which must not depend on the working folder.
+		run.Name = evidence.Relative(filepath.Dir(c.Bench.Charter.File), source.File)
+	}
+	for _, p := range result.Problems {
+		if p.Message = c.binding.Message(p.Message); quotesText.MatchString(p.Command) {
+			p.Message = "the expectation is not met; cutoff test shows how"
+		}
+		p.Command = ""
+		run.Problems = append(run.Problems, p)
+	}
+	for _, v := range result.Violations {
+		v.Detail = c.binding.Message(v.Detail)
+		run.Violations = append(run.Violations, v)
+	}
+	if result.Logs == nil {
+		return run, nil
+	}
+	run.Log, run.Ledger = evidence.LogName(evidence.TestsDir, run.Name), len(result.Logs.Ledger) > 0
+	logs := evidence.OpenLogs(c.dir, run.Log, result.Logs.Terms)
+	for i := range result.Logs.Wire {
+		logs.Wire(&result.Logs.Wire[i])
+	}
+	for i := range result.Logs.Ledger {
+		logs.Ledger(&result.Logs.Ledger[i])
+	}
+	return run, logs.Close()
+}
+
+// rejected reports whether the subject has already failed, so that a search for more would waste the user's time.
+func (c *Check) rejected() bool {
+	return len(c.runs.Fatal) > 0 || slices.ContainsFunc(c.outcome.Details, func(r *script.Result) bool { return r.Verdict == script.Fail })
+}
+
+func (c *Check) explore() error {
+	if c.Schedules < 0 || c.rejected() {
+		return nil
+	}
+	c.tell(fmt.Sprintf("exploring %s schedules", load.Number(c.Schedules)))
+	search := c.Explore
+	if search == nil {
+		search = func(bounds explore.Bounds) (*explore.Summary, error) {
+			found := func(check string, schedule int) {
+				c.tell(fmt.Sprintf("schedule %d fails (%s); shrinking it, for at most three minutes", schedule, check))
+			}
+			return (&explore.Explorer{Options: c.Suite.Options, Bounds: bounds, Found: found}).Run(c.ctx, c.t)
+		}
+	}
+	s, err := search(explore.Bounds{Schedules: c.Schedules, Without: c.Without})
+	if err != nil {
+		return err
+	}
+	e := &record.Exploration{
+		Verdict: s.Verdict, Seed: s.Seed, Schedules: s.Schedules, Tasks: s.Tasks, Reached: slices.Sorted(maps.Keys(s.Reached)),
+		NeverReached: s.NeverReached, Without: s.Without, Finding: c.binding.Message(s.Reason),
+	}
+	if c.runs.Exploration = e; s.Failure == nil {
+		return nil
+	}
+	f := s.Failure
+	e.Finding = fmt.Sprintf("schedule %d fails (%s): %s", f.Schedule, f.Check, c.binding.Message(f.Detail))
+	var lines []string
+	for line := range strings.Lines(f.Script) {
+		lines = append(lines, c.binding.Message(line))
+	}
+	f.Script = strings.Join(lines, "\n") + "\n"
+	err = f.Save(filepath.Join(c.dir, evidence.FoundDir))
+	e.Script = path.Join(evidence.FoundDir, filepath.Base(f.File))
+	return err
+}
+
+// LoggedJob is a run of the charter's workload whose logs are kept in Dir.
+type LoggedJob struct {
+	load.Job
+	Dir string
+}
+
+func (j LoggedJob) log() string { return evidence.LogName(evidence.LoadDir, j.Refill) }
+
+// Play makes the run in this process.
+func (j LoggedJob) Play(ctx context.Context, t *testing.T, b *load.Bench) (*load.Result, error) {
+	logged := load.Bench{Charter: b.Charter, Subject: b.Subject, Seed: b.Seed, Trace: b.Trace, Logs: func(load.Job) load.Logs {
+		return evidence.OpenLogs(j.Dir, j.log(), load.Terms(b.Charter, b.Subject))
+	}}
+	return logged.Play(ctx, t, j.Job)
+}
+
+func (c *Check) runLoads() error {
+	if !c.hasWorkload() {
+		return nil
+	}
+	plan, err := c.Bench.Plan()
+	if err != nil {
+		return err
+	}
+	c.tell(fmt.Sprintf("offering about %s tasks over %s", load.Number(int(plan.Tasks)), load.Span(plan.Duration)))
+	c.record.Assumptions = append(load.Assumptions(c.binding.Charter, c.Bench.Subject), plan.Notes...)
+	refills := load.Refills(c.Bench.Charter)
+	c.runs.Loads = make([]evidence.Load, len(refills))
+	var group errgroup.Group
+	var once sync.Once
+	for i, refill := range refills {
+		group.Go(func() (err error) {
+			job := LoggedJob{load.Job{Refill: refill, Seed: c.Bench.Seed}, c.dir}
+			var r *load.Result
+			if c.Play != nil {
+				r, err = c.Play(job)
+			} else {
+				r, err = job.Play(c.ctx, c.t, c.Bench)
+			}
+			if err != nil && c.outcome.Details != nil {
+				// A subject that cannot start has already failed its fixtures, and that is the record to keep.
+				r = c.Bench.Unrun(job.Job, load.Problem{Verdict: script.Unverified, Message: err.Error()})
+			} else if err != nil {
+				return err
+			}
+			once.Do(func() { c.outcome.Warnings = append(c.outcome.Warnings, r.Notes...) })
+			c.runs.Loads[i] = c.keepLoad(job, r)
+			c.runs.Loads[i].Duration = plan.Duration
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+func (c *Check) keepLoad(job LoggedJob, r *load.Result) evidence.Load {
+	run := evidence.Load{Refill: job.Refill, Tasks: r.Tasks, Accepted: r.Accepted(), Problems: c.problems(r.Problems)}
+	for _, v := range r.Violations {
+		run.Breaches = append(run.Breaches, c.binding.Message(gate.Breach(v)))
+	}
+	base := filepath.Join(c.dir, job.log())
+	if r.Duration == 0 {
+		// A process that crashed may have left half a log.
+		_, _ = os.Remove(base+evidence.WireSuffix), os.Remove(base+evidence.LedgerSuffix)
+		return run
+	}
+	_, err := os.Stat(base + evidence.LedgerSuffix)
+	run.Log, run.Ledger = job.log(), err == nil
+	return run
+}
+
+func (c *Check) problems(all []load.Problem) (kept []load.Problem) {
+	for _, p := range all {
+		p.Message = c.binding.Message(p.Message)
+		kept = append(kept, p)
+	}
+	return kept
+}
+
+func (c *Check) sweep() error {
+	unsound := func(l evidence.Load) bool { return len(l.Problems)+len(l.Breaches) > 0 }
+	if !*c.Sweep || c.rejected() || slices.ContainsFunc(c.runs.Loads, unsound) {
+		return nil
+	}
+	c.tell("sweeping for the highest rate")
+	r, err := sweep.Run(c.ctx, c.t, c.Bench, sweep.Options{})
+	if err != nil {
+		return err
+	}
+	s := &evidence.Sweep{RateOf: r.RateOf, LimitedBy: r.LimitedBy.String(), Probes: []evidence.Probe{}}
+	if r.LimitedBy == sweep.NoLimit {
+		s.LimitedBy = "the highest rate that was tried"
+	}
+	if r.At != nil {
+		s.Rate = r.At.Rate
+	}
+	if r.Planned != nil {
+		s.Planned = r.Planned.Rate
+	}
+	// The gate finds the charter's own gaps for itself.
+	known := load.Gaps(c.Bench.Charter)
+	s.Problems = c.problems(slices.DeleteFunc(r.Gaps, func(p load.Problem) bool { return slices.Contains(known, p) }))
+	if u := r.Unsound; u != nil {
+		why := append(u.Result.Faults(), "it could not be judged")[0]
+		s.Problems = append(s.Problems, load.Problem{Verdict: r.Verdict, Message: "in one of its runs, " + c.binding.Message(why), Fix: "see cutoff sweep"})
+	} else if s.Rate == 0 && r.Verdict == script.Unverified && s.Problems == nil {
+		s.Problems = []load.Problem{{Verdict: r.Verdict, Message: "no rate could be judged", Fix: "see cutoff sweep"}}
+	}
+	for _, p := range r.Probes {
+		if p.Purpose == sweep.Pilot || p.Purpose == sweep.Bound {
+			s.Probes = append(s.Probes, keepProbe(p))
+		}
+	}
+	if ceiling := r.Ceiling; ceiling != nil {
+		c.outcome.Warnings = append(c.outcome.Warnings, fmt.Sprintf("a ceiling of %s would give about %s tasks a minute, and cut %s of answers",
+			load.Number(ceiling.MaxTokens), load.Number(ceiling.Rate), load.Percent(ceiling.Cut)))
+	}
+	for _, assumption := range r.Assumptions {
+		if assumption = c.binding.Message(assumption); !slices.Contains(c.record.Assumptions, assumption) {
+			c.record.Assumptions = append(c.record.Assumptions, "in the sweep, "+assumption)
+		}
+	}
+	c.runs.Sweep = s
+	return nil
+}
+
+func keepProbe(p *sweep.Probe) evidence.Probe {
+	kept := evidence.Probe{Rate: p.Rate, Refill: p.Refill, Pilot: p.Purpose == sweep.Pilot}
+	for _, run := range p.Runs {
+		kept.Runs = append(kept.Runs, evidence.Run{Seed: run.Seed, Tasks: run.Tasks, Accepted: run.Accepted})
+	}
+	for _, unmet := range p.Unmet {
+		kept.Unmet = append(kept.Unmet, unmet.Name)
+	}
+	if p.Exceeds != "" || !p.Passes && !kept.Pilot && kept.Unmet == nil {
+		kept.Unmet = append(kept.Unmet, cmp.Or(string(p.Exceeds), "onTime"))
+	}
+	return kept
+}

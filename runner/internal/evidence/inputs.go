@@ -1,0 +1,205 @@
+package evidence
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/cutoff/cutoff/runner/internal/record"
+	"github.com/cutoff/cutoff/runner/internal/suite"
+	"github.com/cutoff/cutoff/runner/internal/target"
+	"github.com/cutoff/cutoff/schema"
+)
+
+// The names, and starts of names, of the inputs that are not charter fields.
+const (
+	SubjectInput  = "subject under test"
+	RevisionInput = "application revision"
+	TraceInput    = "trace"
+	ToolInput     = "cutoff"
+	SDKInput      = "SDK "
+	FixtureInput  = "fixture "
+	ScriptInput   = "script "
+)
+
+// Binding is all that a result depends on, as it stands now.
+type Binding struct {
+	*Mask
+	Inputs  []record.Input
+	Subject Subject
+	// Name says what is tested, with no private value.
+	Name      string
+	Sources   map[string]string
+	Unmatched []string
+}
+
+// Bind reads the inputs. charter is the spec's, and scripts are paths from the working folder.
+func Bind(spec target.Spec, charter *schema.Charter, scripts []string) (*Binding, error) {
+	mask, err := NewMask(charter)
+	if err != nil {
+		return nil, err
+	}
+	b, dir := &Binding{Mask: mask}, filepath.Dir(charter.File)
+	b.name(spec, charter)
+	b.add(SubjectInput, b.Name, record.Assumed)
+
+	var fields map[string]any
+	if err := json.Unmarshal([]byte(jsonText(mask.Charter)), &fields); err != nil {
+		return nil, err
+	}
+	// Authority for a live exercise changes no offline result.
+	delete(fields, "exercise")
+	b.addFields("", fields)
+
+	if charter.Subject != nil && len(charter.Subject.Sources) > 0 {
+		if b.Sources, b.Unmatched, err = hashSources(charter.File, charter.Subject.Sources); err != nil {
+			return nil, fmt.Errorf("subject.sources: %w", err)
+		}
+	}
+	if len(b.Sources) > 0 {
+		b.add(RevisionInput, short(jsonText(b.Sources)), record.Measured)
+	}
+	if err := b.addSDK(dir); err != nil {
+		return nil, err
+	}
+	if w := charter.Workload; w != nil && w.Traced() {
+		sum, err := hashFile(within(dir, w.Trace.File))
+		if err != nil {
+			return nil, err
+		}
+		b.add(TraceInput, abbreviate(sum), record.Measured)
+	}
+	return b, b.addScripts(dir, scripts)
+}
+
+func (b *Binding) add(name, value, basis string) {
+	b.Inputs = append(b.Inputs, record.Input{Name: name, Value: value, Basis: basis})
+}
+
+func (b *Binding) name(spec target.Spec, charter *schema.Charter) {
+	declared := cmp.Or(charter.Subject, &schema.Subject{})
+	b.Subject = Subject{Kind: declared.Kind, Speed: spec.Speed}
+	command := declared.Command
+	if spec.Build != nil {
+		b.Subject.Kind = "go"
+	} else if spec.App != "" {
+		if command = []string{spec.App}; declared.Kind != "http" {
+			b.Subject.Kind = "process"
+		}
+	}
+	if b.Name = cmp.Or(b.Subject.Kind, "envelope (standing in: the charter declares no subject)"); b.Subject.IsProcess() {
+		b.Name += ": " + b.command(command)
+	}
+}
+
+// addFields makes an input of each scalar, list and quota.
+func (b *Binding) addFields(path string, value any) {
+	fields, isStruct := value.(map[string]any)
+	if _, isQuota := fields["value"]; isStruct && !(isQuota && strings.Contains(path, "quotas.")) {
+		for _, name := range slices.Sorted(maps.Keys(fields)) {
+			b.addFields(strings.TrimPrefix(path+"."+name, "."), fields[name])
+		}
+		return
+	}
+	text, isString := value.(string)
+	if !isString {
+		text = jsonText(value)
+	}
+	if runes := []rune(text); len(runes) > 400 {
+		text = string(runes[:300]) + "… " + short(text)
+	}
+	basis := record.Assumed
+	switch {
+	case text == record.Unknown:
+		basis = record.Unknown
+	case fields["source"] == "applied", b.measuredLatency(path):
+		basis = record.Measured
+	case fields["source"] == "default":
+		basis = record.Default
+	}
+	b.add(path, text, basis)
+}
+
+func (b *Binding) measuredLatency(path string) bool {
+	c := b.Charter
+	return strings.HasPrefix(path, "service.latency.") && c.Service.Latency.Source == "measured" ||
+		strings.HasPrefix(path, "route.fallback.latency.") && c.Route.Fallback.Latency.Source == "measured"
+}
+
+// MarkDefaults finds the assumed fields that would be the same if the charter left them out.
+func (b *Binding) MarkDefaults(charter *schema.Charter) {
+	whole := jsonText(charter)
+	for i, input := range b.Inputs {
+		if input.Basis != record.Assumed {
+			continue
+		}
+		if without, err := charter.Set(input.Name + "=null"); err == nil && jsonText(without) == whole && !strings.Contains(input.Name, "env.") && !strings.Contains(input.Name, "revisions.") {
+			b.Inputs[i].Basis = record.Default
+		}
+	}
+}
+
+func (b *Binding) addScripts(dir string, paths []string) error {
+	sources, err := suite.Sources(paths)
+	for _, source := range sources {
+		if source.Fixture {
+			b.add(FixtureInput+source.Name, short(string(source.Data)), record.Default)
+			continue
+		}
+		sum, err := hashFile(source.File)
+		if err != nil {
+			return err
+		}
+		b.add(ScriptInput+Relative(dir, source.File), abbreviate(sum), record.Measured)
+	}
+	return err
+}
+
+func short(text string) string { return abbreviate(fmt.Sprintf("%x", sha256.Sum256([]byte(text)))) }
+
+func abbreviate(sum string) string { return "sha256:" + sum[:16] }
+
+// Change is an input that differs. Was or Now is empty if it was added or removed.
+type Change struct {
+	Name string `json:"name"`
+	Was  string `json:"was"`
+	Now  string `json:"now"`
+}
+
+// Changes compares two lists of inputs.
+func Changes(was, now []record.Input) []Change {
+	values := func(inputs []record.Input) map[string]string {
+		byName := map[string]string{}
+		for _, input := range inputs {
+			byName[input.Name] = cmp.Or(input.Value, `""`)
+		}
+		return byName
+	}
+	return slices.DeleteFunc(Differences(values(was), values(now)), func(c Change) bool {
+		return c.Name == ToolInput && (c.Was == unreleased || c.Now == unreleased)
+	})
+}
+
+// Differences compares two sets of named values.
+func Differences(was, now map[string]string) (changes []Change) {
+	all := map[string]string{}
+	maps.Copy(all, was)
+	maps.Copy(all, now)
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		if was[name] != now[name] {
+			changes = append(changes, Change{name, was[name], now[name]})
+		}
+	}
+	return changes
+}
+
+// HasScripts reports whether path is a script, or a folder that has some.
+func HasScripts(path string) bool {
+	_, err := suite.Sources([]string{path})
+	return err == nil
+}

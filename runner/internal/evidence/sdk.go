@@ -1,0 +1,103 @@
+package evidence
+
+import (
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"golang.org/x/mod/modfile"
+	"golang.org/x/mod/module"
+
+	"github.com/cutoff/cutoff/runner/internal/record"
+)
+
+const (
+	ownModule = "github.com/cutoff/cutoff"
+	// unreleased is the version of a build from a checkout, which cannot be compared.
+	unreleased = "(devel)"
+)
+
+// sdkModules decide how a Converse call is sent and retried.
+var sdkModules = []string{"github.com/aws/aws-sdk-go-v2", "github.com/aws/aws-sdk-go-v2/service/bedrockruntime", "github.com/aws/smithy-go"}
+
+// ToolVersion is that of cutoff in this binary.
+func ToolVersion() string {
+	if version := builtWith(ownModule); version != "" && !strings.Contains(version, "+") && !module.IsPseudoVersion(version) {
+		return version
+	}
+	return unreleased
+}
+
+func builtWith(path string) string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, m := range append(info.Deps, &info.Main) {
+			if m.Path == path && m.Replace == nil {
+				return m.Version
+			}
+		}
+	}
+	return ""
+}
+
+// addSDK binds the SDK of a subject in Go. That of a process is known only from the wire.
+func (b *Binding) addSDK(dir string) error {
+	switch {
+	case b.Subject.Kind == "go":
+		return b.addGoModules(dir)
+	case !b.Subject.IsProcess():
+		b.add(SDKInput+sdkModules[0], "v"+aws.SDKVersion, record.Measured)
+		for _, path := range sdkModules[1:] {
+			b.add(SDKInput+path, builtWith(path), record.Measured)
+		}
+		b.add(ToolInput, ToolVersion(), record.Measured)
+	}
+	return nil
+}
+
+// addGoModules reads the go.mod above the charter or the sources, since the gate's own binary may have another SDK.
+func (b *Binding) addGoModules(dir string) error {
+	path, first := findGoMod(resolve(dir)), ""
+	for name := range b.Sources {
+		if strings.HasSuffix(name, ".go") && (first == "" || name < first) {
+			first = name
+		}
+	}
+	if first != "" {
+		path = findGoMod(filepath.Dir(filepath.Join(resolve(dir), first)))
+	}
+	if path == "" {
+		return nil
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	file, err := modfile.Parse(path, data, nil)
+	if err != nil {
+		return err
+	}
+	for _, required := range file.Require {
+		name, version := required.Mod.Path, required.Mod.Version
+		for _, replace := range file.Replace {
+			if replace.Old.Path == name {
+				version += ", replaced by " + reference(replace.New.String())
+			}
+		}
+		if name == ownModule || slices.Contains(sdkModules, name) {
+			b.add(SDKInput+name, version, record.Measured)
+		}
+	}
+	return nil
+}
+
+func findGoMod(dir string) string {
+	if path := filepath.Join(dir, "go.mod"); exists(path) {
+		return path
+	} else if parent := filepath.Dir(dir); parent != dir {
+		return findGoMod(parent)
+	}
+	return ""
+}

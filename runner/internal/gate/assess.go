@@ -1,0 +1,315 @@
+package gate
+
+import (
+	"cmp"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cutoff/cutoff/runner/internal/evidence"
+	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/record"
+	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/suite"
+	"github.com/cutoff/cutoff/schema"
+)
+
+const (
+	again     = "run the check again"
+	rateCheck = "planned rate"
+)
+
+// Assessment is what a folder's evidence supports, whatever its record says.
+type Assessment struct {
+	Results record.Results
+	Checks  []record.Check
+	// Decision has no expiry or last supported configuration.
+	Decision record.Decision
+}
+
+type assessor struct {
+	Assessment
+	runs    *evidence.Runs
+	charter *schema.Charter
+}
+
+// Assess replays the logs in dir through the rules, and works every figure out
+// again. An error means that the evidence is damaged.
+func Assess(dir string, runs *evidence.Runs, inputs []record.Input) (*Assessment, error) {
+	scripts, loads := make([]*replayedScript, len(runs.Scripts)), make([]*replayedLoad, len(runs.Loads))
+	var group errgroup.Group
+	group.SetLimit(max(runtime.GOMAXPROCS(0), len(loads)))
+	for i, run := range runs.Loads {
+		group.Go(func() (err error) { loads[i], err = replayLoad(dir, runs, run); return err })
+	}
+	for i, run := range runs.Scripts {
+		group.Go(func() (err error) { scripts[i], err = replayScript(dir, runs.Charter, run); return err })
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+
+	a := &assessor{runs: runs, charter: runs.Charter}
+	a.Results.Scripts, a.Results.PlannedRate = []record.Script{}, plannedRate(a.charter)
+	if o := a.charter.Objective; o != nil {
+		a.Results.Objective = o.OnTime
+	}
+	a.checkCharter(inputs)
+	a.checkScripts(scripts, inputs)
+	a.checkExploration(runs.Exploration)
+	worst := a.checkLoads(loads)
+	if runs.Sweep != nil {
+		a.checkSweep(runs.Sweep)
+	} else if worst != nil && a.charter.Objective != nil {
+		a.checkShown(worst)
+	}
+	a.Decision = decide(a.Decision, a.Checks)
+	return &a.Assessment, nil
+}
+
+func check(name string, verdict script.Verdict, threshold, observed, fix string) record.Check {
+	if verdict == script.Pass {
+		fix = ""
+	}
+	return record.Check{Name: name, Verdict: verdict, Threshold: threshold, Observed: observed, Fix: fix}
+}
+
+func (a *assessor) add(name string, verdict script.Verdict, threshold, observed, fix string) {
+	a.Checks = append(a.Checks, check(name, verdict, threshold, observed, fix))
+}
+
+func passIf(met bool) script.Verdict {
+	if met {
+		return script.Pass
+	}
+	return script.Fail
+}
+
+func (a *assessor) checkCharter(inputs []record.Input) {
+	runs, c := a.runs, a.charter
+	for _, finding := range runs.Fatal {
+		a.add("charter", script.Fail, "a task can succeed", finding, "see cutoff vet")
+	}
+	if len(runs.Moved) > 0 {
+		a.add("steady inputs", script.Unverified, "unchanged while the check runs", "changed: "+strings.Join(firstFew(runs.Moved), ", "),
+			"leave whatever the application writes out of subject.sources, and "+again)
+	}
+
+	const declared = "declared, with a revision"
+	switch kind := runs.Subject.Kind; {
+	case kind == "":
+		a.add("subject", script.Unverified, declared, "none is declared, so the envelope stood in",
+			`add to the charter: subject: {kind: "http", command: "…", http: {…}, sources: ["…"]}, or subject: kind: "envelope" if that library is all of your control path`)
+	case len(runs.Unmatched) > 0:
+		a.add("subject", script.Unverified, declared, fmt.Sprintf("no file matches subject.sources %q", runs.Unmatched), "correct it: paths are from the charter's folder")
+	case kind != "envelope" && len(runs.Sources) == 0:
+		a.add("subject", script.Unverified, declared, kind+", with no sources and so no revision", fmt.Sprintf(`add to the charter: subject: {kind: %q, sources: ["FILE, FOLDER or GLOB"]}`, kind))
+	case kind == "go" && !slices.ContainsFunc(inputs, func(i record.Input) bool { return strings.HasPrefix(i.Name, evidence.SDKInput) }):
+		a.add("subject", script.Unverified, declared, "no go.mod above its sources names the SDK", "put the application's Go files in subject.sources")
+	case len(runs.Sources) > 0:
+		a.add("subject", script.Pass, declared, fmt.Sprintf("%s, from %s", kind, count(len(runs.Sources), "source file")), "")
+	default:
+		a.add("subject", script.Pass, declared, kind, "")
+	}
+
+	for _, gap := range load.Gaps(c) {
+		a.add("charter", gap.Verdict, "nothing that load needs is UNKNOWN", gap.Message, gap.Fix)
+	}
+	const accepted = "measured, or accepted"
+	switch assumed := strings.Join(assumptions(c), ", "); {
+	case assumed == "":
+		a.add("assumptions", script.Pass, accepted, "no quota or latency is assumed", "")
+	case c.AcceptAssumptions != "":
+		a.add("assumptions", script.Pass, accepted, "accepted: "+assumed, "")
+	default:
+		a.add("assumptions", script.Unverified, accepted, "not measured: "+assumed,
+			`measure them (cutoff import), or add to the charter: acceptAssumptions: "why these are good enough"`)
+	}
+}
+
+// assumptions names the quotas and latencies that were not measured.
+func assumptions(c *schema.Charter) (names []string) {
+	add := func(prefix string, q schema.Quotas, latencyName string, latency *schema.Latency) {
+		for i, quota := range []schema.Quota{q.TPM, q.RPM, q.Daily, q.OtherConsumers} {
+			// Every on-demand route has a limit on tokens, so "none" for that is an assumption.
+			if quota.Value != nil && quota.Source != "applied" || i == 0 && quota.None {
+				names = append(names, prefix+"quotas."+[]string{"tpm", "rpm", "daily", "otherConsumers"}[i])
+			}
+		}
+		if latency == nil && prefix != "" || latency != nil && latency.Source != "measured" {
+			names = append(names, latencyName)
+		}
+	}
+	add("", c.Quotas, "service.latency", c.Service.Latency)
+	if f := c.Route.Fallback; f != nil {
+		add("route.fallback.", f.Quotas, "route.fallback.latency", f.Latency)
+	}
+	return names
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return load.Number(n) + " " + noun + "s"
+}
+
+func (a *assessor) checkScripts(scripts []*replayedScript, inputs []record.Input) {
+	var ran, passed, waived [2]int
+	for _, s := range scripts {
+		r := &a.Results
+		r.Scripts, r.SDKs = append(r.Scripts, s.Script), append(r.SDKs, s.sdks...)
+		if len(r.Failed) < keptTimelines {
+			r.Failed = append(r.Failed, s.failed...)
+		}
+		kind, name, fix := 1, evidence.ScriptInput+s.Name, "see cutoff test"
+		if s.Fixture {
+			kind, name = 0, evidence.FixtureInput+s.Name
+		}
+		if s.canWaive {
+			fix = fmt.Sprintf(`if it does not apply, add to the charter: waive: %q: "the reason"`, s.Name)
+		} else if len(s.failed) > 0 {
+			fix = "correct the application; cutoff test shows each event"
+		}
+		switch ran[kind]++; {
+		case s.Waived != "":
+			waived[kind]++
+		case s.Verdict == script.Pass:
+			passed[kind]++
+		default:
+			a.add(name, s.Verdict, "pass", strings.Join(s.Findings[:min(len(s.Findings), 1)], ""), fix)
+		}
+	}
+	slices.Sort(a.Results.SDKs)
+	a.Results.SDKs = slices.Compact(a.Results.SDKs)
+
+	bound := [2]int{len(suite.FixtureNames), 0}
+	for _, input := range inputs {
+		if strings.HasPrefix(input.Name, evidence.ScriptInput) {
+			bound[1]++
+		}
+	}
+	for kind, name := range []string{"fixtures", "scripts"} {
+		threshold, observed := fmt.Sprintf("all %d pass", bound[kind]), fmt.Sprintf("%d pass", passed[kind])
+		if waived[kind] > 0 {
+			observed += fmt.Sprintf(", and %d waived", waived[kind])
+		}
+		if ran[kind] != bound[kind] {
+			a.add(name, script.Unverified, threshold, fmt.Sprintf("%d were run", ran[kind]), again)
+		} else if ran[kind] > 0 && passed[kind]+waived[kind] == ran[kind] {
+			a.add(name, script.Pass, threshold, observed, "")
+		}
+	}
+}
+
+func (a *assessor) checkExploration(e *record.Exploration) {
+	if a.Results.Exploration = e; e == nil {
+		return
+	}
+	observed, fix := fmt.Sprintf("none in %s, of %s", count(e.Schedules, "schedule"), count(e.Tasks, "task")), "see cutoff explore"
+	if e.Script != "" {
+		fix = "correct the application; cutoff test repeats it from " + e.Script + " in the output folder"
+	}
+	a.add("exploration", e.Verdict, "no failure", cmp.Or(e.Finding, observed), fix)
+}
+
+// checkLoads returns the worst run, or nil if there are no figures.
+func (a *assessor) checkLoads(loads []*replayedLoad) *replayedLoad {
+	if a.charter.Workload == nil || len(loads) == 0 {
+		a.add("load", script.Unverified, "the workload is run", "there is no workload",
+			`add to the charter: workload: {rate: 60, mix: [{name: "summary", input: 2000, output: 600}]}`)
+		return nil
+	}
+	for _, refill := range load.Refills(a.charter) {
+		if !slices.ContainsFunc(loads, func(l *replayedLoad) bool { return l.Refill == refill }) {
+			a.add("load", script.Unverified, "the workload is run", "not under the "+refill+" refill rule", again)
+		}
+	}
+	rank := func(v script.Verdict) int {
+		return slices.Index([]script.Verdict{script.Fail, script.Unverified, script.Pass}, v)
+	}
+	overall := func(l *replayedLoad) int {
+		verdict := l.soundness
+		for _, c := range l.Checks {
+			verdict = verdict.Worse(c.Verdict)
+		}
+		return rank(verdict)
+	}
+	worst := slices.MinFunc(loads, func(x, y *replayedLoad) int { return cmp.Or(overall(x)-overall(y), cmp.Compare(x.OnTime, y.OnTime)) })
+	unsound := slices.MinFunc(loads, func(x, y *replayedLoad) int { return rank(x.soundness) - rank(y.soundness) })
+
+	observed := fmt.Sprintf("none, in %s and %s", count(worst.Tasks, "task"), count(worst.Attempts, "attempt"))
+	if unsound.soundness != script.Pass {
+		observed = cmp.Or(strings.Join(unsound.findings[:min(len(unsound.findings), 1)], ""), "the run could not be judged")
+	}
+	a.add("rules under load", unsound.soundness, "no rule is broken", observed, "see cutoff load")
+	if slices.ContainsFunc(loads, func(l *replayedLoad) bool { return l.Tasks == 0 }) {
+		if unsound.soundness == script.Pass {
+			a.add("load", script.Unverified, "the workload is run", "no task was offered", "make the workload last longer")
+		}
+		return nil
+	}
+	a.Results.Load, a.Results.Failed = worst.figures(), append(a.Results.Failed, worst.failed...)
+	told := load.Gaps(a.charter)
+	for _, l := range loads {
+		for _, gap := range l.Gaps {
+			if !slices.Contains(told, gap) {
+				told = append(told, gap)
+				a.add("load", gap.Verdict, "the run can be judged", gap.Message, gap.Fix)
+			}
+		}
+	}
+	for _, c := range worst.Checks {
+		observed, threshold, _ := strings.Cut(c.Text, ", for ")
+		if c.Name == "onTime" {
+			observed += fmt.Sprintf(", at %s tasks a minute", load.Number(worst.Rate()))
+		}
+		fix := "see cutoff load"
+		if len(worst.Losses) > 0 {
+			fix = "it loses " + load.Shares(worst.Losses, worst.Tasks)
+		}
+		a.add("load "+c.Name, c.Verdict, threshold, observed, fix)
+	}
+	return worst
+}
+
+// isCapacity reports whether a check might be met by less load.
+func isCapacity(c record.Check) bool {
+	return c.Name == rateCheck || strings.HasPrefix(c.Name, "load ")
+}
+
+// decide gives the verdict, the kind and the next action. d has the rate that the runs point to.
+func decide(d record.Decision, checks []record.Check) record.Decision {
+	d.Verdict, d.Provisional, d.Rate = script.Pass, max(d.Provisional, d.Rate), 0
+	for _, c := range checks {
+		d.Verdict = d.Verdict.Worse(c.Verdict)
+	}
+	cause := slices.IndexFunc(checks, func(c record.Check) bool { return c.Verdict == script.Fail && !isCapacity(c) })
+	switch {
+	case d.Verdict == script.Pass && d.Provisional > 0:
+		d.Kind, d.Rate, d.Provisional = record.Bounded, d.Provisional, 0
+		d.Next = fmt.Sprintf("Admit at most %s tasks a minute. Check again before the expiry, and whenever an input changes.", load.Number(d.Rate))
+		return d
+	case d.Verdict == script.Pass:
+		d.Verdict, d.Kind, d.Next = script.Unverified, record.Held, "No rate was shown: "+again+"."
+		return d
+	case d.Verdict == script.Unverified:
+		d.Kind = record.Held
+	case cause >= 0:
+		d.Kind, d.Provisional = record.Rejected, 0
+	default:
+		if d.Kind, d.Next = record.Narrower, "Check again with less load, or with a longer deadline."; d.Provisional > 0 {
+			d.Next = fmt.Sprintf("Check again at no more than %s tasks a minute, or lift the limit: %s.", load.Number(d.Provisional), d.LimitedBy)
+		}
+		return d
+	}
+	if cause < 0 {
+		cause = slices.IndexFunc(checks, func(c record.Check) bool { return c.Verdict == d.Verdict })
+	}
+	c := checks[cause]
+	d.Next = fmt.Sprintf("Settle %s: %s", c.Name, cmp.Or(c.Fix, c.Observed))
+	return d
+}

@@ -1,0 +1,136 @@
+package gate
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"gonum.org/v1/gonum/stat/distuv"
+
+	"github.com/cutoff/cutoff/runner/internal/evidence"
+	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/record"
+	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/workload"
+	"github.com/cutoff/cutoff/schema"
+)
+
+const confidence = 0.95
+
+// judgeProbe works out a probe's figures from the counts of its runs. As with
+// the rules and the envelope, it takes no figure from the code that it checks.
+//
+// The bound is Korn and Graubard's: Clopper and Pearson's, on the number of
+// independent tasks that would give the spread seen between runs.
+func judgeProbe(p evidence.Probe, objective float64) record.Probe {
+	judged := record.Probe{Rate: p.Rate, Refill: p.Refill}
+	var tasks, accepted float64
+	for _, run := range p.Runs {
+		if run.Accepted < 0 || run.Accepted > run.Tasks {
+			return judged
+		}
+		tasks, accepted = tasks+float64(run.Tasks), accepted+float64(run.Accepted)
+	}
+	judged.Tasks, judged.OnTime = int(tasks), accepted/max(tasks, 1)
+	share, runs := judged.OnTime, float64(len(p.Runs))
+	if runs < 2 || share == 0 {
+		return judged
+	}
+	effective := tasks
+	if share < 1 {
+		var variance float64
+		for _, run := range p.Runs {
+			variance += math.Pow((float64(run.Accepted)-share*float64(run.Tasks))/tasks, 2) * runs / (runs - 1)
+		}
+		effective = min(tasks, share*(1-share)/variance)
+	}
+	effective *= math.Pow(distuv.UnitNormal.Quantile(confidence)/distuv.StudentsT{Sigma: 1, Nu: runs - 1}.Quantile(confidence), 2)
+	judged.Lower = distuv.Beta{Alpha: effective * share, Beta: effective*(1-share) + 1}.Quantile(1 - confidence)
+	judged.Passes = !p.Pilot && len(p.Unmet) == 0 && judged.Lower >= objective-1e-12
+	return judged
+}
+
+// plannedRate is the charter's highest, or 0 for a trace.
+func plannedRate(c *schema.Charter) (rate float64) {
+	if c.Workload != nil && !c.Workload.Traced() {
+		for _, p := range workload.Phases(c.Workload, 0) {
+			rate = max(rate, p.Rate, p.RampTo)
+		}
+	}
+	return rate
+}
+
+// checkSweep grants the sweep's rate only if a probe bounds it under every refill rule.
+func (a *assessor) checkSweep(s *evidence.Sweep) {
+	objective, refills := a.charter.Objective.OnTime, load.Refills(a.charter)
+	bounds := map[string]float64{}
+	for _, p := range s.Probes {
+		judged := judgeProbe(p, objective)
+		if a.Results.Probes = append(a.Results.Probes, judged); judged.Passes && p.Rate == s.Rate {
+			bounds[p.Refill] = judged.Lower
+		}
+	}
+	a.Results.PlannedRate = cmp.Or(s.Planned, a.Results.PlannedRate)
+	threshold := fmt.Sprintf("at least %s on time, with 95%% confidence", load.Percent(objective))
+	lower := 1.0
+	for _, refill := range refills {
+		lower = min(lower, bounds[refill])
+	}
+
+	switch {
+	case len(s.Problems) > 0:
+		for _, p := range s.Problems {
+			a.add("sweep", p.Verdict, threshold, p.Message, p.Fix)
+		}
+	case s.Rate == 0:
+		a.add("sweep", script.Fail, threshold, "no rate meets it; limited by "+s.LimitedBy, "see cutoff sweep")
+	case lower == 0:
+		a.add("sweep", script.Unverified, threshold, fmt.Sprintf("the probes do not bound %s tasks a minute under every refill rule", load.Number(s.Rate)), again)
+	default:
+		a.add("sweep", script.Pass, threshold, fmt.Sprintf("at least %s at %s tasks a minute", load.Percent(lower), load.Number(s.Rate)), "")
+		d := &a.Decision
+		d.Provisional, d.RateFrom, d.RateOf, d.LimitedBy = s.Rate, record.FromSweep, s.RateOf, s.LimitedBy
+		if planned := a.Results.PlannedRate; planned > 0 {
+			a.add(rateCheck, passIf(planned <= s.Rate), "at most "+load.Number(s.Rate)+" tasks a minute", load.Number(planned)+" planned",
+				"lower the workload's rate, or lift the limit: "+s.LimitedBy)
+		}
+	}
+}
+
+// checkShown bounds the envelope at the rate that one load run showed, if that run was long enough to show it.
+func (a *assessor) checkShown(l *replayedLoad) {
+	c := a.charter
+	// Three in n is the 95% bound on a share when none of n was lost.
+	tasks := 300
+	if allowed := 1 - c.Objective.OnTime; allowed > 0 {
+		tasks = int(math.Ceil(3/allowed - 1e-6))
+	}
+	// A shorter run lives on the quota and the allocation that it started with.
+	window := c.Allocation.Window.Duration
+	if load.Metered(c) {
+		window = max(window, time.Minute)
+	}
+	least, verdict := 2*max(window, c.Task.Deadline.Duration), script.Pass
+	if l.Tasks < tasks || l.Duration < least {
+		verdict = script.Unverified
+	}
+	enough := max(least, time.Duration(1.2*float64(tasks)/l.Rate()*float64(time.Minute))).Round(time.Second)
+	a.add("load length", verdict, fmt.Sprintf("at least %s tasks and %s, with no sweep", load.Number(tasks), load.Span(least)),
+		fmt.Sprintf("%s tasks in %s", load.Number(l.Tasks), load.Span(l.Duration)), fmt.Sprintf("make the workload last about %s", load.Span(enough)))
+
+	for _, route := range l.Routes {
+		fills := route.Fills(max(l.Duration, time.Minute).Minutes())
+		for _, quota := range []load.Cause{load.TPMSettled, load.RPM, load.Daily} {
+			if fills[quota] > 1 {
+				a.add("load quota", script.Fail, "a rate that can be kept up", fmt.Sprintf("it needs %s of the %s route's limit: %v", load.Percent(fills[quota]), route.Name, quota), "lower the workload's rate")
+			}
+		}
+	}
+	if !slices.ContainsFunc(a.Checks, func(c record.Check) bool { return isCapacity(c) && c.Verdict == script.Fail }) {
+		// Rounding up would promise a little more than was seen.
+		unit := math.Pow(10, min(math.Floor(math.Log10(l.Rate()))-2, 0))
+		a.Decision.Provisional, a.Decision.RateFrom, a.Decision.RateOf = math.Floor(l.Rate()/unit+1e-9)/(1/unit), record.FromLoad, "mean"
+	}
+}

@@ -1,0 +1,139 @@
+package gate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/cutoff/cutoff/runner/internal/evidence"
+	"github.com/cutoff/cutoff/runner/internal/record"
+	"github.com/cutoff/cutoff/runner/internal/rig"
+	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/wire"
+	"github.com/cutoff/cutoff/schema"
+)
+
+var allParts = []string{"fixtures", "scripts", "exploration", "load", "sweep"}
+
+// partsFor lists the parts of a check that an input bears on.
+func partsFor(input string) []string {
+	is := func(prefixes ...string) bool {
+		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(input, prefix) })
+	}
+	switch {
+	case is("workload.", "objective.", "task.overhead", evidence.TraceInput):
+		return []string{"load", "sweep"}
+	case is(evidence.ScriptInput):
+		return []string{"scripts"}
+	case is(evidence.FixtureInput, "waive."):
+		return []string{"fixtures"}
+	case is("acceptAssumptions", "task.name"):
+		return []string{"the decision"}
+	}
+	return allParts
+}
+
+// compare sets today's inputs beside those that were tested.
+func (j *Judgement) compare(ctx context.Context, dir string, r *record.Record, runs *evidence.Runs, options Options) {
+	spec := options.Spec
+	spec.Charter = cmp.Or(spec.Charter, evidence.Locate(dir, r.Charter))
+	j.Charter = spec.Charter
+	charter, err := spec.Load()
+	if err != nil {
+		j.add("inputs", script.Unverified, "as tested", err.Error(), "correct the charter, or name it with -c FILE")
+		return
+	}
+	// A script or folder that is gone shows as a change.
+	var scripts []string
+	for _, path := range r.Scripts {
+		if path = evidence.Locate(filepath.Dir(charter.File), path); evidence.HasScripts(path) {
+			scripts = append(scripts, path)
+		}
+	}
+	today, err := evidence.Bind(spec, charter, scripts)
+	if err != nil {
+		j.add("inputs", script.Unverified, "as tested", err.Error(), again)
+		return
+	}
+
+	changes := evidence.Changes(r.Inputs, today.Inputs)
+	for _, change := range changes {
+		now := cmp.Or(change.Now, "absent")
+		if change.Name == evidence.RevisionInput && runs != nil {
+			var files []string
+			for _, file := range evidence.Differences(runs.Sources, today.Sources) {
+				files = append(files, file.Name)
+			}
+			now += ", by a change to " + strings.Join(firstFew(files), ", ")
+		}
+		j.changed(change, now)
+	}
+	if len(changes) == 0 {
+		j.add("inputs", script.Pass, "as tested", fmt.Sprintf("all %d are unchanged", len(r.Inputs)), "")
+	}
+	if today.Subject.IsProcess() && !slices.ContainsFunc(changes, func(c evidence.Change) bool { return c.Name == evidence.SubjectInput }) {
+		j.compareSDK(ctx, charter, r.Results.SDKs, options)
+	}
+	if runs != nil {
+		absent := map[string]bool{"scripts": len(r.Scripts) == 0, "exploration": runs.Exploration == nil, "sweep": runs.Sweep == nil}
+		j.Retest = slices.DeleteFunc(j.Retest, func(part string) bool { return absent[part] })
+	}
+}
+
+func (j *Judgement) changed(change evidence.Change, now string) {
+	j.Changes = append(j.Changes, change)
+	j.retest(partsFor(change.Name)...)
+	fix := again
+	if change.Name == evidence.SubjectInput {
+		fix += ", or give the gate the same --app"
+	} else if !strings.Contains(change.Name, " ") && strings.Contains(change.Name, ".") {
+		fix += ", or give the gate the same --set"
+	}
+	j.add("changed "+change.Name, script.Unverified, cmp.Or(change.Was, "absent"), now, fix)
+}
+
+func (j *Judgement) retest(parts ...string) {
+	order := append(slices.Clone(allParts), "the decision")
+	j.Retest = slices.DeleteFunc(order, func(part string) bool { return !slices.Contains(parts, part) && !slices.Contains(j.Retest, part) })
+}
+
+// askSDK has one task refused, which is the quickest way to see a send.
+const askSDK = "reply * ValidationException after=0s times=any optional=true\nsubmit sdk\ndrain\nrequire sent sdk\n"
+
+// compareSDK starts a process against the inert Bedrock, since only the wire shows which SDK it loads today.
+func (j *Judgement) compareSDK(ctx context.Context, charter *schema.Charter, tested []string, options Options) {
+	const name = "SDK"
+	was := strings.Join(tested, ", ")
+	switch {
+	case len(tested) == 0:
+		j.Notes = append(j.Notes, "The subject's requests name no AWS SDK, so only subject.sources binds its client.")
+		return
+	case options.NoStart:
+		j.Notes = append(j.Notes, "The subject was not started, so today's SDK was not compared with "+was+".")
+		return
+	}
+	var seen []string
+	subject, err := rig.Choose(charter, nil, options.Spec.App, 0)
+	if err == nil {
+		result := script.Run(ctx, nil, script.Source{Name: name, Data: []byte(askSDK)}, script.Options{Charter: charter, Subject: subject})
+		for _, e := range cmp.Or(result.Logs, &script.Logs{}).Wire {
+			if e.Kind == wire.Sent {
+				seen = withSDK(seen, &e)
+			}
+		}
+		if len(result.Problems) > 0 {
+			err = fmt.Errorf("%s", result.Problems[0].Message)
+		}
+	}
+	switch now := strings.Join(seen, ", "); {
+	case len(seen) == 0 && err != nil:
+		j.add(name, script.Unverified, was, record.Unknown+": "+err.Error(), "run the gate where the subject can start, or give --no-start")
+	case len(seen) == 0 || slices.ContainsFunc(seen, func(sdk string) bool { return !slices.Contains(tested, sdk) }):
+		j.changed(evidence.Change{Name: name, Was: was, Now: now}, cmp.Or(now, record.Unknown))
+	default:
+		j.add(name, script.Pass, was, now, "")
+	}
+}
