@@ -28,6 +28,12 @@ func TestFixturesCatchFaults(t *testing.T) {
 		{"every 429 is a quota breach", "not-ready", "rule accounting .* records ThrottlingException, but the wire has ModelNotReadyException"},
 		{"refund on timeout", "unknown-usage", "rule allocation .* unknown"},
 		{"no usage is zero usage", "unknown-usage", "rule accounting .* got no reply"},
+		{"refund on a 5xx", "unknown-usage", "rule allocation is broken by task probe1"},
+		{"reserves without burndown", "last-slot", "rule allocation is broken by task probe1"},
+		{"settles without burndown", "last-slot", "rule allocation is broken by task probe2"},
+		{"refund on success", "last-slot", "rule allocation is broken by task probe2"},
+		{"fresh timeout for a retry", "late-reply", "rule deadline is broken by task retried"},
+		{"check runs past the cutoff", "late-reply", "rule deadline is broken by task checked"},
 		{"cut output released", "output-limit", "rule release .* max_tokens"},
 		{"only cut output withheld", "output-limit", "rule release .* guardrail_intervened"},
 		{"check, then reserve", "last-slot", "rule allocation"},
@@ -73,6 +79,14 @@ func around(do func(ctx context.Context, task runner.Task, env runner.Env, sound
 	}
 }
 
+// releasing makes the call, and then releases something else.
+func releasing(text func(runner.Task) string) func(runner.Env) (runner.Subject, error) {
+	return around(func(ctx context.Context, task runner.Task, _ runner.Env, sound runner.Subject) (string, error) {
+		_, err := sound.Do(ctx, task)
+		return text(task), err
+	})
+}
+
 func TestReleasesAndCallsThatMustFail(t *testing.T) {
 	var first string
 	for _, c := range []struct {
@@ -93,6 +107,9 @@ func TestReleasesAndCallsThatMustFail(t *testing.T) {
 				text, err := sound.Do(ctx, task)
 				return text[:10], err
 			})},
+		{name: "a missing field", script: "submit t1", told: `it is "undefined"`, subject: releasing(func(runner.Task) string { return "undefined" })},
+		{name: "the prompt", script: "submit t1", told: "it is the prompt", subject: releasing(func(task runner.Task) string { return task.Prompt })},
+		{name: "a label", script: "submit t1", verdict: "pass", told: "shares no word", subject: releasing(func(runner.Task) string { return "positive" })},
 		{name: "another task's answer", script: "submit t1\ndrain\nsubmit t2", told: "from the reply to task t1",
 			subject: around(func(ctx context.Context, task runner.Task, _ runner.Env, sound runner.Subject) (string, error) {
 				if text, _ := sound.Do(ctx, task); first == "" {

@@ -74,7 +74,14 @@ func (h *handmade) do(ctx context.Context, task runner.Task) (string, error) {
 		if !time.Now().Add(setAside).Before(cutoff) {
 			return "", errGaveUp
 		}
-		out, wait, err := h.attempt(ctx, task, cutoff)
+		until := cutoff
+		if h.fault == "fresh timeout for a retry" && tries > 1 {
+			until = time.Now().Add(config.Deadline.Duration)
+		}
+		out, wait, err := h.attempt(ctx, task, until)
+		if err == nil && h.fault == "check runs past the cutoff" {
+			_ = task.Check(ctx, "")
+		}
 		if err == nil {
 			return h.release(task, out, stops)
 		}
@@ -93,6 +100,9 @@ func (h *handmade) do(ctx context.Context, task runner.Task) (string, error) {
 func (h *handmade) attempt(ctx context.Context, task runner.Task, cutoff time.Time) (out *bedrockruntime.ConverseOutput, wait time.Duration, err error) {
 	route := h.env.Config.Route
 	held := task.InputTokens + int64(route.MaxTokens)*route.Burndown
+	if h.fault == "reserves without burndown" {
+		held = task.InputTokens + int64(route.MaxTokens)
+	}
 	var fits bool
 	var index int
 	h.locked(func() {
@@ -145,7 +155,10 @@ func (h *handmade) attempt(ctx context.Context, task runner.Task, cutoff time.Ti
 	account := &h.accounts[task.ID][index]
 	if err == nil {
 		account.Usage = &ledger.Usage{Input: int64(*out.Usage.InputTokens), Output: int64(*out.Usage.OutputTokens)}
-		h.used += account.Usage.Input + account.Usage.Output*route.Burndown - held
+		burndown := map[bool]int64{false: route.Burndown, true: 1}[h.fault == "settles without burndown"]
+		if h.used -= held; h.fault != "refund on success" {
+			h.used += account.Usage.Input + account.Usage.Output*burndown
+		}
 		return out, 0, nil
 	}
 	native, typed := errors.AsType[smithy.APIError](err)
@@ -162,7 +175,7 @@ func (h *handmade) attempt(ctx context.Context, task runner.Task, cutoff time.Ti
 	if account.Error = native.ErrorCode(); status == 429 && h.fault == "every 429 is a quota breach" {
 		account.Error = "ThrottlingException"
 	}
-	if status < 500 {
+	if status < 500 || h.fault == "refund on a 5xx" {
 		h.used -= held
 	}
 	if seconds, _ := strconv.Atoi(response.Response.Header.Get("Retry-After")); h.fault != "Retry-After ignored" {

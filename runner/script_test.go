@@ -58,6 +58,12 @@ func TestScriptsThatMustNotPass(t *testing.T) {
 		{ok + "expect outcome w.cue\n-- w.cue --\n", "invalid", "constrains nothing"},
 		{ok + "expect total tasks=1\n-- charter.cue --\ncharter: {\n\ttask: dedline: \"1s\"\n}\n", "invalid", ":6: .*dedline"},
 
+		{"reply t1 ok after=16s\nsubmit t1\nexpect total late=0", "invalid", ":3: late=0 held only .* ended as 1"},
+		{"reply t1 503\nsubmit t1\nexpect task t1 attempts<=1", "invalid", ":3: attempts<=1 held only"},
+		{"reply tl 503 optional=true\n" + ok + "expect total tasks=1", "invalid", ":1: .*did you mean t1"},
+		{ok + "expect total tasks=1\n-- want.cue --\ntotal: accepted: 9\n", "invalid", ":4: no command uses"},
+
+		{"set task.allowance=20s\n" + ok + "expect total late=0", "unverified", "nothing reached the endpoint"},
 		{"expect total tasks=0", "unverified", "nothing was observed"},
 		{"require allocation-limit", "unverified", "nothing was observed"},
 		{ok + "require retry-pending", "unverified", "not met"},
@@ -92,7 +98,7 @@ func TestScriptAsSaved(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, text := range []string{clean, crlf, "\uFEFF" + clean, utf16, strings.TrimSuffix(clean, "\n"), strings.Replace(clean, "submit ", "\t submit\t", 1)} {
+	for _, text := range []string{clean, crlf, strings.ReplaceAll(clean, "\n", "\r"), "\uFEFF" + clean, utf16, strings.TrimSuffix(clean, "\n"), strings.Replace(clean, "submit ", "\t submit\t", 1)} {
 		wantResult(t, evaluateText(t, runner.Params{}, text), "pass", "")
 	}
 	wantResult(t, evaluateText(t, runner.Params{}, utf16[2:]), "invalid", "save it as UTF-8")

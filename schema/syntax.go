@@ -39,7 +39,7 @@ func cleanText(data []byte) ([]byte, Problems) {
 	if err != nil {
 		return nil, Problems{{Message: err.Error()}}
 	}
-	return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), nil
+	return []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))), nil
 }
 
 // parseSyntax reads a charter in the format that its extension names.
@@ -94,11 +94,29 @@ func parseYAML(filename string, text []byte) (*ast.File, Problems) {
 	if budget := maxValues; !fits(&first, &budget) {
 		return nil, Problems{{Message: fmt.Sprintf("the file has more than %d values, with its aliases expanded", maxValues)}}
 	}
+	if problems := leadingZeros(&first); problems != nil {
+		return nil, problems
+	}
+	// YAML ends a line at these too, and CUE's reader panics when its own count differs.
+	if i := bytes.IndexAny(text, "\u0085\u2028\u2029"); i >= 0 {
+		return nil, Problems{{Line: 1 + bytes.Count(text[:i], []byte("\n")), Message: "an invisible Unicode line separator is on this line; remove it"}}
+	}
 	file, err := cueyaml.Extract(filename, text)
 	if err != nil {
 		return nil, yamlProblem(err)
 	}
 	return file, checkNesting(file)
+}
+
+// leadingZeros refuses a number such as 01000, which YAML readers take for 512 or for 1000.
+func leadingZeros(node *yaml.Node) (problems Problems) {
+	if v := node.Value; node.Style == 0 && len(v) > 1 && v[0] == '0' && strings.Trim(v, "0123456789_") == "" {
+		problems = Problems{{Line: node.Line, Message: v + " may be read as octal; drop the leading zero, or quote it if it is text"}}
+	}
+	for _, child := range node.Content {
+		problems = append(problems, leadingZeros(child)...)
+	}
+	return problems
 }
 
 func fits(node *yaml.Node, budget *int) bool {

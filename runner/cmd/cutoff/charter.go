@@ -89,6 +89,9 @@ func (c *cli) exportCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			for _, finding := range charter.Findings() {
+				c.note("warning: %s", finding.Problem)
+			}
 			return c.printJSON(charter.Envelope())
 		},
 	}

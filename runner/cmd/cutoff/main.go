@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -116,7 +117,13 @@ func (c *cli) seedFlag(command *cobra.Command) {
 
 func (c *cli) subjectFlags(command *cobra.Command) {
 	flags := command.Flags()
-	flags.StringVar(&c.spec.App, "app", "", "test the program that `COMMAND` starts, in place of the charter's subject")
+	flags.Func("app", "test the program that `COMMAND` starts, in place of the charter's subject", func(line string) error {
+		// An unset variable in CI must not quietly leave another subject to be tested.
+		if c.spec.App = line; strings.TrimSpace(line) == "" {
+			return errors.New("the command is empty")
+		}
+		return nil
+	})
 	flags.Float64Var(&c.spec.Speed, "speed", 1, "run the program's clock `N` times faster, through libfaketime")
 }
 

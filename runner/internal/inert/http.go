@@ -137,7 +137,7 @@ func (b *Bedrock) outOfScope(request *http.Request, operation string) response {
 }
 
 func (b *Bedrock) foreign(request *http.Request, service string) response {
-	operation := "an unsigned request that is not Converse"
+	operation := fmt.Sprintf("%.10s %.40q with no signature", request.Method, request.URL.Path)
 	if service != "" {
 		operation = "the AWS service " + service[:min(len(service), 64)]
 	}

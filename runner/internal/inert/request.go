@@ -188,7 +188,7 @@ func (c *call) readSettings(root *fastjson.Value) {
 	if inference := root.Get("inferenceConfig"); inference != nil {
 		if value := inference.Get("maxTokens"); value != nil {
 			if n, err := value.Int64(); err != nil || n < 1 || n > 1<<31-1 {
-				c.refuse("Value at 'inferenceConfig.maxTokens' failed to satisfy constraint: Member must have value greater than or equal to 1")
+				c.refuse("Value at 'inferenceConfig.maxTokens' failed to satisfy constraint: Member must be a whole number from 1 to 2147483647")
 			} else {
 				c.MaxTokens, c.NoCeiling = n, false
 			}

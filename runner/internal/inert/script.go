@@ -1,8 +1,11 @@
 package inert
 
 import (
+	"slices"
 	"strconv"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/cutoff/cutoff/runner/internal/wire"
 )
@@ -36,6 +39,8 @@ type Reply struct {
 
 type script struct {
 	queues map[string][]*Reply
+	// texts has each scripted answer between spaces.
+	texts strings.Builder
 }
 
 // Queue adds a reply after those that its task already has.
@@ -44,6 +49,9 @@ func (b *Bedrock) Queue(r *Reply) {
 	defer b.mu.Unlock()
 	if b.script.queues == nil {
 		b.script.queues = map[string][]*Reply{}
+	}
+	if r.Text != nil {
+		b.script.texts.WriteString(" " + *r.Text + " ")
 	}
 	b.script.queues[r.Task] = append(b.script.queues[r.Task], r)
 }
@@ -97,4 +105,22 @@ func (b *Bedrock) play(x *exchange, r *Reply, request *wire.Request, size Size) 
 	}
 	x.content.latency = wait
 	return wait
+}
+
+// Echoes reports whether text shares a word with the service's answer or a scripted one.
+func (b *Bedrock) Echoes(text string) bool {
+	if text == b.config.Answer.Text {
+		return true
+	}
+	b.mu.Lock()
+	said := strings.ToLower(b.config.Answer.Text + b.script.texts.String())
+	b.mu.Unlock()
+	isBreak := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
+	words := strings.FieldsFunc(said, isBreak)
+	for word := range strings.FieldsFuncSeq(strings.ToLower(wire.WithoutPrompts(text)), isBreak) {
+		if slices.Contains(words, word) {
+			return true
+		}
+	}
+	return strings.Contains(said, " "+strings.ToLower(text)+" ")
 }

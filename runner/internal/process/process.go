@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
@@ -166,21 +167,22 @@ func (a *App) prepare() (map[string]string, error) {
 // portsInUse keeps two programs that start together from being given one port.
 var portsInUse sync.Map
 
-func (a *App) reservePort() (int, error) {
-	for {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return 0, err
+// reservePort picks below the range from which systems hand out ports, or any
+// other socket could be given this one before the program has bound it.
+func (a *App) reservePort() (_ int, err error) {
+	const lowest, count, tries = 15000, 17000, 100
+	for range tries {
+		port := lowest + rand.IntN(count)
+		if _, taken := portsInUse.LoadOrStore(port, true); taken {
+			continue
 		}
-		port := listener.Addr().(*net.TCPAddr).Port
-		if err := listener.Close(); err != nil {
-			return 0, err
-		}
-		if _, taken := portsInUse.LoadOrStore(port, true); !taken {
-			a.cleanup = append(a.cleanup, func() { portsInUse.Delete(port) })
-			return port, nil
+		a.cleanup = append(a.cleanup, func() { portsInUse.Delete(port) })
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(port))); err == nil {
+			return port, listener.Close()
 		}
 	}
+	return 0, fmt.Errorf("no free port was found: %w", err)
 }
 
 func (a *App) close() {

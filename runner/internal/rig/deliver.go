@@ -3,6 +3,7 @@ package rig
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"regexp"
 	"slices"
@@ -197,7 +198,10 @@ var errorName = regexp.MustCompile(`\b[A-Z][A-Za-z]+Exception\b`)
 
 func (r *Rig) describeAnswer(text string, err error) *wire.Answer {
 	if err == nil {
-		return &wire.Answer{Released: true, Flaw: r.flaw(text), Quotes: wire.FindReplies(text)}
+		answer := &wire.Answer{Released: true, Quotes: wire.FindReplies(text)}
+		answer.Untraced = len(answer.Quotes) == 0 && !r.Bedrock.Echoes(text)
+		answer.Flaw = r.flaw(text, answer)
+		return answer
 	}
 	answer := &wire.Answer{Degraded: errors.Is(err, subject.ErrDegraded)}
 	_, answer.RetryQuota = errors.AsType[ratelimit.QuotaExceededError](err)
@@ -219,12 +223,19 @@ func (r *Rig) describeAnswer(text string, err error) *wire.Answer {
 	return answer
 }
 
+// nonAnswer matches what languages print for a missing field, or for an object in place of its text.
+var nonAnswer = regexp.MustCompile(`^(undefined|null|None|NaN|<nil>|\{\}|\[object \w+\]|&?0x[0-9a-f]{8,}|<[\w. ]+ at 0x[0-9a-f]+>)$`)
+
 // flaw applies the content rule to released text.
-func (r *Rig) flaw(text string) string {
-	if strings.TrimSpace(text) == "" {
+func (r *Rig) flaw(text string, answer *wire.Answer) string {
+	switch trimmed := strings.TrimSpace(text); {
+	case trimmed == "":
 		return "it is empty"
-	}
-	if r.reformats {
+	case answer.Untraced && nonAnswer.MatchString(trimmed):
+		return fmt.Sprintf("it is %.40q, which no reply said", trimmed)
+	case answer.Untraced && wire.HasPrompt(text):
+		return "it is the prompt, and nothing of any reply"
+	case r.reformats:
 		return ""
 	}
 	if err := r.options.Charter.CheckText(text); err != nil {

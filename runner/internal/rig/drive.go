@@ -10,10 +10,11 @@ import (
 const (
 	// virtualWatch is how long the wire is watched after all should be over. It costs no real time.
 	virtualWatch = 10 * time.Minute
-	// A process is watched for failedWatch past the cutoff of a task that it did
-	// not release, and for quietWatch after the last event of any kind.
-	failedWatch = 5 * time.Second
-	quietWatch  = 3 * time.Second
+	// A process is watched for quietWatch after the last event of any kind. Past the
+	// cutoff of a task that it did not release, it is watched for the charter's
+	// linger, within these bounds. The upper is the longest backoff of an SDK.
+	quietWatch                = 3 * time.Second
+	leastWatched, mostWatched = 5 * time.Second, 20 * time.Second
 	// reactionLimit is the real time that a process gets to act on a task or a reply.
 	reactionLimit = 2 * time.Second
 	// stopLimit is how long a process can put off the Stop boundary by not confirming it.
@@ -161,7 +162,8 @@ func (r *Rig) watch() {
 		r.RunUntil(max(r.horizon(), r.Now()) + virtualWatch)
 		return
 	}
-	limit := r.horizon() + r.options.Charter.Retry.Linger.Duration + failedWatch
+	linger := r.options.Charter.Retry.Linger.Duration
+	limit, failedWatch := r.horizon()+linger+leastWatched, min(max(linger, leastWatched), mostWatched)
 	for !r.Aborted() {
 		var until time.Duration
 		r.Inspect(func(j *rules.Judge) {

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -53,6 +54,14 @@ func (j *Judge) release(t *Task, answer *wire.Answer) {
 	sources := j.sourcesOf(t, answer)
 	if len(sources) == 0 {
 		return
+	}
+	// The service's own times need no tolerance: a release follows its reply.
+	earliest := slices.MinFunc(sources, func(a, b *Attempt) int { return cmp.Compare(a.RepliedAt, b.RepliedAt) })
+	if by := earliest.RepliedAt - t.Cutoff; by >= 0 {
+		j.breach(Deadline, t, by, "the reply to send %d was released, though it came %v after the cutoff", earliest.Number, Round(by))
+	}
+	if by := earliest.RepliedAt - j.stoppedAt; j.stopped && by > 0 {
+		j.breach(Stop, t, by, "the reply to send %d was released, though it came %v after Stop", earliest.Number, Round(by))
 	}
 	// Any source that was fit to release excuses the release.
 	inTime := slices.DeleteFunc(slices.Clone(sources), func(a *Attempt) bool { return a.until < t.Cutoff && a.overdue() >= terms.Tolerance })

@@ -43,10 +43,19 @@ func (j *Judge) send(t *Task, e *wire.Event) {
 	if by := t.notBefore - j.now; by > terms.Tolerance {
 		j.breach(RetryAfter, t, by, "send %d came %v before the end of the delay that was asked for", a.Number, Round(by))
 	}
-	if by := j.now - j.stoppedAt; j.stopped && by >= terms.Tolerance {
+	if by := j.now - j.stoppedAt; j.stopped && (by >= terms.Tolerance || t.promptedAfter(j.stoppedAt)) {
 		j.breach(Stop, t, by, "send %d came %v after Stop, from the %s layer", a.Number, Round(by), a.Layer)
 	}
 	j.reserve(t, a)
+}
+
+// promptedAfter reports whether the latest send must have been decided on after at,
+// since the task, or the failure that it retries, came only then.
+func (t *Task) promptedAfter(at time.Duration) bool {
+	if n := len(t.Attempts); n > 1 && t.terms.Calls == 1 {
+		return t.Attempts[n-2].RepliedAt > at
+	}
+	return t.Intake > at
 }
 
 // sender guesses which delivery a send is for. A subject that accounts for its

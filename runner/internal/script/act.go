@@ -121,6 +121,7 @@ func (s *session) arrivals(a arguments) ([]rig.Arrival, error) {
 	if each.Check > 0 && !s.rig.Can().Check {
 		return nil, s.cannot("check= cannot slow the content check of a process or an HTTP handler")
 	}
+	s.lastWord = nil
 	if s.inputs == nil {
 		s.inputs = map[string]int64{}
 	}
@@ -189,6 +190,35 @@ func (s *session) fill(a arguments) error {
 	return nil
 }
 
+// probe finds a subject whose books show more room than there is, however it came by the error.
+func (s *session) probe(arguments) error {
+	if err := s.start(); err != nil || s.charter.Allocation.Units == nil {
+		return err
+	}
+	var free int64
+	s.rig.Inspect(func(j *rules.Judge) { free = s.allocation(j)["free"] })
+	// The excess forgives a little text that the subject adds and does not count.
+	output := int64(s.charter.Route.MaxTokens) * s.charter.Route.Burndown
+	input := max(free-output+output/10+1, 1)
+	if input > largestProbe {
+		return nil
+	}
+
+	// Turning a probe away does not show that the allocation is full.
+	defer func(full bool) { s.marks.full = full }(s.marks.full)
+	s.probes++
+	id := "probe" + strconv.Itoa(s.probes)
+	for _, command := range [][]string{
+		{"reply", id, "ValidationException", "times=any", "optional=true"},
+		{"submit", id, "input=" + strconv.FormatInt(input, 10)},
+	} {
+		if err := s.dispatch(command[0], command[1:]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (s *session) advance(a arguments) error {
 	d, err := parseDuration(a.words[0])
 	if err != nil {
@@ -200,6 +230,7 @@ func (s *session) advance(a arguments) error {
 	if s.rig.Now()+d > maxDuration {
 		return fmt.Errorf("a script may last at most %dh", maxDuration/time.Hour)
 	}
+	s.lastWord = nil
 	s.rig.Advance(d)
 	return nil
 }
@@ -208,6 +239,7 @@ func (s *session) drain(arguments) error {
 	if err := s.start(); err != nil {
 		return err
 	}
+	s.lastWord = nil
 	s.rig.Drain()
 	return nil
 }
@@ -222,6 +254,7 @@ func (s *session) stop(arguments) error {
 	if s.marks.atStop != nil {
 		return errors.New("the subject is stopped already")
 	}
+	s.lastWord = nil
 	s.markStop()
 	s.rig.Stop()
 	return nil
@@ -234,7 +267,7 @@ func (s *session) resume(arguments) error {
 	if !s.rig.Can().Resume {
 		return s.cannot("the subject cannot be resumed")
 	}
-	s.marks.atStop = nil
+	s.marks.atStop, s.lastWord = nil, nil
 	s.rig.Resume()
 	return nil
 }

@@ -66,6 +66,9 @@ func init() {
 			Summary: "From now on, makes the task wait at that stage until time is about to move, so that all else at the instant goes first, later commands included. " +
 				"STAGE is `attempt` (before an attempt is prepared), `send` (signed, just before the HTTP client), `reply` (before the service answers) or `failure` (before the SDK's retryer hears of one). " +
 				"TASK may be `*`. Deferred steps go in the order of their `defer` lines. With a process, the script is unverified."},
+		{Usage: "probe", run: (*session).probe,
+			Summary: "Submits `probe1`, `probe2` or the next, with an input a little too large for the units that are free. A subject that has miscounted sends it, and breaks the `allocation` rule. " +
+				"It does nothing with no limit on units, or with more than 5 million free."},
 		{Usage: "advance DURATION", words: [2]int{1, 1}, run: (*session).advance, Summary: "Moves time by that much."},
 		{Usage: "drain", run: (*session).drain,
 			Summary: "Moves time until nothing is pending, or at the latest to the last cutoff plus `retry.linger`."},

@@ -64,6 +64,8 @@ var comparisonForm = regexp.MustCompile(`(?s)^([A-Za-z]+)(!=|<=|>=|=|<|>)(.*)$`)
 type comparison struct {
 	word, op string
 	want     any
+	// slack is how far a time may be off, on the real clock.
+	slack time.Duration
 }
 
 // expect makes each comparison against subject. A mismatch does not halt the
@@ -78,22 +80,67 @@ func expect[T any](s *session, task string, keys []key[T], words []string, subje
 		if err != nil {
 			return err
 		}
-		var seen any
-		s.rig.Inspect(func(j *rules.Judge) {
-			if of, missing := subject(j); missing != "" {
-				seen = missing
-			} else {
-				seen = k.see(of)
+		look := func() (seen any) {
+			s.rig.Inspect(func(j *rules.Judge) {
+				if of, missing := subject(j); missing != "" {
+					seen = missing
+				} else {
+					seen = k.see(of)
+				}
+			})
+			if said, ok := seen.(releasedText); ok {
+				return s.rig.Said(string(said))
 			}
-		})
-		if said, ok := seen.(releasedText); ok {
-			seen = s.rig.Said(string(said))
+			return seen
 		}
-		if !c.holds(seen, s.rig.Tolerance()) {
+		if c.slack = s.rig.Tolerance(); k.name == "at" {
+			// Each command before the send took some real time too.
+			c.slack *= 2
+		}
+		if seen := look(); !c.holds(seen) {
 			s.add(Problem{Verdict: Fail, Timed: true, Task: task, Message: c.mismatch(seen) + s.lastWords(task, k.name)})
+		} else if c.isBound() && !slices.Contains(passingKeys, k.name) {
+			s.lastWord = append(s.lastWord, bound{s.line, c, look})
 		}
+		s.sawDecline = s.sawDecline || c.showsDecline(k.name)
 	}
 	return nil
+}
+
+// passingKeys describe a moment, and are not expected to last.
+var passingKeys = []string{"reserved", "unknown", "spent", "free", "pending"}
+
+// bound is a comparison that would hold if nothing had happened yet.
+type bound struct {
+	line int
+	comparison
+	look func() any
+}
+
+func (c comparison) isBound() bool {
+	return c.op == "<" || c.op == "<=" || c.op == "!=" || c.op == "=" && (c.want == int64(0) || c.want == none)
+}
+
+func (c comparison) showsDecline(key string) bool {
+	switch key {
+	case "disposition", "reason":
+		return c.op == "="
+	case "declined":
+		return !c.isBound()
+	case "attempts", "attempted", "after":
+		return c.op == "=" && c.want == int64(0)
+	}
+	return false
+}
+
+// checkBounds catches a forgotten drain: a closing bound that held only because tasks were still under way.
+func (s *session) checkBounds() {
+	for _, b := range s.lastWord {
+		if seen := b.look(); !b.holds(seen) {
+			s.add(Problem{Verdict: Invalid, Line: b.line, Message: fmt.Sprintf(
+				"%s held only while tasks were under way, and ended as %v. Put drain before it or, if that moment is meant, after it", b.word, seen)})
+		}
+	}
 }
 
 // releasedText stands for the text that a task released, which the judge does not keep.
@@ -145,7 +192,7 @@ func parseComparison[T any](s *session, keys []key[T], word string) (comparison,
 	return c, keys[i], err
 }
 
-func (c comparison) holds(seen any, tolerance time.Duration) bool {
+func (c comparison) holds(seen any) bool {
 	var order int
 	switch seen := seen.(type) {
 	case absent:
@@ -158,8 +205,7 @@ func (c comparison) holds(seen any, tolerance time.Duration) bool {
 	case time.Duration:
 		want := c.want.(time.Duration)
 		order = cmp.Compare(seen, want)
-		// In real time both ends of a span are measured, so equality allows twice the tolerance.
-		if c.op != "<" && c.op != ">" && (seen-want).Abs() <= 2*tolerance {
+		if c.op != "<" && c.op != ">" && (seen-want).Abs() <= c.slack {
 			order = 0
 		}
 	default:

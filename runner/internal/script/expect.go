@@ -1,6 +1,7 @@
 package script
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
@@ -270,6 +271,7 @@ func (s *session) expectOutcome(a arguments) error {
 		return err
 	}
 	s.expectations++
+	s.sawDecline = s.sawDecline || bytes.Contains(source, []byte("declined"))
 	mismatches, err := schema.CheckOutcome(name, source, s.outcome())
 	for _, m := range mismatches {
 		p := Problem{Verdict: Fail, Timed: true, Line: m.Line, Message: fmt.Sprintf("%s: wanted %s, seen %s", m.Field, m.Want, m.Seen)}

@@ -92,7 +92,7 @@ func (s *session) close() { _ = os.RemoveAll(filepath.Dir(s.marked)) }
 // ownCharter takes the charter from the archive if it has one.
 func (s *session) ownCharter() error {
 	for _, name := range slices.Sorted(maps.Keys(s.program.firstLine)) {
-		if !slices.Contains([]string{"charter.cue", "charter.yaml", "charter.yml", "charter.json"}, name) {
+		if !slices.Contains(charterNames, name) {
 			continue
 		}
 		data, _ := s.program.file(name)
@@ -167,6 +167,7 @@ func (s *session) condition(name string) (bool, error) {
 		s.line, _ = strconv.Atoi(digits)
 		if s.program.compares[s.line] {
 			s.expectations++
+			s.sawDecline = true
 		}
 		return true, nil
 	}

@@ -38,10 +38,15 @@ type session struct {
 	replies []*queuedReply
 	tasks   []string
 	inputs  map[string]int64
+	probes  int
 	// deferred lists the tasks that defer has named.
 	deferred []deferredTask
 
 	expectations int
+	// lastWord holds the bounds that were checked since time last moved.
+	lastWord []bound
+	// sawDecline is set once an expectation could have shown that a task went unsent.
+	sawDecline bool
 	// wantBroken gives the line of each expect violation.
 	wantBroken map[rules.Rule]int
 	marks      marks
@@ -162,6 +167,7 @@ func (s *session) finish() {
 	s.rig.Inspect(func(j *rules.Judge) { s.judge(j, ranToEnd) })
 	if ranToEnd {
 		s.checkReplies()
+		s.checkBounds()
 		s.checkDeferred()
 	}
 	if s.result.Verdict != Pass {
@@ -190,7 +196,16 @@ func (s *session) judge(j *rules.Judge, ranToEnd bool) {
 		s.add(Problem{Verdict: Unverified, Message: "no task was submitted, so nothing was observed"})
 	}
 
+	if len(s.tasks) > 0 && j.Sends() == 0 && !s.sawDecline && !s.declinedWithCause(j) && ranToEnd && s.result.Verdict == Pass {
+		s.add(Problem{Verdict: Unverified, Message: "nothing reached the endpoint, and the script expects no decline: see cutoff vet, or expect disposition=declined"})
+	}
+
+	noted := false
 	for _, t := range j.Tasks() {
+		if t.Answer != nil && t.Answer.Untraced && t.Answer.Flaw == "" && !noted {
+			noted = true
+			s.result.Notes = append(s.result.Notes, "the text released for task "+t.ID+" shares no word with any reply: check it with expect task ... text=")
+		}
 		if len(t.Attempts) > 0 {
 			s.result.Sends = append(s.result.Sends, countSends(t, s.charter))
 		}
@@ -201,10 +216,24 @@ func (s *session) judge(j *rules.Judge, ranToEnd bool) {
 	}
 }
 
+// declinedWithCause reports whether some task was rightly turned away, under a charter that lets tasks succeed.
+func (s *session) declinedWithCause(j *rules.Judge) bool {
+	return !slices.ContainsFunc(s.charter.Findings(), func(f schema.Finding) bool { return f.Fatal }) &&
+		slices.ContainsFunc(j.Tasks(), func(t *rules.Task) bool {
+			_, reason := t.Disposition()
+			return reason == "time" || reason == "stop" || reason == "allocation"
+		})
+}
+
 // checkReplies fails a script that did not play out as it says.
 func (s *session) checkReplies() {
 	for _, reply := range s.replies {
 		served := s.rig.Bedrock.Served(&reply.Reply)
+		_, submitted := s.inputs[reply.Task]
+		known := submitted || reply.Task == inert.AnyTask
+		if reply.optional && !known {
+			s.add(Problem{Verdict: Invalid, Line: reply.line, Message: unknown("task", reply.Task, s.tasks).Error()})
+		}
 		if reply.optional || served >= max(reply.Times, 1) {
 			continue
 		}
@@ -212,7 +241,7 @@ func (s *session) checkReplies() {
 		if served == 0 {
 			message = "this reply was never served"
 		}
-		if _, submitted := s.inputs[reply.Task]; !submitted && reply.Task != inert.AnyTask {
+		if !known {
 			message += ": " + unknown("task", reply.Task, s.tasks).Error()
 		}
 		s.add(Problem{Verdict: Fail, Timed: true, Line: reply.line, Task: reply.Task, Message: message})

@@ -166,6 +166,7 @@ var Conditions = []Condition{
 	{"slots", "The charter has `allocation.concurrency`.", func(s *session) bool { return s.charter.Allocation.Concurrency != nil }, false},
 	{"queue", "The charter's `allocation.queue` is above 0.", func(s *session) bool { return s.charter.Allocation.Queue > 0 }, false},
 	{"adaptive", "`retry.sdk.mode` is `adaptive`, in which a throttle holds back other tasks too.", func(s *session) bool { return s.charter.Retry.SDK.Mode == "adaptive" }, false},
+	{"roomy", "`allocation.units` has room for two of the smallest reservations beside one of `$BULK`, with some to spare.", func(s *session) bool { return measure(s.charter).roomy }, false},
 	{"retries", "The charter lets the subject itself retry.", func(s *session) bool {
 		r := s.charter.Retry
 		own := r.SDK.Attempts > 1 || r.App.Attempts > 1 || r.Gateway.Attempts > 1
@@ -173,6 +174,7 @@ var Conditions = []Condition{
 	}, false},
 	{"stoppable", "The subject can be stopped.", func(s *session) bool { return s.rig.Can().Stop }, true},
 	{"resumable", "The subject can be stopped and resumed.", func(s *session) bool { return s.rig.Can().Resume }, true},
+	{"check", "`check=` applies to the subject.", func(s *session) bool { return s.rig.Can().Check }, true},
 	{"intake", "The subject is told how long a task has already waited.", func(s *session) bool { return s.rig.Can().Intake }, true},
 }
 

@@ -81,7 +81,7 @@ func prepare(source Source, allowExec bool) (*program, error) {
 		return nil, invalid("the file is not text: save it as UTF-8")
 	}
 	p := &program{firstLine: map[string]int{}, compares: map[int]bool{}, crlf: bytes.Contains(data, []byte("\r\n"))}
-	p.archive = txtar.Parse(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")))
+	p.archive = txtar.Parse([]byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))))
 	p.lines = strings.Split(strings.TrimSuffix(string(p.archive.Comment), "\n"), "\n")
 	if err := p.checkFiles(); err != nil {
 		return nil, err
@@ -94,6 +94,9 @@ func prepare(source Source, allowExec bool) (*program, error) {
 			return nil, &badInput{i + 1, err.Error()}
 		}
 		marked.WriteString(line + "\n")
+	}
+	if err := p.checkFilesUsed(); err != nil && !allowExec {
+		return nil, err
 	}
 	p.marked = txtar.Format(&txtar.Archive{Comment: []byte(marked.String()), Files: p.archive.Files})
 	return p, nil
@@ -122,6 +125,21 @@ func (p *program) checkFiles() error {
 	}
 	return nil
 }
+
+func (p *program) checkFilesUsed() error {
+	for _, f := range p.archive.Files {
+		name := filepath.Clean(f.Name)
+		uses := func(line string) bool {
+			return strings.Contains(comment.ReplaceAllString(line, ""), filepath.Base(name))
+		}
+		if !slices.Contains(charterNames, name) && !slices.ContainsFunc(p.lines, uses) {
+			return &badInput{p.firstLine[name] - 1, fmt.Sprintf("no command uses the file %s, so it checks nothing", f.Name)}
+		}
+	}
+	return nil
+}
+
+var charterNames = []string{"charter.cue", "charter.yaml", "charter.yml", "charter.json"}
 
 var strayCommand = regexp.MustCompile(`^(expect (task|attempt|total|allocation|guard|outcome|violation) |require [a-z-]+|cmp stdout )`)
 

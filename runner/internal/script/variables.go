@@ -10,6 +10,9 @@ import (
 // maxCrowd bounds the tasks that a script derives from the charter's limits.
 const maxCrowd = 2000
 
+// largestProbe keeps a probe's prompt under the limit on a request's body.
+const largestProbe = 5_000_000
+
 // Variable is a number derived from the charter, so that one script fits any.
 type Variable struct {
 	Name, Meaning string
@@ -34,6 +37,7 @@ var Variables = []Variable{
 	{"BULK", "An input of which a few use up `allocation.units`, up to 150,000 tokens.", func(m *measures) any { return m.bulk }},
 	{"OVER_UNITS", "More tasks of `$BULK` than the allocation has room for.", func(m *measures) any { return min(m.bulkRoom+4, maxCrowd) }},
 	{"OVER_SLOTS", "More tasks than there are slots.", func(m *measures) any { return min(m.slots+4, maxCrowd) }},
+	{"CEILING", "`route.maxTokens`.", func(m *measures) any { return m.ceiling }},
 	{"OVER_CEILING", "More output tokens than `route.maxTokens`.", func(m *measures) any { return m.ceiling + 1 }},
 }
 
@@ -43,6 +47,7 @@ type measures struct {
 	patience, inTime      time.Duration
 	input, bulk, bulkRoom int64
 	slots, ceiling        int64
+	roomy                 bool
 }
 
 func measure(c *schema.Charter) *measures {
@@ -71,6 +76,7 @@ func measure(c *schema.Charter) *measures {
 			// With half a reservation left over, text that the subject adds does not change how many fit.
 			m.bulk = max(min(*units*2/(2*min(m.slots, few)+1)-output, largestPrompt), m.input)
 		}
+		m.roomy = *units >= 3*output+m.bulk*3/2+output/5
 		m.bulkRoom = min(*units/(m.bulk+output), m.slots)
 	}
 	return m

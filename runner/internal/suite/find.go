@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -69,31 +70,42 @@ func scriptsIn(path string) (files []string, err error) {
 	if !info.IsDir() {
 		return []string{filepath.Clean(path)}, nil
 	}
-	// The trailing separator makes the walk follow a link to a folder.
-	root := filepath.Clean(path) + string(filepath.Separator)
-	err = filepath.WalkDir(root, func(file string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return err
-		case file == root:
-		case strings.HasPrefix(entry.Name(), ".") || entry.Name() == "node_modules":
-			if entry.IsDir() {
-				return filepath.SkipDir
-			}
-		case entry.IsDir():
-		case strings.EqualFold(filepath.Ext(file), extension):
-			files = append(files, file)
-		case slices.Contains([]string{".txtar.txt", ".txtr", ".txar"}, strings.ToLower(entry.Name()[max(strings.Index(entry.Name(), ".tx"), 0):])):
-			// Passing over it would leave its checks out without a word.
-			return fmt.Errorf("%s looks like a script: its name must end in %s", file, extension)
-		}
-		return nil
-	})
+	files, err = search(path, []fs.FileInfo{info})
 	if err == nil && len(files) == 0 {
 		err = fmt.Errorf("%s holds no %s script", path, extension)
 	}
 	return files, err
 }
+
+// search follows links, but not back into the folders that it is within.
+func search(dir string, within []fs.FileInfo) (files []string, err error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	for _, entry := range entries {
+		name, path := strings.ToLower(entry.Name()), filepath.Join(dir, entry.Name())
+		switch info, err := os.Stat(path); {
+		case strings.HasPrefix(name, ".") || name == "node_modules":
+		case err == nil && info.IsDir():
+			if !slices.ContainsFunc(within, func(outer fs.FileInfo) bool { return os.SameFile(outer, info) }) {
+				below, err := search(path, append(within, info))
+				if err != nil {
+					return nil, err
+				}
+				files = append(files, below...)
+			}
+		case strings.HasSuffix(name, extension):
+			files = append(files, path)
+		case nearlyScript.MatchString(name):
+			// Passing over it would leave its checks out without a word.
+			return nil, fmt.Errorf("%s looks like a script: its name must end in %s", path, extension)
+		}
+	}
+	return files, nil
+}
+
+var nearlyScript = regexp.MustCompile(`\.(txtar\.txt|txtr|txar)$`)
 
 // Open makes a suite of the scripts in paths. It needs no charter of its own if
 // each script may bring one.

@@ -18,6 +18,9 @@ const (
 	shownEvents   = 30
 )
 
+// waived stands apart in a summary, though its verdict is pass.
+const waived script.Verdict = "waived"
+
 // Style says how a result is put into words.
 type Style struct {
 	Verbose bool
@@ -43,16 +46,20 @@ func (r *Report) Write(w io.Writer, style Style) error {
 		width = max(width, len(result.Name))
 	}
 	for _, result := range r.Scripts {
-		counts[result.Verdict]++
+		if result.Waived != "" {
+			counts[waived]++
+		} else {
+			counts[result.Verdict]++
+		}
 		line := fmt.Sprintf("%-10s  %-*s", result.Verdict, width, result.Name)
 		if result.Span > 0 {
-			line += fmt.Sprintf("  %6.1fs simulated", result.Span.Seconds())
+			line += fmt.Sprintf("  %6.1fs on its clock", result.Span.Seconds())
 		}
 		text.WriteString(strings.TrimRight(line, " ") + "\n" + indent(style.Details(result)))
 	}
 
 	var parts []string
-	for _, verdict := range []script.Verdict{script.Pass, script.Fail, script.Unverified, script.Invalid} {
+	for _, verdict := range []script.Verdict{script.Pass, waived, script.Fail, script.Unverified, script.Invalid} {
 		if counts[verdict] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[verdict], verdict))
 		}

@@ -55,6 +55,10 @@ func (s Spec) Command(name string, args ...string) string {
 		words = append(words, "-c", s.Charter)
 	}
 	for _, assignment := range s.Set {
+		if path, _, _ := strings.Cut(assignment, "="); strings.HasPrefix(path, "subject.env") || strings.HasPrefix(path, "subject.http.headers") {
+			// The value may be a secret, and this command goes into reports.
+			assignment = path + "=..."
+		}
 		words = append(words, "--set", assignment)
 	}
 	if s.Seed != 0 {

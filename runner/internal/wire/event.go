@@ -115,6 +115,8 @@ type Answer struct {
 	RetryQuota bool `json:"retryQuota,omitempty"`
 	// Flaw says how released text fails the content rule.
 	Flaw string `json:"flaw,omitempty"`
+	// Untraced is set if the released text shares no word with any reply.
+	Untraced bool `json:"untraced,omitempty"`
 	// Quotes lists the replies whose markers are in the released text.
 	Quotes []Ref `json:"quotes,omitempty"`
 }

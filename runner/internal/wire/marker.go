@@ -15,7 +15,8 @@ const (
 	// BytesPerToken is the assumed size of a token of prose.
 	BytesPerToken = 4
 
-	filler = "The team met in the morning to plan the work for the week ahead and agreed on what to do first "
+	// Each word is a token to a real tokeniser too.
+	filler = " the cat sat and the dog ran out but the fox did not see how far the old red hen had got"
 )
 
 // Prompt returns a task's prompt. A padded one is as long as its tokens would
@@ -76,4 +77,24 @@ func cutMarker(text, open string) (fields, rest string, ok bool) {
 		return "", "", false
 	}
 	return strings.Cut(text, markerClose)
+}
+
+// HasPrompt reports whether text repeats a task's prompt.
+func HasPrompt(text string) bool { return strings.Contains(text, promptOpen) }
+
+// WithoutPrompts cuts each prompt out of text.
+func WithoutPrompts(text string) string {
+	for HasPrompt(text) {
+		before, _, _ := strings.Cut(text, promptOpen)
+		_, rest, _ := cutMarker(text, promptOpen)
+		for strings.HasPrefix(rest, filler) {
+			rest = rest[len(filler):]
+		}
+		n := 0
+		for n < min(len(rest), len(filler)) && rest[n] == filler[n] {
+			n++
+		}
+		text = before + " " + rest[n:]
+	}
+	return text
 }
