@@ -29,6 +29,8 @@ var Variables = []Variable{
 	{"HALF_IN_TIME", "Half of that.", func(m *measures) any { return m.inTime / 2 }},
 	{"SLOW", "A reply time of which two pass the gate, cut to fit `retry.attemptTimeout`.", func(m *measures) any { return m.heard(m.gate * 6 / 10) }},
 	{"SLOWER", "A reply time of which one passes the gate, cut likewise.", func(m *measures) any { return m.heard(m.gate + (m.deadline-m.gate)/4) }},
+	{"VALIDATION", "`task.validation`.", func(m *measures) any { return m.validation }},
+	{"LAST_MOMENT", "A reply time that leaves too little for that, cut likewise.", func(m *measures) any { return m.heard(max(m.deadline-m.validation*3/4, 0)) }},
 	{"LATE", "A reply time that passes the cutoff.", func(m *measures) any { return m.deadline + time.Second }},
 	{"LATE_IF_QUEUED", "A reply time that passes the cutoff only after `queued=$HALF_GATE`.", func(m *measures) any { return m.deadline - m.gate/4 }},
 	{"PAUSE", "A `Retry-After` that leaves room for another attempt.", func(m *measures) any { return wholeSeconds(min(m.gate/2, 5*time.Second)) }},
@@ -42,7 +44,7 @@ var Variables = []Variable{
 }
 
 type measures struct {
-	deadline, gate, timeout time.Duration
+	deadline, validation, gate, timeout time.Duration
 	// patience is the longest that a reply can take and be both planned for and waited for.
 	patience, inTime      time.Duration
 	input, bulk, bulkRoom int64
@@ -53,7 +55,7 @@ type measures struct {
 func measure(c *schema.Charter) *measures {
 	t := c.Task
 	m := &measures{
-		deadline: t.Deadline.Duration, timeout: c.Retry.AttemptTimeout.Duration, input: 1000, ceiling: int64(c.Route.MaxTokens), slots: maxCrowd,
+		deadline: t.Deadline.Duration, validation: t.Validation.Duration, timeout: c.Retry.AttemptTimeout.Duration, input: 1000, ceiling: int64(c.Route.MaxTokens), slots: maxCrowd,
 		gate: max(t.Deadline.Duration-t.Allowance.Duration-t.Validation.Duration-t.Margin.Duration, 0),
 	}
 	m.patience = m.heard(t.Allowance.Duration)
