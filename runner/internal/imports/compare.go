@@ -33,6 +33,9 @@ var metricNames = [counters]string{
 	"OutputTokenCount", "CacheReadInputTokenCount", "CacheWriteInputTokenCount", "EstimatedTPMQuotaUsage",
 }
 
+// MetricNames lists the CloudWatch metrics that a ledger has a counterpart of.
+func MetricNames() []string { return slices.Clone(metricNames[:]) }
+
 // CompareOptions say which attempts the metrics are of.
 type CompareOptions struct {
 	// Model is the ID on the wire, if it is known.

@@ -63,7 +63,7 @@ func Find(path string) (runs []Run, skipped []string, err error) {
 			}
 		case strings.HasSuffix(file, ledgerSuffix) && exists(base+wireSuffix):
 			runs = append(runs, Run{name(root, base), []string{file}, base + wireSuffix, true})
-		case isLedger(head) && bytes.Contains(head, []byte(virtualStart)):
+		case isLedger(head) && (bytes.Contains(head, []byte(virtualStart)) || bytes.Contains(head, []byte(rehearsed))):
 			runs = append(runs, Run{Name: name(root, base), Ledgers: []string{file}, Simulated: true})
 		case isLedger(head) || strings.HasSuffix(file, ledgerSuffix) || !info.IsDir():
 			workers.Ledgers = append(workers.Ledgers, file)
@@ -82,6 +82,9 @@ func Find(path string) (runs []Run, skipped []string, err error) {
 
 // virtualStart opens the ledger of a run on the virtual clock.
 const virtualStart = `{"kind":"open","time":"2000-01-01T00:00:00Z"`
+
+// rehearsed is in the terms of a live exercise that ran against another endpoint than AWS's.
+const rehearsed = `"revision":"rehearsal-`
 
 // list follows links to files, but lists each file once.
 func list(root string) (files []string, err error) {
@@ -120,7 +123,7 @@ func readHead(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	head, err := io.ReadAll(io.LimitReader(file, 128))
+	head, err := io.ReadAll(io.LimitReader(file, 512))
 	return head, errors.Join(err, file.Close())
 }
 

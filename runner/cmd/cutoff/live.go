@@ -1,0 +1,113 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cutoff/cutoff/runner/internal/live"
+	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/rig"
+	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/schema"
+)
+
+func init() { commands = append(commands, (*cli).liveCommand) }
+
+const onlyPlanned = "Nothing was sent. To go ahead, add --yes."
+
+func (c *cli) liveCommand() *cobra.Command {
+	var options live.Options
+	var yes, read bool
+	command := &cobra.Command{
+		Use:   "live",
+		Short: "Run an authorised exercise against the real service",
+		Long: "Run an authorised exercise against the real service, with the AWS credentials of the environment.\n\n" +
+			"Without --yes it prints the plan and the worst-case exposure, makes no request, and exits with 3. " +
+			"A refusal exits with 2, a failed phase with 1, and an exercise that was stopped early with 3.",
+		Example: "  cutoff live\n  cutoff live --yes\n  cutoff live --resume --yes\n  cutoff live --read --yes",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) (err error) {
+			if options.Charter, err = c.spec.Load(); err != nil {
+				return err
+			}
+			c.verdict, options.Folder = script.Unverified, cmp.Or(options.Folder, live.DefaultFolder(options.Charter.File))
+			if read {
+				return c.liveRead(command.Context(), options, yes)
+			}
+			return c.live(command.Context(), options, yes)
+		},
+	}
+	c.charterFlags(command)
+	c.seedFlag(command)
+	c.jsonFlag(command)
+	flags := command.Flags()
+	flags.BoolVar(&yes, "yes", false, "carry the plan out")
+	flags.StringVar(&options.Folder, "out", "", "keep the exercise in `DIR` (default: cutoff-live beside the charter)")
+	flags.BoolVar(&options.Resume, "resume", false, "continue the exercise in that folder, under what is left of its caps")
+	flags.BoolVar(&options.FreshCaps, "fresh-caps", false, "count the caps from zero, although an earlier exercise drew on the same grant")
+	flags.BoolVar(&read, "read", false, "only collect quotas and metrics, under exercise.read")
+	command.MarkFlagsMutuallyExclusive("resume", "fresh-caps", "read")
+	return command
+}
+
+func (c *cli) live(ctx context.Context, options live.Options, yes bool) error {
+	options.Seed, options.Progress = c.spec.Seed, c.note
+	options.Simulate = func(phase *schema.Charter, seed uint64) (*load.Result, error) {
+		bench, err := load.Open(rig.Options{Charter: phase, Seed: seed})
+		if err != nil {
+			return nil, err
+		}
+		return bench.Run(ctx, c.t)
+	}
+	plan, err := live.Prepare(options)
+	switch {
+	case err != nil:
+		return err
+	case !yes && c.json:
+		return c.printJSON(map[string]any{"verdict": c.verdict, "plan": plan})
+	case !yes:
+		defer c.note("\n%s", onlyPlanned)
+		return plan.Write(c.stdout)
+	}
+	if err := plan.Write(c.stderr); err != nil {
+		return err
+	}
+	c.note("")
+	result, err := plan.Run(ctx)
+	if result == nil {
+		return err
+	} else if err != nil {
+		c.note("The result was not saved, but the ledger holds it: %v", err)
+	}
+	return c.printLive(result.Verdict, result)
+}
+
+func (c *cli) liveRead(ctx context.Context, options live.Options, yes bool) error {
+	plan, err := live.PlanRead(options.Charter, options.Folder)
+	switch {
+	case err != nil:
+		return err
+	case !yes && c.json:
+		return c.printJSON(map[string]any{"verdict": c.verdict, "plan": plan})
+	case !yes:
+		defer c.note("%s", onlyPlanned)
+		_, err := fmt.Fprintln(c.stdout, plan)
+		return err
+	}
+	reading, err := live.Read(ctx, options.Charter, options.Folder)
+	if err != nil {
+		return err
+	}
+	return c.printLive(reading.Verdict, reading)
+}
+
+func (c *cli) printLive(verdict script.Verdict, result interface{ Write(io.Writer) error }) error {
+	if c.verdict = verdict; c.json {
+		return c.printJSON(result)
+	}
+	return result.Write(c.stdout)
+}

@@ -1,0 +1,221 @@
+package live
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/cutoff/cutoff/envelope/ledger"
+	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/script"
+)
+
+// lightest is the least share of the planned sizes at which replies stand for the workload.
+const lightest = 0.8
+
+// Judge works out an exercise's result from its manifest and ledger alone.
+func Judge(folder string) (*Result, error) {
+	m, err := readManifest(folder)
+	if err != nil {
+		return nil, err
+	}
+	return judge(folder, m)
+}
+
+// tally builds a result from a ledger's tasks.
+type tally struct {
+	*Result
+	manifest *manifest
+	revision string
+	// runs has each phase's runs by number.
+	runs []map[int]*Run
+	// breaches has the first task that broke each promise of the guard.
+	breaches map[string]string
+}
+
+func judge(folder string, m *manifest) (*Result, error) {
+	x := m.Charter.Exercise
+	t := &tally{manifest: m, revision: m.revision(), breaches: map[string]string{}, Result: &Result{
+		Format: resultFormat, Version: version, Verdict: script.Pass, Basis: basisOf(x), Subject: subjectName,
+		Configuration: Configuration(m.Charter), Caps: capsOf(x), Problems: []load.Problem{},
+	}}
+	for range m.Phases {
+		t.runs = append(t.runs, map[int]*Run{})
+	}
+	path := filepath.Join(folder, LedgerFile)
+	totals, err := ledger.Replay{Visit: t.add, Keep: func(string) bool { return true }}.Files(path)
+	if err != nil {
+		return nil, fmt.Errorf("%s: the ledger cannot say what the exercise has used: %w", folder, err)
+	}
+	t.Start, t.End, t.Stops = totals.First, totals.Last, totals.Stops
+	slices.SortFunc(t.sends, func(a, b *send) int { return a.at.Compare(b.at) })
+
+	for i := range m.Phases {
+		t.judgePhase(i)
+	}
+	for _, breach := range slices.Sorted(maps.Keys(t.breaches)) {
+		t.problem(script.Fail, "task %s %s", t.breaches[breach], breach)
+	}
+	for _, stop := range t.Stops {
+		if stop.Ledger = LedgerFile; stop.After > stop.Before {
+			t.problem(script.Fail, "%d sends crossed the guard after the Stop at %s", stop.After-stop.Before, stamp(stop.Time))
+		}
+	}
+	if name := t.Used.passes(t.Caps); name != "" {
+		t.problem(script.Fail, "exercise.caps.%s was passed", name)
+	}
+	if n := len(t.sends); n > 0 && t.sends[n-1].at.Sub(t.sends[0].at) >= x.Caps.Duration.Duration {
+		t.problem(script.Fail, "exercise.caps.duration was passed")
+	}
+	return t.Result, nil
+}
+
+func (t *tally) add(h *ledger.History) error {
+	c := t.manifest.Charter
+	var phase, number, turn int
+	_, err := fmt.Sscanf(h.ID, idFormat, &phase, &number, &turn)
+	if err != nil || h.Terms.Revision != t.revision || phase < 1 || phase > len(t.runs) || turn < 1 || turn > t.manifest.Phases[phase-1].Tasks {
+		return fmt.Errorf("task %q, of revision %q, is not of the exercise in %s, whose revision is %s", h.ID, h.Terms.Revision, ManifestFile, t.revision)
+	}
+	run := t.runs[phase-1][number]
+	if run == nil {
+		run = &Run{
+			Figures: Figures{Dispositions: map[string]int{}, Errors: map[string]int{}},
+			Start:   h.Intake, trouble: trouble{charter: c, planned: t.manifest.Phases[phase-1].Tasks},
+		}
+		t.runs[phase-1][number] = run
+	}
+	run.add(h)
+
+	breach := func(broken bool, what string) {
+		if broken && t.breaches[what] == "" {
+			t.breaches[what] = h.ID
+		}
+	}
+	task := c.Task
+	gate := task.Deadline.Duration - task.Allowance.Duration - task.Validation.Duration - task.Margin.Duration
+	breach(len(h.Attempts) > task.Calls*c.Retry.MaxAttempts, "was sent more often than retry.maxAttempts allows")
+	breach(h.Releases > 1 || h.Again, "was delivered or released twice")
+	for _, e := range h.Entries {
+		breach(e.Kind == ledger.Release && h.Released && e.Elapsed >= task.Deadline.Duration, "was released at or after its cutoff")
+	}
+	for i, a := range h.Attempts {
+		s := &send{at: h.Sends[i].Time, input: a.Request.InputTokens, ceiling: int64(a.Request.MaxTokens)}
+		breach(h.Sends[i].Elapsed >= gate, "was sent past the time gate")
+		if cutoff := h.Intake.Add(task.Deadline.Duration); a.Response != nil {
+			s.usage = a.Response.Usage
+		} else if cutoff.After(t.lastCutoff) {
+			t.lastCutoff = cutoff
+		}
+		cost := s.cost(c)
+		breach(cost.passes(s.worst(c)) != "", "used more than its worst case, so the caps cannot be relied on")
+		if t.sends, t.Used = append(t.sends, s), t.Used.plus(cost); s.usage == nil {
+			t.Unknown = t.Unknown.plus(cost)
+		}
+	}
+	return nil
+}
+
+func (r *Run) add(h *ledger.History) {
+	disposition, _ := h.Disposition()
+	r.Tasks++
+	r.Dispositions[string(disposition)]++
+	r.Attempts += len(h.Attempts)
+	if !h.Answered || h.Ending == ledger.ReasonStop {
+		r.Interrupted++
+	}
+
+	var started, ended time.Duration
+	for _, e := range h.Entries {
+		r.trouble.observe(&e.Event)
+		switch e.Kind {
+		case ledger.Start:
+			started = e.Elapsed
+		case ledger.Answer:
+			ended = e.Elapsed
+		}
+		if e.Time.Before(r.Start) {
+			r.Start = e.Time
+		} else if e.Time.After(r.End) {
+			r.End = e.Time
+		}
+	}
+	if len(h.Sends) > 0 {
+		if h.Answered {
+			r.taskTimes = append(r.taskTimes, ended)
+		}
+		ended = h.Sends[0].Elapsed
+	}
+	r.QueueAge = max(r.QueueAge, ended-started)
+
+	for _, a := range h.Attempts {
+		switch reply := a.Response; {
+		case reply == nil:
+		case reply.Error != "":
+			r.Errors[reply.Error]++
+		case reply.Usage != nil:
+			r.replies++
+			r.Input += (float64(reply.Usage.Input+reply.Usage.CacheRead+reply.Usage.CacheWrite) - r.Input) / float64(r.replies)
+			r.Output += (float64(reply.Usage.Output) - r.Output) / float64(r.replies)
+		}
+	}
+}
+
+func (r *Run) finish() {
+	r.OnTime = float64(r.Dispositions[string(ledger.Accepted)]) / float64(r.Tasks)
+	if n := len(r.taskTimes); n > 0 {
+		slices.Sort(r.taskTimes)
+		rank := func(q float64) time.Duration { return r.taskTimes[int(math.Ceil(q*float64(n)))-1] }
+		r.TaskTime = load.Spread{P50: rank(0.5), P95: rank(0.95), P99: rank(0.99), Max: rank(1)}
+	}
+}
+
+// judgePhase passes a phase on an unbroken run only, since quota refills during
+// a pause. What an interrupted run had already missed still counts against it.
+func (t *tally) judgePhase(index int) {
+	objective := t.manifest.Charter.Objective
+	p := PhaseResult{Phase: t.manifest.Phases[index], Gates: script.Pass, Predicted: t.manifest.Predicted[index], Runs: []*Run{}}
+	defer func() { t.Phases = append(t.Phases, p) }()
+	remark := func(verdict script.Verdict, format string, args ...any) {
+		t.problem(verdict, "phase %q: %s", p.Name, fmt.Sprintf(format, args...))
+	}
+	gate := func(verdict script.Verdict, format string, args ...any) {
+		p.Gates = p.Gates.Worse(verdict)
+		remark(verdict, format, args...)
+	}
+
+	var accepted, missed int
+	for _, number := range slices.Sorted(maps.Keys(t.runs[index])) {
+		run := t.runs[index][number]
+		run.finish()
+		p.Runs, accepted, missed = append(p.Runs, run), accepted+run.Dispositions[string(ledger.Accepted)], missed+len(run.trouble.misses)
+		if run.trouble.breach != "" {
+			gate(script.Fail, "%s", run.trouble.breach)
+		}
+		if limit := objective.QueueAge.Duration; limit > 0 && run.QueueAge > limit {
+			gate(script.Fail, "a task waited %s in a queue, for at most %v", load.Span(run.QueueAge), limit)
+		}
+	}
+	if len(p.Runs) == 0 {
+		gate(script.Unverified, "it was not reached")
+		return
+	}
+	last := p.Runs[len(p.Runs)-1]
+	whole := last.Tasks == p.Tasks && last.Interrupted == 0
+	p.Agrees = whole && last.agreesWith(&p.Predicted)
+	switch pooled := float64(accepted) / float64(accepted+missed); {
+	case p.Gates == script.Fail:
+	case !whole:
+		gate(script.Unverified, "it was interrupted, with %d of its %d tasks seen through", last.Tasks-last.Interrupted, p.Tasks)
+	case min(pooled, last.OnTime) < objective.OnTime:
+		gate(script.Fail, "%s were on time, for at least %s", load.Percent(min(pooled, last.OnTime)), load.Percent(objective.OnTime))
+	case last.Input < lightest*p.Input || last.Output < lightest*p.Output:
+		remark(script.Unverified, "the service met a lighter load than the workload: %s tokens in and %s out on average, for %s and %s planned",
+			load.Number(last.Input), load.Number(last.Output), load.Number(p.Input), load.Number(p.Output))
+	case objective.OnTime < 1 && float64(p.Tasks)*(1-objective.OnTime) < 3:
+		t.Notes = append(t.Notes, fmt.Sprintf("phase %q: %d tasks are too few to show %s with any confidence", p.Name, p.Tasks, load.Percent(objective.OnTime)))
+	}
+}

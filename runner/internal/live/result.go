@@ -1,0 +1,109 @@
+package live
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/cutoff/cutoff/envelope/ledger"
+	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/script"
+)
+
+const (
+	resultFormat = "cutoff-live"
+	subjectName  = "envelope"
+)
+
+// Result is what an exercise's ledger shows. It holds for its window, and for envelope, only.
+type Result struct {
+	Format  string         `json:"format"`
+	Version int            `json:"version"`
+	Verdict script.Verdict `json:"verdict"`
+	Basis   string         `json:"basis"`
+	Subject string         `json:"subject"`
+	// Configuration is the charter's [Configuration].
+	Configuration string    `json:"configuration"`
+	Start         time.Time `json:"start,omitzero"`
+	End           time.Time `json:"end,omitzero"`
+
+	Phases []PhaseResult `json:"phases"`
+	// Used counts a send of UNKNOWN usage at its worst case, and Unknown is that part of it.
+	Caps    Cost `json:"caps"`
+	Used    Cost `json:"used"`
+	Unknown Cost `json:"unknown"`
+	// Stops has the ledger's boundaries.
+	Stops    []*ledger.Boundary `json:"stops"`
+	Problems []load.Problem     `json:"problems"`
+	Notes    []string           `json:"notes,omitempty"`
+
+	// StoppedBy and Reading are known only to the process that ran the exercise.
+	StoppedBy string   `json:"stoppedBy,omitempty"`
+	Reading   *Reading `json:"reading,omitempty"`
+
+	sends []*send
+	// lastCutoff is the latest of a task with an attempt that has no reply.
+	lastCutoff time.Time
+}
+
+// PhaseResult sets what was seen of a phase beside what the simulation predicted.
+type PhaseResult struct {
+	Phase
+	// Gates is unverified until one run of the phase has ended uninterrupted.
+	Gates     script.Verdict `json:"gates"`
+	Predicted Figures        `json:"predicted"`
+	// Runs has one entry for each time that the phase was begun.
+	Runs []*Run `json:"runs"`
+	// Agrees is set if the last run was whole and within [Tolerance] of the prediction.
+	Agrees bool `json:"agrees"`
+}
+
+// Figures are what a simulation and a live run both give, as [load.Figures] defines them.
+type Figures struct {
+	Tasks        int            `json:"tasks"`
+	OnTime       float64        `json:"onTime"`
+	Attempts     int            `json:"attempts"`
+	Dispositions map[string]int `json:"dispositions"`
+	Errors       map[string]int `json:"errors"`
+	TaskTime     load.Spread    `json:"taskTime"`
+	QueueAge     time.Duration  `json:"longestQueueAgeNs"`
+}
+
+// Tolerance says when a live run and its simulation agree.
+const Tolerance = "the same tasks, the on-time share within 5 points, attempts within 10%, and the median task time within 10% + 100ms"
+
+func (f *Figures) agreesWith(predicted *Figures) bool {
+	return f.Tasks == predicted.Tasks && math.Abs(f.OnTime-predicted.OnTime) <= 0.05 &&
+		math.Abs(float64(f.Attempts-predicted.Attempts)) <= 0.1*float64(predicted.Attempts) &&
+		(f.TaskTime.P50-predicted.TaskTime.P50).Abs() <= predicted.TaskTime.P50/10+100*time.Millisecond
+}
+
+// Run is one unbroken stretch of a phase.
+type Run struct {
+	Figures
+	Start time.Time `json:"start"`
+	End   time.Time `json:"end"`
+	// Interrupted counts the tasks that a Stop or a crash ended.
+	Interrupted int `json:"interrupted"`
+	// Input and Output are the mean tokens of a successful reply.
+	Input  float64 `json:"input"`
+	Output float64 `json:"output"`
+
+	replies   int
+	taskTimes []time.Duration
+	trouble   trouble
+}
+
+func (r *Result) problem(verdict script.Verdict, format string, args ...any) {
+	r.Problems = append(r.Problems, load.Problem{Verdict: verdict, Message: fmt.Sprintf(format, args...)})
+	r.Verdict = r.Verdict.Worse(verdict)
+}
+
+func (r *Result) firstFailure() string {
+	for _, p := range r.Problems {
+		if p.Verdict == script.Fail {
+			return p.Message
+		}
+	}
+	return ""
+}

@@ -1,0 +1,66 @@
+package live
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/cutoff/cutoff/envelope/ledger"
+	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/schema"
+)
+
+// trouble decides whether one run of a phase has failed. It takes events in any
+// order, so it stops a live run and judges that run's ledger alike.
+type trouble struct {
+	charter *schema.Charter
+	planned int
+
+	misses, capacityErrors []time.Time
+	// breach is the first reason that the phase cannot pass.
+	breach string
+}
+
+func (t *trouble) observe(e *ledger.Event) {
+	limits, onTime := t.charter.Exercise.StopAfter, t.charter.Objective.OnTime
+	switch {
+	case e.Kind == ledger.Reply && lacksCapacity(e.Response):
+		if crowded(&t.capacityErrors, e.Time, limits.CapacityErrors) {
+			t.fail("capacity errors persisted: %d within a minute", limits.CapacityErrors)
+		}
+	case e.Kind == ledger.Answer && missed(e):
+		if crowded(&t.misses, e.Time, limits.Misses) {
+			t.fail("missed tasks persisted: %d within a minute", limits.Misses)
+		}
+		if float64(t.planned-len(t.misses))/float64(t.planned) < onTime {
+			t.fail("too many of its %d tasks were missed for %s to be on time", t.planned, load.Percent(onTime))
+		}
+	}
+}
+
+func (t *trouble) fail(format string, args ...any) {
+	t.breach = cmp.Or(t.breach, fmt.Sprintf(format, args...))
+}
+
+func lacksCapacity(r *ledger.Response) bool {
+	return r.Status == 0 || r.Status == http.StatusTooManyRequests || r.Status >= http.StatusInternalServerError
+}
+
+// missed is false for a task that Stop ended, which says nothing of the service.
+func missed(answer *ledger.Event) bool {
+	return answer.Disposition != ledger.Accepted && answer.Reason != ledger.ReasonStop
+}
+
+// crowded adds a time in order, and reports whether it is one of n within a minute.
+func crowded(times *[]time.Time, at time.Time, n int) bool {
+	place, _ := slices.BinarySearchFunc(*times, at, time.Time.Compare)
+	*times = slices.Insert(*times, place, at)
+	for first := max(place-n+1, 0); first <= place && first+n <= len(*times); first++ {
+		if (*times)[first+n-1].Sub((*times)[first]) < time.Minute {
+			return true
+		}
+	}
+	return false
+}
