@@ -100,11 +100,8 @@ func causeOnWire(t *rules.Task, started time.Duration, terms *rules.Terms) Cause
 			return causeOfError(a.Reply)
 		}
 	}
-	switch {
-	case t.Attempts[0].At-started > terms.Tolerance:
+	if t.Attempts[0].At-started > terms.Tolerance {
 		return Concurrency
-	case last.Reply != nil && !last.Late && last.RepliedAt <= t.AnsweredAt && terms.Calls == 1:
-		return Subject
 	}
 	return Latency
 }

@@ -122,6 +122,8 @@ func (r *Result) overview() (rows [][]string) {
 	switch {
 	case p == nil:
 		return rows
+	case p.Headroom < 0 && r.LimitedBy == NoLimit:
+		rows = append(rows, []string{"Planned", fmt.Sprintf("%s a minute is above the highest rate tried", load.Number(p.Rate))})
 	case p.Headroom < 0:
 		rows = append(rows, []string{"Planned", fmt.Sprintf("%s a minute does not fit: it must fall by %.1f%%", load.Number(p.Rate), -100*p.Headroom)})
 	default:
