@@ -43,6 +43,15 @@ type Bench struct {
 	Isolate func(Job) (*Result, error)
 	// Offered counts the tasks of all runs so far.
 	Offered atomic.Int64
+
+	// latest spares the runs of one probe from each vetting the same charter.
+	latest atomic.Pointer[resolution]
+}
+
+type resolution struct {
+	set     []string
+	charter *schema.Charter
+	rows    *trace.Trace
 }
 
 // Logs take a run's two logs, in a repeatable order. Any field may be nil.
@@ -153,14 +162,19 @@ func (b *Bench) Resolve(set []string) (c *schema.Charter, rows *trace.Trace, err
 	if len(set) == 0 {
 		return b.Charter, b.Trace, nil
 	}
+	if r := b.latest.Load(); r != nil && slices.Equal(r.set, set) {
+		return r.charter, r.rows, nil
+	}
 	if c, err = b.Charter.Set(set...); err != nil {
 		return nil, nil, err
 	}
-	if reading(c) == reading(b.Charter) {
-		return c, b.Trace, nil
+	if rows = b.Trace; reading(c) != reading(b.Charter) {
+		if rows, err = workload.ReadTrace(c); err != nil {
+			return nil, nil, err
+		}
 	}
-	rows, err = workload.ReadTrace(c)
-	return c, rows, err
+	b.latest.Store(&resolution{slices.Clone(set), c, rows})
+	return c, rows, nil
 }
 
 // reading is all that decides a trace's rows.

@@ -258,7 +258,7 @@ func TestSeedGivesOneResultOnAnyNumberOfCores(t *testing.T) {
 	var results [2]string
 	for i, cores := range []int{1, 4} {
 		runtime.GOMAXPROCS(cores)
-		data, _ := json.MarshalIndent(run(t, loose(t, quota("rpm", 20), "retry.maxAttempts=3", "service.latency.spread=0.3"), quick), "", " ")
+		data, _ := json.MarshalIndent(run(t, loose(t, quota("rpm", 10), "retry.maxAttempts=2", "workload.rate=12", "service.latency.spread=0.3"), quick), "", " ")
 		results[i] = string(data)
 	}
 	if diff := cmp.Diff(results[0], results[1]); diff != "" {
