@@ -16,7 +16,7 @@ import (
 )
 
 type (
-	// CheckOptions has Out, ValidFor, Sweep, Schedules, Without and TimeLimit, as the
+	// CheckOptions has Out, ValidFor, Sweep, Seeds, Tasks, Schedules, Without and TimeLimit, as the
 	// flags of cutoff check. The zero value writes cutoff-out in the working folder.
 	CheckOptions = check.Options
 	// Record is what record.json holds: the Decision, the Checks, the Inputs and the rest.

@@ -717,7 +717,7 @@ charter!: #Charter
 	objective?:   #Share
 	plannedRate?: number & >=0
 	// The sweep's probes, with the 95% lower bound on each share.
-	probes?: [...{rate!: number, refill!: string, tasks!: #Tally, onTime!: #Share, lower!: #Share, passes!: bool}]
+	probes?: [...{rate!: number, refill!: string, tasks!: #Tally, onTime!: #Share, lower!: #Share, passes!: bool, pilot?: bool}]
 	exploration?: {
 		verdict!:   #Verdict
 		seed!:      #Tally

@@ -51,6 +51,8 @@ func (c *cli) checkCommand() *cobra.Command {
 	flags.StringVar(&options.Out, "out", check.DefaultOut, "write to `DIR`, which must be new, empty, or an earlier check's")
 	flags.DurationVar(&options.ValidFor, "valid-for", check.DefaultValidity, "let the record expire after this `TIME`")
 	flags.BoolVar(&sweep, "sweep", false, "sweep for the highest rate, which is the default unless the subject is a process; --sweep=false never does")
+	flags.IntVar(&options.Seeds, "seeds", 0, "bound the sweep's rate over `N` seeds, as in cutoff sweep")
+	flags.IntVar(&options.Tasks, "tasks", 0, "aim at `N` tasks for each of those seeds")
 	flags.IntVar(&options.Schedules, "schedules", 0, fmt.Sprintf("explore `N` schedules, or none with 0 (default: %d, or %d for a process)", check.DefaultSchedules, check.DefaultProcessSchedules))
 	flags.StringSliceVar(&options.Without, "without", nil, "leave `KIND` out of the exploration: "+strings.Join(explore.Omissions, ", "))
 	flags.DurationVar(&options.TimeLimit, "time-limit", check.DefaultTimeLimit, "refuse to check a process if that would take longer than `TIME`")

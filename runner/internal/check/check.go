@@ -41,6 +41,8 @@ type Options struct {
 	ValidFor time.Duration
 	// Sweep, if nil, means a sweep unless the subject is a process.
 	Sweep *bool
+	// Seeds and Tasks size the sweep, as in cutoff sweep.
+	Seeds, Tasks int
 	// Schedules is how many to explore. A negative number means none.
 	Schedules int
 	// Without leaves any of "redelivery", "stop" and "order" out of the exploration.
@@ -148,15 +150,15 @@ func (c *Check) plan() error {
 		}
 		wait = c.Bench.RealTime(plan.Duration)
 	}
-	if !process {
-		return nil
-	}
 	if *c.Sweep {
-		sweeping, err := sweep.RealTime(c.Bench, sweep.Options{})
+		sweeping, err := sweep.RealTime(c.Bench, sweep.Options{Seeds: c.Seeds, Tasks: c.Tasks})
 		if err != nil {
 			return err
 		}
 		wait += sweeping
+	}
+	if !process {
+		return nil
 	}
 	// Scripts, and families of four schedules, run a dozen at a time. Each lasts a few deadlines.
 	waves := (len(c.Suite.Sources)+11)/12 + 4*((max(c.Schedules, 0)+47)/48)
@@ -183,7 +185,7 @@ func (c *Check) bind() (err error) {
 		if f.Fatal {
 			c.runs.Fatal = append(c.runs.Fatal, b.Message(f.Field+": "+f.Message))
 		} else {
-			c.outcome.Warnings = append(c.outcome.Warnings, f.Problem.String())
+			c.outcome.Warnings = append(c.outcome.Warnings, f.String())
 		}
 	}
 	return nil

@@ -12,7 +12,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
@@ -98,7 +97,10 @@ func (c *Check) explore() error {
 			found := func(check string, schedule int) {
 				c.tell(fmt.Sprintf("schedule %d fails (%s); shrinking it, for at most three minutes", schedule, check))
 			}
-			return (&explore.Explorer{Options: c.Suite.Options, Bounds: bounds, Found: found}).Run(c.ctx, c.t)
+			// The charter has the overrides already, and a script that repeated them might hold a private value.
+			options := c.Suite.Options
+			options.Set = nil
+			return (&explore.Explorer{Options: options, Bounds: bounds, Found: found}).Run(c.ctx, c.t)
 		}
 	}
 	s, err := search(explore.Bounds{Schedules: c.Schedules, Without: c.Without})
@@ -150,10 +152,13 @@ func (c *Check) runLoads() error {
 	}
 	c.tell(fmt.Sprintf("offering about %s tasks over %s", load.Number(int(plan.Tasks)), load.Span(plan.Duration)))
 	c.record.Assumptions = append(load.Assumptions(c.binding.Charter, c.Bench.Subject), plan.Notes...)
+	if a := c.Bench.Charter.Allocation; a.Units != nil && a.Window.Duration == 0 && !*c.Sweep {
+		c.record.Assumptions = append(c.record.Assumptions, "allocation.units is a fixed batch, so the rate holds only for the workload's duration")
+	}
 	refills := load.Refills(c.Bench.Charter)
 	c.runs.Loads = make([]evidence.Load, len(refills))
 	var group errgroup.Group
-	var once sync.Once
+	notes := make([][]string, len(refills))
 	for i, refill := range refills {
 		group.Go(func() (err error) {
 			job := LoggedJob{load.Job{Refill: refill, Seed: c.Bench.Seed}, c.dir}
@@ -169,13 +174,14 @@ func (c *Check) runLoads() error {
 			} else if err != nil {
 				return err
 			}
-			once.Do(func() { c.outcome.Warnings = append(c.outcome.Warnings, r.Notes...) })
-			c.runs.Loads[i] = c.keepLoad(job, r)
+			c.runs.Loads[i], notes[i] = c.keepLoad(job, r), r.Notes
 			c.runs.Loads[i].Duration = plan.Duration
 			return nil
 		})
 	}
-	return group.Wait()
+	err = group.Wait()
+	c.outcome.Warnings = append(c.outcome.Warnings, notes[0]...)
+	return err
 }
 
 func (c *Check) keepLoad(job LoggedJob, r *load.Result) evidence.Load {
@@ -208,7 +214,7 @@ func (c *Check) sweep() error {
 		return nil
 	}
 	c.tell("sweeping for the highest rate")
-	r, err := sweep.Run(c.ctx, c.t, c.Bench, sweep.Options{})
+	r, err := sweep.Run(c.ctx, c.t, c.Bench, sweep.Options{Seeds: c.Seeds, Tasks: c.Tasks})
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -100,7 +101,7 @@ func (b *Binding) name(spec target.Spec, charter *schema.Charter) {
 // addFields makes an input of each scalar, list and quota.
 func (b *Binding) addFields(path string, value any) {
 	fields, isStruct := value.(map[string]any)
-	if _, isQuota := fields["value"]; isStruct && !(isQuota && strings.Contains(path, "quotas.")) {
+	if isQuota := fields["value"] != nil && strings.Contains(path, "quotas."); isStruct && !isQuota {
 		for _, name := range slices.Sorted(maps.Keys(fields)) {
 			b.addFields(strings.TrimPrefix(path+"."+name, "."), fields[name])
 		}
@@ -131,14 +132,17 @@ func (b *Binding) measuredLatency(path string) bool {
 		strings.HasPrefix(path, "route.fallback.latency.") && c.Route.Fallback.Latency.Source == "measured"
 }
 
+var freeNames = regexp.MustCompile(`\.(env|headers|revisions)\.`)
+
 // MarkDefaults finds the assumed fields that would be the same if the charter left them out.
 func (b *Binding) MarkDefaults(charter *schema.Charter) {
 	whole := jsonText(charter)
 	for i, input := range b.Inputs {
-		if input.Basis != record.Assumed {
+		// Removing what is not there, as a key with a dot in it would, changes nothing either.
+		if input.Basis != record.Assumed || freeNames.MatchString(input.Name) {
 			continue
 		}
-		if without, err := charter.Set(input.Name + "=null"); err == nil && jsonText(without) == whole && !strings.Contains(input.Name, "env.") && !strings.Contains(input.Name, "revisions.") {
+		if without, err := charter.Set(input.Name + "=null"); err == nil && jsonText(without) == whole {
 			b.Inputs[i].Basis = record.Default
 		}
 	}

@@ -79,6 +79,7 @@ func OpenLogs(dir, name string, terms rules.Terms) load.Logs {
 	}
 }
 
+// public gives an event with no account and no word of an answer.
 func public(e *wire.Event) *wire.Event {
 	if e.Request != nil {
 		if model := maskAccounts(e.Request.Model); model != e.Request.Model {
@@ -86,6 +87,11 @@ func public(e *wire.Event) *wire.Event {
 			e.Request = new(*e.Request)
 			e.Request.Model = model
 		}
+	}
+	if e.Answer != nil && e.Answer.Flaw != "" {
+		e = new(*e)
+		e.Answer = new(*e.Answer)
+		e.Answer.Flaw = maskFlaw(e.Answer.Flaw)
 	}
 	return e
 }

@@ -29,6 +29,14 @@ func maskAccounts(text string) string {
 	return arnAccount.ReplaceAllStringFunc(text, func(match string) string { return ":" + reference(match[1:13]) + ":" })
 }
 
+// maskFlaw drops an account of released text that may quote it.
+func maskFlaw(flaw string) string {
+	if strings.ContainsAny(flaw, `":0123456789`) {
+		return "cutoff test shows how"
+	}
+	return flaw
+}
+
 var scriptName = regexp.MustCompile(`^[\w./\\-]+\.[A-Za-z]{1,4}$`)
 
 // Mask keeps a charter's private values out of what is stored.
@@ -128,6 +136,9 @@ func (m *Mask) Message(text string) string {
 		text = strings.ReplaceAll(text, value, reference(value))
 	}
 	text, _, _ = strings.Cut(maskAccounts(text), "\n")
+	if before, flaw, ok := strings.Cut(text, "fails the content rule: "); ok {
+		text = before + "fails the content rule: " + maskFlaw(flaw)
+	}
 	// A panic's value is the subject's own text.
 	if before, _, ok := strings.Cut(text, " panicked: "); ok {
 		return before + " panicked"

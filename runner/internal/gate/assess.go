@@ -165,14 +165,12 @@ func (a *assessor) checkScripts(scripts []*replayedScript, inputs []record.Input
 		if len(r.Failed) < keptTimelines {
 			r.Failed = append(r.Failed, s.failed...)
 		}
-		kind, name, fix := 1, evidence.ScriptInput+s.Name, "see cutoff test"
+		kind, name, fix := 1, evidence.ScriptInput+s.Name, "cutoff test shows each event, and the subject's output"
 		if s.Fixture {
 			kind, name = 0, evidence.FixtureInput+s.Name
 		}
 		if s.canWaive {
 			fix = fmt.Sprintf(`if it does not apply, add to the charter: waive: %q: "the reason"`, s.Name)
-		} else if len(s.failed) > 0 {
-			fix = "correct the application; cutoff test shows each event"
 		}
 		switch ran[kind]++; {
 		case s.Waived != "":
@@ -310,6 +308,6 @@ func decide(d record.Decision, checks []record.Check) record.Decision {
 		cause = slices.IndexFunc(checks, func(c record.Check) bool { return c.Verdict == d.Verdict })
 	}
 	c := checks[cause]
-	d.Next = fmt.Sprintf("Settle %s: %s", c.Name, cmp.Or(c.Fix, c.Observed))
+	d.Next = fmt.Sprintf("Settle the %q check: %s", c.Name, cmp.Or(c.Fix, c.Observed))
 	return d
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -144,12 +143,14 @@ func examine(dir string, r *record.Record) (runs *evidence.Runs, a *Assessment, 
 		cmpopts.EquateEmpty(), cmpopts.EquateApprox(1e-9, 0), cmpopts.IgnoreFields(record.Script{}, "Findings"),
 		cmpopts.IgnoreFields(record.Decision{}, "Expires", "LastSupported", "Next"), cmpopts.IgnoreFields(record.Check{}, "Threshold", "Observed", "Fix"),
 	}
-	stored, derived := reflect.ValueOf(Assessment{r.Results, r.Checks, r.Decision}), reflect.ValueOf(*a)
-	for i := range stored.NumField() {
-		if !cmp.Equal(stored.Field(i).Interface(), derived.Field(i).Interface(), alike) {
-			faults = append(faults, fmt.Sprintf("the evidence does not give the %s in %s", strings.ToLower(stored.Type().Field(i).Name), record.File))
+	agree := func(part string, stored, derived any) {
+		if !cmp.Equal(stored, derived, alike) {
+			faults = append(faults, fmt.Sprintf("the evidence does not give the %s in %s", part, record.File))
 		}
 	}
+	agree("results", r.Results, a.Results)
+	agree("checks", r.Checks, a.Checks)
+	agree("decision", r.Decision, a.Decision)
 	return runs, a, faults
 }
 

@@ -25,7 +25,7 @@ const confidence = 0.95
 // The bound is Korn and Graubard's: Clopper and Pearson's, on the number of
 // independent tasks that would give the spread seen between runs.
 func judgeProbe(p evidence.Probe, objective float64) record.Probe {
-	judged := record.Probe{Rate: p.Rate, Refill: p.Refill}
+	judged := record.Probe{Rate: p.Rate, Refill: p.Refill, Pilot: p.Pilot}
 	var tasks, accepted float64
 	for _, run := range p.Runs {
 		if run.Accepted < 0 || run.Accepted > run.Tasks {

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"time"
 
-	"github.com/google/go-cmp/cmp/cmpopts"
-
 	gocmp "github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/cutoff/cutoff/envelope/ledger"
 	"github.com/cutoff/cutoff/runner/internal/evidence"
@@ -179,6 +179,7 @@ func (s *replayedScript) keepFailed(run evidence.Script, judge *rules.Judge, vio
 }
 
 func timeline(run string, t *rules.Task) record.Timeline {
+	run, _ = url.QueryUnescape(run) // as explain names it
 	line := record.Timeline{Run: run, Task: t.ID, Deadline: t.Cutoff - t.Intake}
 	line.Disposition, line.Reason = t.Disposition()
 	if line.Disposition = cmp.Or(line.Disposition, "never answered"); t.Answer != nil {
@@ -299,7 +300,7 @@ func (s *sampler) timelines(run string, terms rules.Terms) []record.Timeline {
 			distinct = append(distinct, line)
 		}
 	}
-	all := append(distinct, alike...)
+	all := slices.Concat(distinct, alike)
 	return all[:min(len(all), keptTimelines)]
 }
 

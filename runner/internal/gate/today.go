@@ -3,10 +3,13 @@ package gate
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/evidence"
 	"github.com/cutoff/cutoff/runner/internal/record"
@@ -100,9 +103,6 @@ func (j *Judgement) retest(parts ...string) {
 	j.Retest = slices.DeleteFunc(order, func(part string) bool { return !slices.Contains(parts, part) && !slices.Contains(j.Retest, part) })
 }
 
-// askSDK has one task refused, which is the quickest way to see a send.
-const askSDK = "reply * ValidationException after=0s times=any optional=true\nsubmit sdk\ndrain\nrequire sent sdk\n"
-
 // compareSDK starts a process against the inert Bedrock, since only the wire shows which SDK it loads today.
 func (j *Judgement) compareSDK(ctx context.Context, charter *schema.Charter, tested []string, options Options) {
 	const name = "SDK"
@@ -115,25 +115,38 @@ func (j *Judgement) compareSDK(ctx context.Context, charter *schema.Charter, tes
 		j.Notes = append(j.Notes, "The subject was not started, so today's SDK was not compared with "+was+".")
 		return
 	}
-	var seen []string
-	subject, err := rig.Choose(charter, nil, options.Spec.App, 0)
-	if err == nil {
-		result := script.Run(ctx, nil, script.Source{Name: name, Data: []byte(askSDK)}, script.Options{Charter: charter, Subject: subject})
-		for _, e := range cmp.Or(result.Logs, &script.Logs{}).Wire {
-			if e.Kind == wire.Sent {
-				seen = withSDK(seen, &e)
-			}
-		}
-		if len(result.Problems) > 0 {
-			err = fmt.Errorf("%s", result.Problems[0].Message)
-		}
-	}
-	switch now := strings.Join(seen, ", "); {
-	case len(seen) == 0 && err != nil:
+	switch now, err := askSDK(ctx, charter, options.Spec.App); {
+	case err != nil:
 		j.add(name, script.Unverified, was, record.Unknown+": "+err.Error(), "run the gate where the subject can start, or give --no-start")
-	case len(seen) == 0 || slices.ContainsFunc(seen, func(sdk string) bool { return !slices.Contains(tested, sdk) }):
+	case !slices.Contains(tested, now):
 		j.changed(evidence.Change{Name: name, Was: was, Now: now}, cmp.Or(now, record.Unknown))
 	default:
 		j.add(name, script.Pass, was, now, "")
 	}
+}
+
+// askSDK gives the subject one task, and ends it at its first send.
+func askSDK(ctx context.Context, charter *schema.Charter, app string) (string, error) {
+	subject, err := rig.Choose(charter, nil, app, 0)
+	if err != nil {
+		return "", err
+	}
+	var first atomic.Pointer[wire.Request]
+	run, err := rig.Start(ctx, rig.Options{Charter: charter, Subject: subject, Wire: func(e *wire.Event) {
+		if e.Kind == wire.Sent {
+			first.CompareAndSwap(nil, e.Request)
+		}
+	}})
+	if err != nil {
+		return "", err
+	}
+	run.Offer(rig.Arrival{ID: "sdk", Input: 100})
+	for first.Load() == nil && run.Now() < charter.Task.Deadline.Duration && !run.Aborted() && ctx.Err() == nil {
+		run.RunUntil(run.Now() + 20*time.Millisecond)
+	}
+	run.Abort()
+	if run.Finish(); first.Load() == nil {
+		return "", errors.New("the subject sent nothing for its task")
+	}
+	return first.Load().SDK, nil
 }

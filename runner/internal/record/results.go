@@ -83,6 +83,8 @@ type Probe struct {
 	// Lower is the one-sided 95% confidence bound on OnTime.
 	Lower  float64 `json:"lower"`
 	Passes bool    `json:"passes"`
+	// Pilot is set on a short probe that only guided the search.
+	Pilot bool `json:"pilot,omitempty"`
 }
 
 // Exploration is what was searched beyond the scripts.

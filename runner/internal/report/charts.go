@@ -43,10 +43,10 @@ func line(values []float64) charts.LineSeries {
 
 func level(value float64, n int) charts.LineSeries { return line(slices.Repeat([]float64{value}, n)) }
 
-// roundUp gives the least of 1, 2, 2.5, 4 and 5 times a power of ten that reaches x.
+// roundUp gives a round step for an axis, of at least x.
 func roundUp(x float64) float64 {
 	unit := math.Pow(10, math.Floor(math.Log10(x)))
-	steps := []float64{1, 2, 2.5, 4, 5, 10, 20}
+	steps := []float64{1, 1.5, 2, 2.5, 3, 4, 5, 8, 10, 20}
 	return unit * steps[slices.IndexFunc(steps, func(step float64) bool { return step*unit >= x })]
 }
 
@@ -60,9 +60,11 @@ func rateChart(r *record.Record) (template.HTML, error) {
 	if len(points) == 0 || objective == 0 {
 		return "", nil
 	}
-	// Far past the limit, a probe would squeeze the rest into a corner.
+	// Far past the limit, a probe would squeeze the rest into a corner. Close to it, a pilot is only noise beside the full probes.
 	found, highest, lowest := max(r.Decision.Rate, r.Decision.Provisional, r.Results.PlannedRate), 0.0, objective
-	points = slices.DeleteFunc(points, func(p record.Probe) bool { return p.Refill != "" && found > 0 && p.Rate > 2*found })
+	points = slices.DeleteFunc(points, func(p record.Probe) bool {
+		return p.Refill != "" && found > 0 && (p.Rate > 2*found || p.Pilot && math.Abs(p.Rate/found-1) < 0.05)
+	})
 	for _, p := range points {
 		highest, lowest = max(highest, p.Rate), min(lowest, p.OnTime)
 	}

@@ -39,7 +39,7 @@ func plain(text string) string {
 
 type markdown struct{ strings.Builder }
 
-func (m *markdown) line(format string, args ...any) { fmt.Fprintf(m, format+"\n", args...) }
+func (m *markdown) line(format string, args ...any) { fmt.Fprintf(&m.Builder, format+"\n", args...) }
 
 func (m *markdown) table(title string, columns ...string) {
 	m.line("\n## %s\n", plain(title))

@@ -34,6 +34,7 @@ type page struct {
 	Headline, Limit       string
 	RateChart, TokenChart template.HTML
 	Open                  []record.Check
+	MoreOpen              int
 	Dispositions          []bar
 	Timelines             []lanes
 	ShownScripts          []record.Script
@@ -64,7 +65,8 @@ func Page(w io.Writer, r *record.Record) error {
 	p.ShownScripts, p.MoreScripts = shownScripts(r)
 	p.Open = slices.DeleteFunc(slices.Clone(r.Checks), func(c record.Check) bool { return c.Verdict == script.Pass })
 	slices.SortStableFunc(p.Open, func(a, b record.Check) int { return cmp.Compare(a.Verdict, b.Verdict) }) // "fail" comes first
-	p.Open = p.Open[:min(len(p.Open), 8)]
+	p.MoreOpen = max(len(p.Open)-4, 0)
+	p.Open = p.Open[:len(p.Open)-p.MoreOpen]
 	if l := r.Results.Load; l != nil {
 		for _, name := range rules.Dispositions {
 			share := float64(l.Dispositions[name]) / float64(l.Tasks)

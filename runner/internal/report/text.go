@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cutoff/cutoff/runner/internal/evidence"
 	"github.com/cutoff/cutoff/runner/internal/gate"
 	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/record"
@@ -68,7 +69,7 @@ func verdictLine(d record.Decision) string {
 
 // isScript reports whether a check only repeats the result of one script.
 func isScript(c record.Check) bool {
-	return strings.HasPrefix(c.Name, "fixture ") || strings.HasPrefix(c.Name, "script ")
+	return strings.HasPrefix(c.Name, evidence.FixtureInput) || strings.HasPrefix(c.Name, evidence.ScriptInput)
 }
 
 func scriptStatus(s record.Script) string {
@@ -88,14 +89,17 @@ func scriptNotes(s record.Script) []string {
 // shownChecks bounds a table of checks, which has a row for each failed script and each changed input.
 const shownChecks = 40
 
-func writeChecks(p *load.Page, checks []record.Check) {
+// writeChecks gives no row to a check that has been shown already, but does give its fix.
+func writeChecks(p *load.Page, checks []record.Check, shown func(record.Check) bool) {
 	if len(checks) > shownChecks {
 		checks = slices.DeleteFunc(slices.Clone(checks), func(c record.Check) bool { return c.Verdict == script.Pass })
 	}
 	rows := [][]string{{"", "check", "threshold", "observed"}}
 	var fixes []string
 	for _, c := range checks[:min(len(checks), shownChecks)] {
-		rows = append(rows, []string{string(c.Verdict), c.Name, abridge(c.Threshold, 48), strings.ReplaceAll(c.Observed, "\n", "; ")})
+		if !shown(c) {
+			rows = append(rows, []string{string(c.Verdict), c.Name, abridge(c.Threshold, 48), strings.ReplaceAll(c.Observed, "\n", "; ")})
+		}
 		if c.Fix != "" && !slices.Contains(fixes, c.Fix) {
 			fixes = append(fixes, c.Fix)
 		}
@@ -126,13 +130,7 @@ func Summary(r *record.Record, dir string, notes []string) string {
 		}
 	}
 	p.Table(rows)
-	checks := slices.Clone(r.Checks)
-	for i, c := range checks {
-		if strings.HasPrefix(c.Name, "fixture ") {
-			checks[i].Observed = string(c.Verdict)
-		}
-	}
-	writeChecks(&p, checks)
+	writeChecks(&p, r.Checks, func(c record.Check) bool { return strings.HasPrefix(c.Name, evidence.FixtureInput) })
 	p.List("Notes", notes)
 	p.Line("\nrate     %s", Rate(r.Decision, r.Promise))
 	p.Line("verdict  %s", verdictLine(r.Decision))
@@ -145,7 +143,7 @@ func Judgement(j *gate.Judgement) string {
 	var p load.Page
 	p.Line("subject  %s", j.Subject)
 	p.Line("charter  %s", cmp.Or(j.Charter, record.Unknown))
-	writeChecks(&p, j.Checks)
+	writeChecks(&p, j.Checks, func(record.Check) bool { return false })
 	p.List("Notes", j.Notes)
 	if p.Line(""); len(j.Retest) > 0 {
 		p.Line("retest   %s", strings.Join(j.Retest, ", "))
