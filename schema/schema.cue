@@ -627,7 +627,7 @@ charter!: #Charter
 
 // What cutoff check writes as record.json. To check one with stock CUE:
 //
-//	cutoff schema | grep -v '^charter!' > record.cue && cue vet -c -d '#Record' record.cue record.json
+//	cue vet -c -d '#Record' schema.cue record.json
 #Record: {
 	format!:  "cutoff-record"
 	version!: 1
