@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/cutoff/cutoff/runner/internal/check"
 	"github.com/cutoff/cutoff/runner/internal/live"
 	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/rig"
@@ -22,20 +23,23 @@ const onlyPlanned = "Nothing was sent. To go ahead, add --yes."
 func (c *cli) liveCommand() *cobra.Command {
 	var options live.Options
 	var yes, read bool
+	var record string
 	command := &cobra.Command{
 		Use:   "live",
 		Short: "Run an authorised exercise against the real service",
 		Long: "Run an authorised exercise against the real service, with the AWS credentials of the environment.\n\n" +
 			"Without --yes it prints the plan and the worst-case exposure, makes no request, and exits with 3. " +
 			"A refusal exits with 2, a failed phase with 1, and an exercise that was stopped early with 3.",
-		Example: "  cutoff live\n  cutoff live --yes\n  cutoff live --resume --yes\n  cutoff live --read --yes",
+		Example: "  cutoff live\n  cutoff live --yes\n  cutoff live --resume --yes\n  cutoff live --read --yes\n  cutoff live --record cutoff-out",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
 			if options.Charter, err = c.spec.Load(); err != nil {
 				return err
 			}
 			c.verdict, options.Folder = script.Unverified, cmp.Or(options.Folder, live.DefaultFolder(options.Charter.File))
-			if read {
+			if record != "" {
+				return c.liveRecord(options, record)
+			} else if read {
 				return c.liveRead(command.Context(), options, yes)
 			}
 			return c.live(command.Context(), options, yes)
@@ -50,7 +54,9 @@ func (c *cli) liveCommand() *cobra.Command {
 	flags.BoolVar(&options.Resume, "resume", false, "continue the exercise in that folder, under what is left of its caps")
 	flags.BoolVar(&options.FreshCaps, "fresh-caps", false, "count the caps from zero, although an earlier exercise drew on the same grant")
 	flags.BoolVar(&read, "read", false, "only collect quotas and metrics, under exercise.read")
-	command.MarkFlagsMutuallyExclusive("resume", "fresh-caps", "read")
+	flags.StringVar(&record, "record", "", "only add the exercise that has run to the record that cutoff check wrote in `DIR`; this makes no request")
+	command.MarkFlagsMutuallyExclusive("resume", "fresh-caps", "read", "record")
+	command.MarkFlagsMutuallyExclusive("yes", "record")
 	return command
 }
 
@@ -103,6 +109,15 @@ func (c *cli) liveRead(ctx context.Context, options live.Options, yes bool) erro
 		return err
 	}
 	return c.printLive(reading.Verdict, reading)
+}
+
+func (c *cli) liveRecord(options live.Options, dir string) error {
+	result, err := check.AddLive(dir, options.Folder, options.Charter)
+	if err != nil {
+		return err
+	}
+	c.note("Added to the record in %s.", dir)
+	return c.printLive(result.Verdict, result)
 }
 
 func (c *cli) printLive(verdict script.Verdict, result interface{ Write(io.Writer) error }) error {

@@ -310,9 +310,7 @@ func (s *sheet) population() {
 	}
 
 	s.field("Service metrics beside the ledger")
-	if s.Live != nil {
-		s.say("A live exercise ran from %s until %s.", s.Live.From.Format(time.RFC3339), s.Live.Until.Format(time.RFC3339))
-	} else {
+	if s.sayLive(); !s.Live.Observed() {
 		s.lack("the service's own latency, errors and metrics", observer, "calling this envelope observed")
 	}
 

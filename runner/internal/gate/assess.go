@@ -66,6 +66,7 @@ func Assess(dir string, runs *evidence.Runs, inputs []record.Input) (*Assessment
 	} else if worst != nil && a.charter.Objective != nil {
 		a.checkShown(worst)
 	}
+	a.checkLive(dir)
 	a.Decision = decide(a.Decision, a.Checks)
 	return &a.Assessment, nil
 }

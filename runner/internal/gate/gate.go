@@ -114,9 +114,7 @@ func (j *Judgement) judge(ctx context.Context, dir string, r *record.Record, opt
 		j.Decision, j.Checks = assessment.Decision, append(j.Checks, assessment.Checks...)
 	}
 	j.Decision.Expires, j.Decision.LastSupported = r.Decision.Expires, r.Decision.LastSupported
-	if options.Live {
-		j.Checks = append(j.Checks, demandLive(dir, r)...)
-	}
+	j.judgeLive(dir, r, runs, options)
 }
 
 // examine verifies the files, judges them again, and holds the record to the outcome.

@@ -41,7 +41,7 @@ func DefaultFolder(charter string) string { return filepath.Join(filepath.Dir(ch
 type manifest struct {
 	Format  string `json:"format"`
 	Version int    `json:"version"`
-	// Charter has the authority of the latest resumption.
+	// Charter is masked as a record's is, and has the authority of the latest resumption.
 	Charter   *schema.Charter `json:"charter"`
 	Seed      uint64          `json:"seed"`
 	Corpus    string          `json:"corpus"`
@@ -55,8 +55,8 @@ func digest(parts ...any) string {
 	return hex.EncodeToString(sum[:8])
 }
 
-// Configuration identifies what a live result is about. Evidence such as quotas
-// and latency may change without outdating the result.
+// Configuration identifies what a live result is about, given a masked charter.
+// Evidence such as quotas and latency may change without outdating the result.
 func Configuration(c *schema.Charter) string {
 	return digest(c.Task, c.Route, c.Retry, c.Allocation, c.Workload, c.Objective)
 }

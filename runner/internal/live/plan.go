@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/cutoff/cutoff/envelope/ledger"
+	"github.com/cutoff/cutoff/runner/internal/evidence"
 	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/target"
@@ -65,20 +66,9 @@ func Prepare(o Options) (*Plan, error) {
 		return nil, err
 	}
 	p := &Plan{Basis: basisOf(c.Exercise), Folder: o.Folder, Caps: capsOf(c.Exercise), Earlier: []Start{}, options: o}
-	var stepsErr, corpusErr error
-	p.steps, stepsErr = layOut(c, o.Seed)
-	p.prompts, corpusErr = readCorpus(c)
-	if err := errors.Join(stepsErr, corpusErr); err != nil {
+	if err := p.outline(); err != nil {
 		return nil, err
 	}
-	for _, s := range p.steps {
-		p.Phases = append(p.Phases, s.Phase)
-	}
-	// The subject has no part in the exercise, and its environment may hold secrets.
-	stored := *c
-	stored.Subject = nil
-	p.manifest = &manifest{Format: manifestFormat, Version: version, Charter: &stored, Seed: o.Seed, Corpus: p.prompts.digest(), Phases: p.Phases}
-
 	if err := p.inspect(); err != nil {
 		return nil, err
 	}
@@ -90,6 +80,24 @@ func Prepare(o Options) (*Plan, error) {
 	}
 	p.remark()
 	return p, nil
+}
+
+// outline works out what the charter and the seed would have sent.
+func (p *Plan) outline() error {
+	c := p.options.Charter
+	var stepsErr, corpusErr error
+	p.steps, stepsErr = layOut(c, p.options.Seed)
+	p.prompts, corpusErr = readCorpus(c)
+	mask, err := evidence.NewMask(c)
+	if err = errors.Join(stepsErr, corpusErr, err); err != nil {
+		return err
+	}
+	for _, s := range p.steps {
+		p.Phases = append(p.Phases, s.Phase)
+	}
+	mask.Charter.Subject = nil
+	p.manifest = &manifest{Format: manifestFormat, Version: version, Charter: mask.Charter, Seed: p.options.Seed, Corpus: p.prompts.digest(), Phases: p.Phases}
+	return nil
 }
 
 // inspect reads the folder, and refuses to start or resume what must not be.
@@ -118,7 +126,7 @@ func (p *Plan) inspect() error {
 	p.Next = slices.IndexFunc(p.past.Phases, func(phase PhaseResult) bool { return phase.Gates != script.Pass })
 	switch {
 	case p.past.Verdict == script.Fail:
-		return fmt.Errorf("the exercise in %s has failed, and resuming cannot undo that: %s", p.Folder, p.past.firstFailure())
+		return fmt.Errorf("the exercise in %s has failed, and resuming cannot undo that: %s", p.Folder, p.past.FirstProblem())
 	case p.Next < 0:
 		return fmt.Errorf("the exercise in %s has finished", p.Folder)
 	case time.Now().Before(p.past.End):

@@ -22,6 +22,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/servicequotas"
 	quotatypes "github.com/aws/aws-sdk-go-v2/service/servicequotas/types"
 
+	"github.com/cutoff/cutoff/runner/internal/evidence"
 	"github.com/cutoff/cutoff/runner/internal/imports"
 	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/workload"
@@ -67,12 +68,19 @@ func Read(ctx context.Context, c *schema.Charter, folder string) (*Reading, erro
 	if err := mayRead(c); err != nil {
 		return nil, err
 	}
+	mask, err := evidence.NewMask(c)
+	if err != nil {
+		return nil, err
+	}
+	route := func(c *schema.Charter) [3]string {
+		return [3]string{c.Route.WireModel(), c.Route.Region, c.Route.Account}
+	}
 	var result *Result
 	switch m, err := readManifest(folder); {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return nil, err
-	case m.Charter.Route.WireModel() != c.Route.WireModel() || m.Charter.Route.Region != c.Route.Region || m.Charter.Route.Account != c.Route.Account:
+	case route(m.Charter) != route(mask.Charter):
 		return nil, fmt.Errorf("the exercise in %s was on another route than the charter's", folder)
 	default:
 		if result, err = judge(folder, m); err != nil {

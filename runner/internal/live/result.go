@@ -99,9 +99,10 @@ func (r *Result) problem(verdict script.Verdict, format string, args ...any) {
 	r.Verdict = r.Verdict.Worse(verdict)
 }
 
-func (r *Result) firstFailure() string {
+// FirstProblem is the first reason for the verdict, and empty for a pass.
+func (r *Result) FirstProblem() string {
 	for _, p := range r.Problems {
-		if p.Verdict == script.Fail {
+		if p.Verdict == r.Verdict {
 			return p.Message
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/cutoff/cutoff/envelope/ledger"
 	"github.com/cutoff/cutoff/runner/internal/inert"
 	"github.com/cutoff/cutoff/runner/internal/live"
+	"github.com/cutoff/cutoff/runner/internal/live/livetest"
 	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/rig"
 	"github.com/cutoff/cutoff/runner/internal/script"
@@ -274,7 +275,7 @@ func TestDamagedFolders(t *testing.T) {
 	for _, c := range []struct{ file, old, new, want string }{
 		{live.LedgerFile, `"units":600`, `"units":1`, "damaged event"},
 		{live.ManifestFile, `"onTime": 0.9`, `"onTime": 0.1`, "is not of the exercise"},
-		{live.ManifestFile, w.aws.URL, "", "is not of the exercise"},
+		{live.ManifestFile, `ndpoint": "`, `ndpoint (removed)": "`, "is not of the exercise"},
 		{live.ManifestFile, `"version": 1`, `"version": 2`, "version 2 is unknown"},
 		{live.ManifestFile, `"prices"`, `"other"`, "not the whole manifest"},
 	} {
@@ -322,8 +323,21 @@ func TestCorpus(t *testing.T) {
 	for _, file := range files {
 		data, err := os.ReadFile(w.path(file.Name()))
 		check(t, err)
-		for _, secret := range []string{"confidential", "AKIAFAKE", "fake-secret"} {
+		for _, secret := range []string{"confidential", "AKIAFAKE", "fake-secret", livetest.Account} {
 			equal(t, secret+" is in "+file.Name(), strings.Contains(string(data), secret), false)
 		}
 	}
+}
+
+func TestATraceAndSeveralCalls(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "workload={trace: file: \"calls.csv\"}", "task.calls=2", "task.overhead=10ms")
+	w.write("calls.csv", "timestamp,input_tokens,output_tokens\n2026-11-30T12:00:00.0Z,80,100\n2026-11-30T12:00:00.1Z,120,100\n2026-11-30T12:00:00.3Z,400,100\n")
+	result := w.run()
+	equal(t, "verdict", result.Verdict, script.Pass)
+	equal(t, "tokens", result.Used.Tokens, 2*(600+3*500))
+	equal(t, "sends", w.sends(), 6)
+	check(t, live.IsOf(w.options.Folder, w.options.Charter))
+	w.write("calls.csv", "timestamp,input_tokens,output_tokens\n2026-11-30T12:00:00.0Z,9000,100\n")
+	contains(t, live.IsOf(w.options.Folder, w.options.Charter), "another charter, corpus or trace")
 }

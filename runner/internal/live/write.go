@@ -86,8 +86,8 @@ func (r *Result) Scope() string {
 	return fmt.Sprintf("observed from %s to %s, with subject %s: it holds for that window and subject only", stamp(r.Start), stamp(r.End), r.Subject)
 }
 
-// Rows sets each run of each phase above its prediction, under a row of headings.
-func (r *Result) Rows() [][]string {
+// rows sets each run of each phase below its prediction.
+func (r *Result) rows() [][]string {
 	rows := [][]string{{"Phase", "Gates", "Basis", "Tasks", "On time", "Attempts", "Median", "p95", "Dispositions", "Errors"}}
 	add := func(name, gates, basis string, f *Figures) {
 		rows = append(rows, []string{
@@ -116,7 +116,7 @@ func (r *Result) Write(w io.Writer) error {
 		problems = append(problems, p.String())
 	}
 	page.List("Verdict", problems)
-	page.Table(r.Rows())
+	page.Table(r.rows())
 	page.Table([][]string{{"", "Calls", "Tokens", "Spend"}, r.Caps.row("Caps"), r.Used.row("Used"), r.Unknown.row("of which UNKNOWN, at its worst case")})
 
 	notes := append([]string{}, r.Notes...)
