@@ -20,6 +20,9 @@ import (
 	"github.com/cutoff/cutoff/schema"
 )
 
+// slowToSimulate is the count of tasks from which a user would wonder about the silence.
+const slowToSimulate = 10_000
+
 // Options describe an exercise.
 type Options struct {
 	Charter *schema.Charter
@@ -183,6 +186,9 @@ func (p *Plan) weigh(quotas schema.Quotas) error {
 
 func (p *Plan) predict() error {
 	for _, s := range p.steps[len(p.Predicted):] {
+		if s.Tasks >= slowToSimulate {
+			p.options.Progress("Simulating the %s tasks of phase %q", load.Number(s.Tasks), s.Name)
+		}
 		r, err := p.options.Simulate(s.charter, s.seed)
 		if err != nil {
 			return err
