@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -88,6 +89,9 @@ func (t Task) Check(ctx context.Context, text string) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
+	}
+	if strings.TrimSpace(text) == "" {
+		return errors.New("the answer is empty")
 	}
 	return t.charter.CheckText(text)
 }
