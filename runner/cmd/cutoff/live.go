@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -83,6 +85,12 @@ func (c *cli) live(ctx context.Context, options live.Options, yes bool) error {
 		return err
 	}
 	c.note("")
+	// A closed terminal is a Stop, unless nohup has asked for the exercise to outlive it.
+	if !signal.Ignored(syscall.SIGHUP) {
+		var release context.CancelFunc
+		ctx, release = signal.NotifyContext(ctx, syscall.SIGHUP)
+		defer release()
+	}
 	result, err := plan.Run(ctx)
 	if result == nil {
 		return err

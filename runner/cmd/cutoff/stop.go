@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,18 +23,17 @@ func (c *cli) stopCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "stop [DIR]",
 		Short: "Stop a live exercise, and keep it stopped",
-		Long: "Stop the live exercise in DIR (default: cutoff-live beside the charter), and keep it from being resumed.\n\n" +
+		Long: "Stop the live exercise in DIR, and keep it from being resumed. Without DIR, stop every exercise that was started from the charter's folder.\n\n" +
 			"It exits with 0 once no process can send, and with 3 if a running one has not confirmed that in time. " +
 			"It needs no credentials, and does not read the charter.",
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			folder := append(args, live.DefaultFolder(c.spec.Charter))[0]
 			if lift {
-				return c.lift(folder)
+				return c.eachExercise(args, liftStop)
 			}
 			ctx, cancel := context.WithTimeout(command.Context(), wait)
 			defer cancel()
-			return c.stop(ctx, folder)
+			return c.eachExercise(args, func(folder string) (string, error) { return stopExercise(ctx, folder) })
 		},
 	}
 	flags := command.Flags()
@@ -42,30 +43,52 @@ func (c *cli) stopCommand() *cobra.Command {
 	return command
 }
 
-func (c *cli) stop(ctx context.Context, folder string) error {
-	running, err := live.Stop(ctx, folder)
-	text := "Stopped: no process was sending."
-	switch {
-	case errors.Is(err, live.ErrUnconfirmed):
-		c.verdict, text = script.Unverified, fmt.Sprintf("Unconfirmed: %v.", err)
-	case err != nil:
-		return err
-	case running:
-		text = "Stopped: the guard is closed. Attempts in flight stay on record, and may still be charged for."
+// eachExercise acts on the named folder, or else on all of the charter's at once, so that none waits for another.
+func (c *cli) eachExercise(named []string, act func(folder string) (string, error)) (err error) {
+	folders := named
+	if len(named) == 0 {
+		if folders, err = live.Folders(c.spec.Charter); len(folders) == 0 {
+			folders = []string{live.DefaultFolder(c.spec.Charter)}
+		}
 	}
-	_, err = fmt.Fprintf(c.stdout, "%s\nIt holds until: %s\n", text, target.Shell("cutoff", "stop", "--lift", folder))
+	texts, errs := make([]string, len(folders)), make([]error, len(folders))
+	var all sync.WaitGroup
+	for i, folder := range folders {
+		all.Go(func() { texts[i], errs[i] = act(folder) })
+	}
+	all.Wait()
+	reached := slices.ContainsFunc(errs, func(err error) bool { return !errors.Is(err, live.ErrNoExercise) })
+	for i, folder := range folders {
+		switch {
+		case errors.Is(errs[i], live.ErrUnconfirmed):
+			c.verdict = script.Unverified
+		case errors.Is(errs[i], live.ErrNoExercise) && reached:
+			texts[i] = "Gone. No process sends without its folder."
+		case errs[i] != nil:
+			err = errors.Join(err, errs[i])
+			continue
+		}
+		_, printErr := fmt.Fprintf(c.stdout, "%s: %s\n", folder, texts[i])
+		err = errors.Join(err, printErr)
+	}
 	return err
 }
 
-func (c *cli) lift(folder string) error {
-	held, err := live.Lift(folder)
+func stopExercise(ctx context.Context, folder string) (string, error) {
+	running, err := live.Stop(ctx, folder)
+	text := "Stopped: no process was sending."
 	if err != nil {
-		return err
+		text = fmt.Sprintf("Unconfirmed: %v.", err)
+	} else if running {
+		text = "Stopped: the guard is closed. Attempts in flight stay on record, and may still be charged for."
 	}
-	text := "There was no Stop to lift."
+	return text + "\n  It holds until: " + target.Shell("cutoff", "stop", "--lift", folder), err
+}
+
+func liftStop(folder string) (string, error) {
+	held, err := live.Lift(folder)
 	if held {
-		text = "Lifted. Nothing runs until cutoff live --resume --yes."
+		return "Lifted. Nothing runs until cutoff live --resume --yes.", err
 	}
-	_, err = fmt.Fprintln(c.stdout, text)
-	return err
+	return "There was no Stop to lift.", err
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
@@ -87,7 +88,8 @@ func (r *refusals) grant(c *schema.Charter, field string, g *schema.Grant) {
 
 // named is false for what a worksheet holds until someone fills it in.
 func named(text string) bool {
-	return !slices.Contains([]string{"", "UNKNOWN", "TBD", "TODO", "NONE", "N/A"}, strings.ToUpper(strings.TrimSpace(text)))
+	word := strings.TrimFunc(text, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	return !slices.Contains([]string{"", "UNKNOWN", "TBD", "TODO", "NONE", "NOBODY", "N/A"}, strings.ToUpper(word))
 }
 
 // identity is what STS says of a set of credentials.

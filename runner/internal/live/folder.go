@@ -41,6 +41,8 @@ func DefaultFolder(charter string) string { return filepath.Join(filepath.Dir(ch
 type manifest struct {
 	Format  string `json:"format"`
 	Version int    `json:"version"`
+	// ID tells the exercise from others of the same charter, in the register.
+	ID string `json:"id"`
 	// Charter is masked as a record's is, and has the authority of the latest resumption.
 	Charter   *schema.Charter `json:"charter"`
 	Seed      uint64          `json:"seed"`
@@ -135,9 +137,12 @@ func lock(folder, name string) (*flock.Flock, error) {
 	return l, err
 }
 
+// ErrNoExercise is what [Stop] and [Lift] say of any other folder.
+var ErrNoExercise = errors.New("holds no exercise")
+
 func holdsExercise(folder string) error {
 	if !exists(folder, runLock) && !exists(folder, ManifestFile) {
-		return fmt.Errorf("%s holds no exercise, so nothing was done: name the folder that cutoff live printed", folder)
+		return fmt.Errorf("%s %w, so nothing was done: name the folder that cutoff live printed", folder, ErrNoExercise)
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/cutoff/cutoff/envelope/ledger"
@@ -34,6 +35,8 @@ type tally struct {
 	runs []map[int]*Run
 	// breaches has the first task that broke each promise of the guard.
 	breaches map[string]string
+	// stretches takes another pass over the ledger, which only an interrupted task needs.
+	stretches func() ([]stretch, error)
 }
 
 func judge(folder string, m *manifest) (*Result, error) {
@@ -46,6 +49,7 @@ func judge(folder string, m *manifest) (*Result, error) {
 		t.runs = append(t.runs, map[int]*Run{})
 	}
 	path := filepath.Join(folder, LedgerFile)
+	t.stretches = sync.OnceValues(func() ([]stretch, error) { return readStretches(path) })
 	totals, err := ledger.Replay{Visit: t.add, Keep: func(string) bool { return true }}.Files(path)
 	if err != nil {
 		return nil, fmt.Errorf("%s: the ledger cannot say what the exercise has used: %w", folder, err)
@@ -88,7 +92,16 @@ func (t *tally) add(h *ledger.History) error {
 		}
 		t.runs[phase-1][number] = run
 	}
-	run.add(h)
+	var alive time.Duration
+	if interrupted(h) {
+		stretches, err := t.stretches()
+		if err != nil {
+			return err
+		}
+		alive = aliveFor(h, stretches)
+		run.interrupt(h, alive)
+	}
+	run.add(h, alive)
 
 	breach := func(broken bool, what string) {
 		if broken && t.breaches[what] == "" {
@@ -119,16 +132,28 @@ func (t *tally) add(h *ledger.History) error {
 	return nil
 }
 
-func (r *Run) add(h *ledger.History) {
+func (r *Run) interrupt(h *ledger.History, alive time.Duration) {
+	if r.Interrupted++; h.Released {
+		return
+	}
+	switch fateOf(h, alive, r.trouble.charter.Allocation.Queue > 0) {
+	case missedAnyway:
+		r.Missed++
+		r.trouble.miss(h.Intake.Add(h.Terms.Deadline))
+	case undecided:
+		r.Undecided++
+	case excused:
+	}
+}
+
+// add takes a task that was never answered to have waited for as long as its process was alive.
+func (r *Run) add(h *ledger.History, alive time.Duration) {
 	disposition, _ := h.Disposition()
 	r.Tasks++
 	r.Dispositions[string(disposition)]++
 	r.Attempts += len(h.Attempts)
-	if !h.Answered || h.Ending == ledger.ReasonStop {
-		r.Interrupted++
-	}
 
-	var started, ended time.Duration
+	started, ended := alive, alive
 	for _, e := range h.Entries {
 		r.trouble.observe(&e.Event)
 		switch e.Kind {
@@ -156,7 +181,9 @@ func (r *Run) add(h *ledger.History) {
 		case reply == nil:
 		case reply.Error != "":
 			r.Errors[reply.Error]++
-		case reply.Usage != nil:
+		case reply.Usage == nil:
+			r.unmeasured++
+		default:
 			r.replies++
 			r.Input += (float64(reply.Usage.Input+reply.Usage.CacheRead+reply.Usage.CacheWrite) - r.Input) / float64(r.replies)
 			r.Output += (float64(reply.Usage.Output) - r.Output) / float64(r.replies)
@@ -174,7 +201,8 @@ func (r *Run) finish() {
 }
 
 // judgePhase passes a phase on an unbroken run only, since quota refills during
-// a pause. What an interrupted run had already missed still counts against it.
+// a pause. What an interrupted run missed still counts against it, and so does
+// what it may have missed.
 func (t *tally) judgePhase(index int) {
 	objective := t.manifest.Charter.Objective
 	p := PhaseResult{Phase: t.manifest.Phases[index], Gates: script.Pass, Predicted: t.manifest.Predicted[index], Runs: []*Run{}}
@@ -187,11 +215,14 @@ func (t *tally) judgePhase(index int) {
 		remark(verdict, format, args...)
 	}
 
-	var accepted, missed int
+	var accepted, missed, unknown int
 	for _, number := range slices.Sorted(maps.Keys(t.runs[index])) {
 		run := t.runs[index][number]
 		run.finish()
 		p.Runs, accepted, missed = append(p.Runs, run), accepted+run.Dispositions[string(ledger.Accepted)], missed+len(run.trouble.misses)
+		if unknown += run.Undecided; run.Missed > 0 {
+			t.Notes = append(t.Notes, fmt.Sprintf("phase %q, run %d: %d interrupted tasks had no answer by their cutoffs, and count as missed", p.Name, number, run.Missed))
+		}
 		if run.trouble.breach != "" {
 			gate(script.Fail, "%s", run.trouble.breach)
 		}
@@ -206,13 +237,24 @@ func (t *tally) judgePhase(index int) {
 	last := p.Runs[len(p.Runs)-1]
 	whole := last.Tasks == p.Tasks && last.Interrupted == 0
 	p.Agrees = whole && last.agreesWith(&p.Predicted)
+	lighter := func(share float64) bool {
+		return share*last.Input < lightest*p.Input || share*last.Output < lightest*p.Output
+	}
+	measured := float64(last.replies) / float64(last.replies+last.unmeasured)
 	switch pooled := float64(accepted) / float64(accepted+missed); {
 	case p.Gates == script.Fail:
 	case !whole:
 		gate(script.Unverified, "it was interrupted, with %d of its %d tasks seen through", last.Tasks-last.Interrupted, p.Tasks)
 	case min(pooled, last.OnTime) < objective.OnTime:
 		gate(script.Fail, "%s were on time, for at least %s", load.Percent(min(pooled, last.OnTime)), load.Percent(objective.OnTime))
-	case last.Input < lightest*p.Input || last.Output < lightest*p.Output:
+	case unknown > 0 && objective.OnTime == 1:
+		gate(script.Unverified, "the outcome of %d interrupted tasks is UNKNOWN, and no further run can show that every task was on time: start a new exercise", unknown)
+	case float64(accepted)/float64(accepted+missed+unknown) < objective.OnTime:
+		gate(script.Unverified, "the outcome of %d interrupted tasks is UNKNOWN, and if they were missed it takes about %s on time to outweigh them, of which there are %s: --resume runs the phase again",
+			unknown, load.Number(math.Ceil(float64(missed+unknown)*objective.OnTime/(1-objective.OnTime))), load.Number(accepted))
+	case last.unmeasured > 0 && (measured < lightest || lighter(measured)):
+		remark(script.Unverified, "the load that the service met is UNKNOWN: %d of %d replies gave no usage", last.unmeasured, last.replies+last.unmeasured)
+	case lighter(1):
 		remark(script.Unverified, "the service met a lighter load than the workload: %s tokens in and %s out on average, for %s and %s planned",
 			load.Number(last.Input), load.Number(last.Output), load.Number(p.Input), load.Number(p.Output))
 	case objective.OnTime < 1 && float64(p.Tasks)*(1-objective.OnTime) < 3:

@@ -79,7 +79,10 @@ func (m *meter) Append(e ledger.Event) error {
 		return err
 	}
 	h := m.observe(&e)
-	if e.Kind == ledger.Dispatch && m.permitted() != nil {
+	if e.Kind != ledger.Dispatch {
+		return nil
+	}
+	if m.dispatched(e.Time); m.permitted() != nil {
 		// The authority ended during the write. Waiting for the Stop makes the guard take the attempt back.
 		<-h.interrupted
 	}

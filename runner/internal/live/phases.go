@@ -71,6 +71,11 @@ func layOut(c *schema.Charter, seed uint64) ([]step, error) {
 	var tasks float64
 	for i, d := range declared {
 		field := fmt.Sprintf("exercise.phases.%d", i)
+		if c.Exercise.Phases == nil && c.Workload.Phases == nil {
+			field = "workload"
+		} else if c.Exercise.Phases == nil {
+			field = fmt.Sprintf("workload.phases.%d", i)
+		}
 		next, changes := vary(last, d)
 		if i == 0 {
 			changes = nil

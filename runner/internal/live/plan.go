@@ -4,6 +4,7 @@
 package live
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -99,7 +100,7 @@ func (p *Plan) outline() error {
 		p.Phases = append(p.Phases, s.Phase)
 	}
 	mask.Charter.Subject = nil
-	p.manifest = &manifest{Format: manifestFormat, Version: version, Charter: mask.Charter, Seed: p.options.Seed, Corpus: p.prompts.digest(), Phases: p.Phases}
+	p.manifest = &manifest{Format: manifestFormat, Version: version, ID: rand.Text(), Charter: mask.Charter, Seed: p.options.Seed, Corpus: p.prompts.digest(), Phases: p.Phases}
 	return nil
 }
 
@@ -123,6 +124,10 @@ func (p *Plan) inspect() error {
 			filepath.Join(p.Folder, ManifestFile))
 	}
 	if p.past, err = judge(p.Folder, begun); err != nil {
+		return err
+	}
+	p.manifest.ID = begun.ID
+	if err := p.original(); err != nil {
 		return err
 	}
 	p.Used, p.Predicted = p.past.Used, begun.Predicted

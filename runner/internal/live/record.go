@@ -9,7 +9,8 @@ import (
 	"github.com/cutoff/cutoff/schema"
 )
 
-// IsOf returns an error unless the exercise in a folder is the one that the charter, with its corpus and trace, describes today.
+// IsOf returns an error unless the exercise in a folder is the one that the charter, with its corpus and trace, describes today,
+// and its ledger is as long as it ever was.
 func IsOf(folder string, c *schema.Charter) error {
 	begun, err := readManifest(folder)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -19,7 +20,13 @@ func IsOf(folder string, c *schema.Charter) error {
 	}
 	today := &Plan{options: Options{Charter: c, Seed: begun.Seed}}
 	if c.Exercise != nil {
-		if err := today.outline(); err != nil || today.manifest.revision() == begun.revision() {
+		if err := today.outline(); err != nil {
+			return err
+		} else if today.manifest.revision() == begun.revision() {
+			result, err := judge(folder, begun)
+			if err == nil {
+				_, err = traced(c.File, folder, begun, result.End)
+			}
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package live
 
 import (
+	"encoding/json"
 	"fmt"
 	"math"
 	"time"
@@ -41,9 +42,24 @@ type Result struct {
 	StoppedBy string   `json:"stoppedBy,omitempty"`
 	Reading   *Reading `json:"reading,omitempty"`
 
+	// lost is set if the ledger could not be read, which leaves Used and Unknown UNKNOWN.
+	lost  bool
 	sends []*send
 	// lastCutoff is the latest of a task with an attempt that has no reply.
 	lastCutoff time.Time
+}
+
+// MarshalJSON gives null for a use that is UNKNOWN.
+func (r *Result) MarshalJSON() ([]byte, error) {
+	type plain Result
+	if !r.lost {
+		return json.Marshal((*plain)(r))
+	}
+	return json.Marshal(struct {
+		*plain
+		Used    *Cost `json:"used"`
+		Unknown *Cost `json:"unknown"`
+	}{plain: (*plain)(r)})
 }
 
 // PhaseResult sets what was seen of a phase beside what the simulation predicted.
@@ -85,13 +101,17 @@ type Run struct {
 	End   time.Time `json:"end"`
 	// Interrupted counts the tasks that a Stop or a crash ended.
 	Interrupted int `json:"interrupted"`
+	// Of those, Missed are known to have had no answer by their cutoffs, and Undecided may not have had.
+	Missed    int `json:"interruptedAndMissed"`
+	Undecided int `json:"interruptedAndUnknown"`
 	// Input and Output are the mean tokens of a successful reply.
 	Input  float64 `json:"input"`
 	Output float64 `json:"output"`
 
-	replies   int
-	taskTimes []time.Duration
-	trouble   trouble
+	// replies counts the successful ones with usage, and unmeasured those without.
+	replies, unmeasured int
+	taskTimes           []time.Duration
+	trouble             trouble
 }
 
 func (r *Result) problem(verdict script.Verdict, format string, args ...any) {

@@ -40,6 +40,9 @@ type session struct {
 	stop    context.CancelCauseFunc
 	// halt closes the guard of the phase in hand, and returns once it is closed.
 	halt atomic.Pointer[func()]
+	// marking guards marked, which is the time of the last high-water mark.
+	marking sync.Mutex
+	marked  time.Time
 }
 
 // Run carries the plan out. If ctx ends, that is a Stop. Without a result, no inference was requested.
@@ -73,7 +76,9 @@ func (p *Plan) Run(ctx context.Context) (*Result, error) {
 
 	result, err := judge(p.Folder, p.manifest)
 	if err != nil {
-		result = &Result{Format: resultFormat, Version: version, Verdict: script.Unverified, Basis: p.Basis, Subject: subjectName}
+		result = &Result{Format: resultFormat, Version: version, Verdict: script.Unverified, Basis: p.Basis, Subject: subjectName, Caps: p.Caps, lost: true}
+	} else if err := p.mark(result.End); err != nil {
+		result.Notes = append(result.Notes, err.Error())
 	}
 	if stoppedBy != nil {
 		result.StoppedBy = stoppedBy.Error()
@@ -95,6 +100,10 @@ func (s *session) begin() (reading *Reading, err error) {
 		return nil, err
 	}
 	if err := errors.Join(p.unspent(p.Earlier), p.weigh(c.Quotas)); err != nil {
+		return nil, err
+	}
+	// From here on, cutoff stop finds the folder.
+	if err := p.enter(entry{}); err != nil {
 		return nil, err
 	}
 	s.budget = p.newBudget(c.Quotas)
@@ -154,6 +163,20 @@ func (s *session) permitted() error {
 		}
 	}
 	return context.Cause(s.running)
+}
+
+// dispatched marks a run's first send before it goes, so that any earlier copy of
+// the ledger is behind even after a kill, and later sends now and then.
+func (s *session) dispatched(at time.Time) {
+	s.marking.Lock()
+	defer s.marking.Unlock()
+	if at.Sub(s.marked) < markEvery {
+		return
+	}
+	s.marked = at
+	if err := s.plan.mark(at); err != nil {
+		s.stop(err)
+	}
 }
 
 func (s *session) watch() {

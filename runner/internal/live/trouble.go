@@ -24,19 +24,24 @@ type trouble struct {
 }
 
 func (t *trouble) observe(e *ledger.Event) {
-	limits, onTime := t.charter.Exercise.StopAfter, t.charter.Objective.OnTime
+	limits := t.charter.Exercise.StopAfter
 	switch {
 	case e.Kind == ledger.Reply && lacksCapacity(e.Response):
 		if crowded(&t.capacityErrors, e.Time, limits.CapacityErrors) {
 			t.fail("capacity errors persisted: %d within a minute", limits.CapacityErrors)
 		}
 	case e.Kind == ledger.Answer && missed(e):
-		if crowded(&t.misses, e.Time, limits.Misses) {
-			t.fail("missed tasks persisted: %d within a minute", limits.Misses)
-		}
-		if float64(t.planned-len(t.misses))/float64(t.planned) < onTime {
-			t.fail("too many of its %d tasks were missed for %s to be on time", t.planned, load.Percent(onTime))
-		}
+		t.miss(e.Time)
+	}
+}
+
+func (t *trouble) miss(at time.Time) {
+	limit, onTime := t.charter.Exercise.StopAfter.Misses, t.charter.Objective.OnTime
+	if crowded(&t.misses, at, limit) {
+		t.fail("missed tasks persisted: %d within a minute", limit)
+	}
+	if float64(t.planned-len(t.misses))/float64(t.planned) < onTime {
+		t.fail("too many of its %d tasks were missed for %s to be on time", t.planned, load.Percent(onTime))
 	}
 }
 
@@ -48,7 +53,7 @@ func lacksCapacity(r *ledger.Response) bool {
 	return r.Status == 0 || r.Status == http.StatusTooManyRequests || r.Status >= http.StatusInternalServerError
 }
 
-// missed is false for a task that Stop ended, which says nothing of the service.
+// missed is false for a task that Stop ended, which [fateOf] judges once the listening is over.
 func missed(answer *ledger.Event) bool {
 	return answer.Disposition != ledger.Accepted && answer.Reason != ledger.ReasonStop
 }

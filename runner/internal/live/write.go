@@ -83,6 +83,9 @@ func (r *Result) Scope() string {
 	if r.Basis == Rehearsal {
 		return rehearsalNotice
 	}
+	if r.lost {
+		return "what was observed is UNKNOWN, since the ledger cannot be read"
+	}
 	return fmt.Sprintf("observed from %s to %s, with subject %s: it holds for that window and subject only", stamp(r.Start), stamp(r.End), r.Subject)
 }
 
@@ -116,8 +119,13 @@ func (r *Result) Write(w io.Writer) error {
 		problems = append(problems, p.String())
 	}
 	page.List("Verdict", problems)
-	page.Table(r.rows())
-	page.Table([][]string{{"", "Calls", "Tokens", "Spend"}, r.Caps.row("Caps"), r.Used.row("Used"), r.Unknown.row("of which UNKNOWN, at its worst case")})
+	costs := [][]string{{"", "Calls", "Tokens", "Spend"}, r.Caps.row("Caps")}
+	if r.lost {
+		page.Table(append(costs, []string{"Used", "UNKNOWN", "UNKNOWN", "UNKNOWN"}))
+	} else {
+		page.Table(r.rows())
+		page.Table(append(costs, r.Used.row("Used"), r.Unknown.row("of which UNKNOWN, at its worst case")))
+	}
 
 	notes := append([]string{}, r.Notes...)
 	for _, p := range r.Phases {
