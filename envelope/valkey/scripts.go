@@ -80,7 +80,7 @@ func (s *Store) explain(err error) error {
 
 // pack writes numbers as the scripts read them: doubles, exact up to 2^53.
 func pack(numbers ...float64) string {
-	data := make([]byte, 0, 72)
+	data := make([]byte, 0, 8*len(numbers))
 	for _, n := range numbers {
 		data = binary.LittleEndian.AppendUint64(data, math.Float64bits(n))
 	}

@@ -137,6 +137,9 @@ func TestOtherLimitsAreRefused(t *testing.T) {
 		"allocation.window is 1h0m0s here and unset":          func(c *envelope.Config) { c.Allocation.Window = span(long) },
 		"allocation.concurrency is 3 here":                    func(c *envelope.Config) { c.Allocation.Concurrency = new(3) },
 		"retry.maxAttempts is 9 here and 2":                   func(c *envelope.Config) { c.Retry.MaxAttempts = 9 },
+		"route.burndown is 5 here and 0":                      func(c *envelope.Config) { c.Route.Burndown = 5 },
+		"route.model is not the one":                          func(c *envelope.Config) { c.Route.Model = "other" },
+		"route.fallback.model is not the one":                 func(c *envelope.Config) { c.Fallback = &envelope.Fallback{} },
 		"task.calls is 1 here":                                func(c *envelope.Config) { c.Calls = 1 },
 		"the time gate is 59m0s here":                         func(c *envelope.Config) { c.Margin = span(time.Minute) },
 		"task.deadline is 3h0m0s here":                        func(c *envelope.Config) { c.Deadline = span(3 * long) },
@@ -172,6 +175,7 @@ func TestBadInput(t *testing.T) {
 	}
 	for want, err := range map[string]error{
 		"needs a name":       dialError(server.URL, ""),
+		"looks like a URL":   dialError(server.URL, "valkey://:secret@127.0.0.1"),
 		"percent-encode":     dialError("valkey://me:secret/@127.0.0.1", name),
 		"at most 10^15":      store.Create(t.Context(), units(1e15+1)),
 		"incomplete":         store.Create(t.Context(), envelope.Config{}),

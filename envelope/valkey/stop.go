@@ -18,6 +18,8 @@ type watcher struct {
 	epoch  float64
 	// halted is set while the Envelope is stopped because the fleet is.
 	halted bool
+	// held is set from any Stop, even one that failed to reach the server, until a resumption.
+	held bool
 }
 
 func (w *watcher) active() bool { return w.follow != nil && w.ctx.Err() == nil }
@@ -27,13 +29,20 @@ func (w *watcher) apply(now state) {
 	if !w.active() || now.epoch < w.epoch {
 		return
 	}
+	// Nor is an allocation that was created anew.
+	if w.held && now.untouched {
+		if now.epoch > w.epoch {
+			w.epoch, w.halted = now.epoch, true
+		}
+		return
+	}
 	// A new epoch is a Stop even if the fleet has already resumed.
 	if now.epoch > w.epoch || now.Stopped && !w.halted {
-		w.epoch, w.halted = now.epoch, true
+		w.epoch, w.halted, w.held = now.epoch, true, true
 		w.follow(true)
 	}
 	if w.halted && !now.Stopped {
-		w.halted = false
+		w.halted, w.held = false, false
 		w.follow(false)
 	}
 }
@@ -49,7 +58,7 @@ func (s *Store) Stop(ctx context.Context) error {
 		w.apply(now)
 	} else if w.active() {
 		// This worker stays stopped, whatever it hears of an earlier resumption.
-		w.halted = false
+		w.halted, w.held = false, true
 		w.follow(true)
 	}
 	return err
@@ -92,11 +101,22 @@ func (s *Store) watch(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		s.watcher.mu.Lock()
-		if _, now, err := s.read(ctx); err == nil {
-			s.watcher.apply(now)
-		}
-		s.watcher.mu.Unlock()
+		s.refresh(ctx)
+	}
+}
+
+// refresh applies the stored state. If the allocation has been created anew since
+// this worker heard a Stop, it puts that Stop back for the workers that did not.
+func (s *Store) refresh(ctx context.Context) {
+	w := &s.watcher
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	_, now, err := s.read(ctx)
+	if err != nil {
+		return
+	}
+	if w.apply(now); w.halted && now.untouched && now.epoch == w.epoch {
+		_, _, _ = s.operate(ctx, switchScript, "1", "if untouched") // the next poll tries again
 	}
 }
 

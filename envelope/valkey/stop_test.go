@@ -110,3 +110,21 @@ func TestServerThatLostAStopResumesNoWorker(t *testing.T) {
 	w.hears(true)
 	w.hears(false)
 }
+
+func TestAStopOutlastsTheLossOfTheAllocation(t *testing.T) {
+	f := newFleet(t, units(100))
+	w := f.join(polling)
+	is(t, f.operator.Stop(t.Context()), nil)
+	w.hears(true)
+	f.Do("FLUSHALL")
+	is(t, f.operator.Create(t.Context(), f.config), nil)
+	eventually(t, "the worker put the Stop back", func() bool {
+		balance, _ := f.operator.Balance(t.Context())
+		return balance.Stopped
+	})
+	w.hears(true)
+	f.join(patient).refuse(claim("a", 1), envelope.RefusedStop)
+	is(t, f.operator.Resume(t.Context()), nil)
+	w.hears(false)
+	w.grant(claim("a", 1))
+}

@@ -1,6 +1,8 @@
 package valkey
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -20,16 +22,32 @@ const (
 
 // terms are the settings that all workers must share, in the order that
 // lua/terms.lua reads them. An absent limit is infinite.
-type terms [9]float64
+type terms [13]float64
 
 const unitsTerm = 1
 
 var termNames = [len(terms{})]struct {
-	name   string
-	isSpan bool
+	name string
+	kind termKind
 }{
-	{"version", false}, {"allocation.units", false}, {"allocation.window", true}, {"allocation.concurrency", false},
-	{"retry.maxAttempts", false}, {"task.calls", false}, {"the time gate", true}, {"task.deadline", true}, {"task.deadline + retry.linger", true},
+	{"version", count}, {"allocation.units", count}, {"allocation.window", span}, {"allocation.concurrency", count},
+	{"retry.maxAttempts", count}, {"task.calls", count}, {"the time gate", span}, {"task.deadline", span}, {"task.deadline + retry.linger", span},
+	// The scripts do not read these, but units mean the same only to workers that agree on them.
+	{"route.burndown", count}, {"route.model", digested}, {"route.fallback.burndown", count}, {"route.fallback.model", digested},
+}
+
+type termKind int
+
+const (
+	count termKind = iota
+	span
+	digested
+)
+
+// digest is a whole number that a double holds exactly.
+func digest(text string) float64 {
+	sum := sha256.Sum256([]byte(text))
+	return float64(binary.BigEndian.Uint64(sum[:]) >> 11)
 }
 
 func termsOf(c envelope.Config) (terms, error) {
@@ -48,10 +66,15 @@ func termsOf(c envelope.Config) (terms, error) {
 	if c.Deadline.Duration <= 0 || c.Calls < 1 || c.Retry.MaxAttempts < 1 {
 		return terms{}, errors.New("the configuration is incomplete: read it with envelope.ParseConfig")
 	}
+	fallbackBurndown, fallbackModel := math.Inf(1), math.Inf(1)
+	if f := c.Fallback; f != nil {
+		fallbackBurndown, fallbackModel = float64(f.Burndown), digest(f.Model)
+	}
 	return terms{
 		version, units, window, concurrency, float64(c.Retry.MaxAttempts), float64(c.Calls),
 		micros(c.Deadline.Duration - c.Allowance.Duration - c.Validation.Duration - c.Margin.Duration),
 		micros(c.Deadline.Duration), micros(c.Deadline.Duration + c.Retry.Linger.Duration),
+		float64(c.Route.Burndown), digest(c.Route.Model), fallbackBurndown, fallbackModel,
 	}, nil
 }
 
@@ -61,7 +84,11 @@ func (t terms) packed() string { return pack(t[:]...) }
 func (t terms) match(stored terms) error {
 	var differences []string
 	for i, term := range termNames {
-		if t[i] != stored[i] {
+		switch {
+		case t[i] == stored[i]:
+		case term.kind == digested:
+			differences = append(differences, term.name+" is not the one in the store")
+		default:
 			differences = append(differences, fmt.Sprintf("%s is %s here and %s in the store", term.name, t.text(i), stored.text(i)))
 		}
 	}
@@ -75,7 +102,7 @@ func (t terms) text(i int) string {
 	switch {
 	case math.IsInf(t[i], 1):
 		return "unset"
-	case termNames[i].isSpan:
+	case termNames[i].kind == span:
 		return (time.Duration(t[i]) * time.Microsecond).String()
 	}
 	return strconv.FormatFloat(t[i], 'f', -1, 64)
@@ -85,6 +112,8 @@ func (t terms) text(i int) string {
 type state struct {
 	Balance
 	epoch float64
+	// untouched is set until the allocation's first Stop or Resume.
+	untouched bool
 }
 
 var errDamaged = errors.New("the key holds something other than an allocation")
@@ -94,7 +123,7 @@ func parseState(data string) (state, error) {
 	if !unpack(data, n[:]) {
 		return state{}, errDamaged
 	}
-	return state{epoch: n[1], Balance: Balance{
+	return state{epoch: n[1], untouched: n[0] == -1, Balance: Balance{
 		Stopped: n[0] == 1, Reserved: int64(n[2]), Unknown: int64(n[3]), Spent: int64(n[4]), Awaited: int(n[5]),
 	}}, nil
 }

@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"regexp"
 	"sync"
 	"time"
 
@@ -62,11 +63,17 @@ type Store struct {
 
 var _ envelope.Store = (*Store)(nil)
 
+var urlLike = regexp.MustCompile(`://|:.*@`)
+
 // Dial connects to the allocation called name. The URL's scheme is valkey or
 // redis, valkeys or rediss for TLS, or unix.
 func Dial(url, name string, options Options) (*Store, error) {
 	if name == "" {
 		return nil, errors.New("valkey: the allocation needs a name")
+	}
+	if urlLike.MatchString(name) {
+		// Errors quote the name, and this one may hold a password.
+		return nil, errors.New("valkey: the allocation's name looks like a URL: give a plain name, and the URL apart from it")
 	}
 	if options.Timeout < 0 || options.Poll < 0 {
 		return nil, errors.New("valkey: Timeout and Poll must not be negative")
@@ -126,11 +133,20 @@ func (s *Store) spawn(f func()) {
 // Create starts the allocation, with nothing spent. It is an operator's act: a
 // worker that called it at start-up would refill a store that had been emptied.
 func (s *Store) Create(ctx context.Context, config envelope.Config) error {
+	return s.create(ctx, config, "-1")
+}
+
+// CreateStopped is [Store.Create] for an allocation that grants nothing until [Store.Resume].
+func (s *Store) CreateStopped(ctx context.Context, config envelope.Config) error {
+	return s.create(ctx, config, "1")
+}
+
+func (s *Store) create(ctx context.Context, config envelope.Config, stopped string) error {
 	t, err := termsOf(config)
 	if err != nil {
 		return s.explain(err)
 	}
-	_, err = s.run(ctx, createScript, t.packed())
+	_, err = s.run(ctx, createScript, t.packed(), stopped)
 	return err
 }
 

@@ -4,7 +4,7 @@ if redis.call('EXISTS', KEYS[1]) == 1 then return redis.error_reply('EXISTS') en
 -- allocation of this name can be settled or released against this one.
 --include clock
 local pack, STATE = struct.pack, '<ddddddddddd'
-local stopped, epoch, reserved, unknown, spent, awaited = 0, now, 0, 0, 0, 0
+local stopped, epoch, reserved, unknown, spent, awaited = tonumber(ARGV[2]), now, 0, 0, 0, 0
 local last, kept, slid, watched, due = now, now + 1, now + 1, now + 1, math.huge
 
 --include pack

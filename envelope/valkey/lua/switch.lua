@@ -4,6 +4,9 @@ local stored = redis.call('HMGET', KEYS[1], 'terms', 'state')
 --include state
 --include clock
 
+-- A worker that puts a lost Stop back must not undo an operator's resumption.
+if ARGV[3] and stopped ~= -1 then return stored[2] end
+
 stopped = tonumber(ARGV[2])
 -- Taken from the clock, an epoch outranks those that a failover has lost.
 if stopped == 1 then epoch = math.max(epoch + 1, now) end

@@ -24,7 +24,8 @@ func (c *cli) fleetCommand() *cobra.Command {
 		Long: "Operate an allocation that workers share through Valkey or Redis.\n\n" +
 			"The server's URL comes from --url, or from " + storeVariable + ", which is the place for one with a password. " +
 			"Each command prints the balance afterwards.",
-		Args: cobra.NoArgs,
+		// NoArgs would quote the argument, which may be a URL with its password.
+		Args: cobra.ArbitraryArgs,
 		RunE: func(*cobra.Command, []string) error {
 			return errors.New("name what to do: create, status, stop or resume")
 		},
@@ -39,13 +40,18 @@ func (c *cli) fleetCommand() *cobra.Command {
 		command.AddCommand(sub)
 		return sub
 	}
-	c.charterFlags(add("create", "Create the allocation from the charter, unless it exists", func(store *valkey.Store, ctx context.Context) error {
+	var stopped bool
+	create := add("create", "Create the allocation from the charter, unless it exists", func(store *valkey.Store, ctx context.Context) error {
 		charter, err := c.spec.Load()
 		if err != nil {
 			return err
+		} else if stopped {
+			return store.CreateStopped(ctx, charter.Envelope())
 		}
 		return store.Create(ctx, charter.Envelope())
-	}))
+	})
+	c.charterFlags(create)
+	create.Flags().BoolVar(&stopped, "stopped", false, "grant nothing until cutoff fleet resume")
 	add("status", "Print the allocation's balance", func(*valkey.Store, context.Context) error { return nil })
 	add("stop", "Stop every worker", (*valkey.Store).Stop)
 	add("resume", "Let the workers go on, refreshing no deadline, attempt count or allocation", (*valkey.Store).Resume)
