@@ -17,6 +17,7 @@ import (
 // TestLiveCLI gives each script a charter.cue whose endpoints are all one set of loopback mocks, and:
 //
 //	bedrock FILE           passes inference on to the URL in FILE, once that is written
+//	manual FILE            writes the charter of the manual's rehearsal
 //	requests N [NAME...]   checks how many have arrived, of all operations or the named ones
 //	sending                waits for another inference request
 func TestLiveCLI(t *testing.T) {
@@ -51,6 +52,14 @@ func TestLiveCLI(t *testing.T) {
 					mocks(ts).Behave(func(b *livetest.Behaviour) { b.Bedrock = url })
 					return whole
 				})
+			},
+			"manual": func(ts *testscript.TestScript, _ bool, args []string) {
+				page, err := os.ReadFile("../../../docs/live.md")
+				ts.Check(err)
+				_, section, _ := strings.Cut(string(page), "## Rehearsals")
+				_, block, _ := strings.Cut(section, "```cue\n")
+				charter, _, _ := strings.Cut(block, "```")
+				ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(charter), 0o600))
 			},
 			"requests": func(ts *testscript.TestScript, negated bool, args []string) {
 				if got := strconv.Itoa(len(mocks(ts).Requests(args[1:]...))); negated || got != args[0] {

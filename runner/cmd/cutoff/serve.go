@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/cutoff/cutoff/runner/internal/inert"
 	"github.com/cutoff/cutoff/runner/internal/rig"
 	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/serve"
@@ -17,7 +18,9 @@ import (
 func init() { commands = append(commands, (*cli).serveCommand) }
 
 func (c *cli) serveCommand() *cobra.Command {
-	var address, log, replies string
+	var options serve.Options
+	var log, replies string
+	var output uint32
 	command := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the inert Bedrock on loopback, for any client",
@@ -26,19 +29,21 @@ func (c *cli) serveCommand() *cobra.Command {
 		Example: "  cutoff serve --addr 127.0.0.1:4010 &\n  AWS_ENDPOINT_URL_BEDROCK_RUNTIME=http://127.0.0.1:4010 python3 app.py",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return c.serve(command.Context(), address, log, replies)
+			return c.serve(command.Context(), options, log, replies, int64(output))
 		},
 	}
 	c.charterFlags(command)
 	c.seedFlag(command)
 	flags := command.Flags()
-	flags.StringVar(&address, "addr", "127.0.0.1:0", "the loopback `HOST:PORT`; port 0 picks a free one")
+	flags.StringVar(&options.Address, "addr", "127.0.0.1:0", "the loopback `HOST:PORT`; port 0 picks a free one")
 	flags.StringVar(&log, "log", "", "append the log to `FILE`, and print only the URL")
 	flags.StringVar(&replies, "replies", "", "answer first from `FILE`, a script of reply lines whose task is *")
+	flags.Uint32Var(&output, "output", 0, "answer with `N` output tokens, as a scripted reply that no quota throttles (default: 100, within the quotas)")
+	flags.BoolVar(&options.STS, "sts", false, "also answer STS GetCallerIdentity, with route.account and route.caller, for a rehearsal of cutoff live")
 	return command
 }
 
-func (c *cli) serve(ctx context.Context, address, logPath, repliesPath string) (err error) {
+func (c *cli) serve(ctx context.Context, options serve.Options, logPath, repliesPath string, output int64) (err error) {
 	charter, err := c.spec.Load()
 	if err != nil {
 		return err
@@ -47,11 +52,14 @@ func (c *cli) serve(ctx context.Context, address, logPath, repliesPath string) (
 		// A server runs for long, beside the application, and holds little.
 		debug.SetMemoryLimit(36 << 20)
 	}
-	options := serve.Options{Charter: charter, Seed: c.spec.Seed, Address: address, Log: c.stdout}
+	options.Charter, options.Seed, options.Log = charter, c.spec.Seed, c.stdout
 	if repliesPath != "" {
 		if options.Replies, err = script.Replies(repliesPath, charter); err != nil {
 			return err
 		}
+	}
+	if output > 0 {
+		options.Replies = append(options.Replies, &inert.Reply{Task: inert.AnyTask, Kind: inert.KindOK, Times: inert.Forever, Output: &output})
 	}
 	if logPath != "" {
 		file, err := os.OpenFile(logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net/http"
 	"sync"
 	"time"
 
@@ -25,6 +26,8 @@ type Options struct {
 	Seed    uint64
 	Address string
 	Replies []*inert.Reply
+	// STS answers GetCallerIdentity too, with the route's account and caller.
+	STS bool
 	// Log gets one line of JSON for each observation.
 	Log io.Writer
 }
@@ -61,9 +64,16 @@ func Run(ctx context.Context, options Options, ready func(url string) error) err
 	for _, reply := range options.Replies {
 		bedrock.Queue(reply)
 	}
+	var handler http.Handler = bedrock
+	if options.STS {
+		var err error
+		if handler, err = withIdentity(bedrock, options.Charter); err != nil {
+			return err
+		}
+	}
 
 	mu.Lock()
-	server, err := inert.Listen(options.Address, bedrock)
+	server, err := inert.Listen(options.Address, handler)
 	if err == nil {
 		defer server.Close()
 		err = ready(server.URL)
