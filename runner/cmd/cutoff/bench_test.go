@@ -101,14 +101,19 @@ func BenchmarkServe(b *testing.B) {
 		return filepath.Join(dir, name)
 	}
 	start := func(command *exec.Cmd) {
+		command.Dir = dir
 		if err := command.Start(); err != nil {
 			b.Fatal(err)
 		}
 		b.Cleanup(func() { _, _ = command.Process.Kill(), command.Wait() })
 	}
 
+	charter, err := os.ReadFile(repoScripts + "scenarios/charter.cue")
+	if err != nil {
+		b.Fatal(err)
+	}
 	// The quotas are counted, and too large to throttle.
-	own := exec.Command(built(b), "serve", "-c", repoScripts+"scenarios/charter.cue", "--log", filepath.Join(dir, "log"), "--set", "service.latency.base=0s",
+	own := exec.Command(built(b), "serve", "-c", write("charter.cue", string(charter)), "--log", filepath.Join(dir, "log"), "--set", "service.latency.base=0s",
 		"--set", `quotas.tpm={value: 1000000000000, source: "assumed"}`, "--set", `quotas.rpm={value: 1000000000, source: "assumed"}`, "--set", `quotas.daily={value: 1000000000000, source: "assumed"}`)
 	stdout, _ := own.StdoutPipe()
 	start(own)

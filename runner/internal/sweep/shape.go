@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/load"
@@ -110,10 +111,18 @@ func tracedShape(c *schema.Charter, rows *trace.Trace) (*shape, error) {
 	return &shape{
 		of: "mean", planned: recorded * w.Trace.Scale,
 		lowest: max(lowestRate, recorded*1e-5, 2*float64(rows.Len()*w.Trace.Repeat)/workload.MaxDuration.Minutes()),
-		note:   "each run is the trace with its times scaled, played again if it is short; the rate given is its mean, and the bound covers only what a seed changes",
+		note:   "each run is the whole trace with its times scaled, played again if it is short; the rate given is its mean, and the bound covers only what a seed changes",
 		set: func(rate float64) []string {
 			scale := rate / recorded
-			return []string{assign("workload.trace.scale", scale), assign("workload.trace.repeat", max(w.Trace.Repeat, int(math.Ceil(least.Minutes()*scale/period))))}
+			repeat := max(w.Trace.Repeat, int(math.Ceil(least.Minutes()*scale/period)))
+			// The rate is the whole trace's mean, so no duration or phase may cut the trace short.
+			set := []string{assign("workload.trace.scale", scale), assign("workload.trace.repeat", repeat), "workload.duration=null"}
+			whole := time.Duration(period * float64(repeat) / scale * float64(time.Minute))
+			if rest := whole - phases[len(phases)-1].End(); len(w.Phases) > 0 && rest > 0 {
+				calm := schema.Phase{Name: "the rest of the trace", Duration: schema.Duration{Duration: rest.Truncate(time.Second) + time.Second}, Slowdown: 1}
+				set = append(set, assign("workload.phases", append(slices.Clone(w.Phases), calm)))
+			}
+			return set
 		},
 	}, nil
 }
