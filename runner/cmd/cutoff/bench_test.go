@@ -20,7 +20,7 @@ import (
 const repoScripts = "../../../scripts/"
 
 // built returns the command as users install it, without the test binary's extra weight.
-func built(b *testing.B) string {
+func built(b testing.TB) string {
 	path := filepath.Join(b.TempDir(), "cutoff")
 	if out, err := exec.Command("go", "build", "-o", path, ".").CombinedOutput(); err != nil {
 		b.Fatalf("%v\n%s", err, out)
