@@ -56,7 +56,7 @@ func direct(twist func(*runner.Subject)) func(runner.Env) (runner.Subject, error
 	}
 }
 
-func TestLoadOfAGoSubject(t *testing.T) { runner.Load(t, loaded(direct(nil))) }
+func TestLoadOfAGoSubject(t *testing.T) { runner.Load(t, loaded(direct(nil), "workload.duration=20m")) }
 
 func TestDegradedAnswersAreCountedApart(t *testing.T) {
 	r := runner.EvaluateLoad(t, loaded(direct(nil), "quotas.rpm.value=5"))

@@ -26,7 +26,8 @@ func (c *cli) loadCommand() *cobra.Command {
 		Use:   "load",
 		Short: "Offer one workload, and judge it against the objective",
 		Long: "Offer one workload, and judge it against the objective.\n\n" +
-			"It exits with 1 if the objective is missed or a rule is broken, and with 3 if a quota, the latency or the objective is not known.",
+			"It exits with 1 if the objective is missed or a rule is broken, and with 3 if a quota, the latency or the objective is not known, " +
+			"or if a steady run is too short to show the objective or has a rate that cannot be kept up.",
 		Example: "  cutoff load --rate 120 --duration 30m\n  cutoff load --trace calls.csv --set workload.trace.scale=2",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {

@@ -7,47 +7,28 @@ import (
 	"slices"
 	"time"
 
-	"gonum.org/v1/gonum/stat/distuv"
-
 	"github.com/cutoff/cutoff/runner/internal/evidence"
 	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/record"
 	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/sweep"
 	"github.com/cutoff/cutoff/runner/internal/workload"
 	"github.com/cutoff/cutoff/schema"
 )
 
-const confidence = 0.95
-
-// judgeProbe works out a probe's figures from the counts of its runs. As with
-// the rules and the envelope, it takes no figure from the code that it checks.
-//
-// The bound is Korn and Graubard's: Clopper and Pearson's, on the number of
-// independent tasks that would give the spread seen between runs.
+// judgeProbe works out a probe's figures from the counts of its runs, and takes none that the sweep stored.
 func judgeProbe(p evidence.Probe, objective float64) record.Probe {
 	judged := record.Probe{Rate: p.Rate, Refill: p.Refill, Pilot: p.Pilot}
-	var tasks, accepted float64
+	var runs []sweep.Replicate
+	var tasks, accepted int
 	for _, run := range p.Runs {
 		if run.Accepted < 0 || run.Accepted > run.Tasks {
 			return judged
 		}
-		tasks, accepted = tasks+float64(run.Tasks), accepted+float64(run.Accepted)
+		runs = append(runs, sweep.Replicate{Tasks: run.Tasks, Accepted: run.Accepted})
+		tasks, accepted = tasks+run.Tasks, accepted+run.Accepted
 	}
-	judged.Tasks, judged.OnTime = int(tasks), accepted/max(tasks, 1)
-	share, runs := judged.OnTime, float64(len(p.Runs))
-	if runs < 2 || share == 0 {
-		return judged
-	}
-	effective := tasks
-	if share < 1 {
-		var variance float64
-		for _, run := range p.Runs {
-			variance += math.Pow((float64(run.Accepted)-share*float64(run.Tasks))/tasks, 2) * runs / (runs - 1)
-		}
-		effective = min(tasks, share*(1-share)/variance)
-	}
-	effective *= math.Pow(distuv.UnitNormal.Quantile(confidence)/distuv.StudentsT{Sigma: 1, Nu: runs - 1}.Quantile(confidence), 2)
-	judged.Lower = distuv.Beta{Alpha: effective * share, Beta: effective*(1-share) + 1}.Quantile(1 - confidence)
+	judged.Tasks, judged.OnTime, judged.Lower = tasks, float64(accepted)/float64(max(tasks, 1)), sweep.Lower(runs)
 	judged.Passes = !p.Pilot && len(p.Unmet) == 0 && judged.Lower >= objective-1e-12
 	return judged
 }
@@ -101,25 +82,17 @@ func (a *assessor) checkSweep(s *evidence.Sweep) {
 
 // checkShown bounds the envelope at the rate that one load run showed, if that run was long enough to show it.
 func (a *assessor) checkShown(l *replayedLoad) {
-	c := a.charter
-	// Three in n is the 95% bound on a share when none of n was lost.
-	tasks := 300
-	if allowed := 1 - c.Objective.OnTime; allowed > 0 {
-		tasks = int(math.Ceil(3/allowed - 1e-6))
-	}
-	// A shorter run lives on the quota and the allocation that it started with.
-	window := c.Allocation.Window.Duration
-	if load.Metered(c) {
-		window = max(window, time.Minute)
-	}
-	least, verdict := 2*max(window, c.Task.Deadline.Duration), script.Pass
-	if l.Tasks < tasks || l.Duration < least {
+	least, verdict := load.LeastLength(a.charter), script.Pass
+	if !least.MetBy(l.Result) {
 		verdict = script.Unverified
 	}
-	enough := max(least, time.Duration(1.2*float64(tasks)/l.Rate()*float64(time.Minute))).Round(time.Second)
-	a.add("load length", verdict, fmt.Sprintf("at least %s tasks and %s, with no sweep", load.Number(tasks), load.Span(least)),
-		fmt.Sprintf("%s tasks in %s", load.Number(l.Tasks), load.Span(l.Duration)), fmt.Sprintf("make the workload last about %s", load.Span(enough)))
+	a.add("load length", verdict, fmt.Sprintf("at least %s tasks and %s, with no sweep", load.Number(least.Tasks), load.Span(least.Duration)),
+		fmt.Sprintf("%s tasks in %s", load.Number(l.Tasks), load.Span(l.Duration)), fmt.Sprintf("make the workload last about %s", load.Span(least.At(l.Rate()))))
 
+	// The rate that is granted is the one seen, which chance may have put above the planned one.
+	if fill := l.Backlog.Fill(l.Rate()); fill >= 1 {
+		a.add("load quota", script.Fail, "a rate that can be kept up", fmt.Sprintf("it needs %s of the slots, so the queue only grows", load.Percent(fill)), "lower the workload's rate")
+	}
 	for _, route := range l.Routes {
 		fills := route.Fills(max(l.Duration, time.Minute).Minutes())
 		for _, quota := range []load.Cause{load.TPMSettled, load.RPM, load.Daily} {

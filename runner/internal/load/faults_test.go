@@ -62,7 +62,7 @@ func TestDailyQuota(t *testing.T) {
 
 	r = play(t, open(t, quota("daily", "108000000")))
 	near(t, "the projected day", float64(r.Routes[0].Day), float64(r.Tasks)*5000*144, 1)
-	says(t, r, script.Pass, "would use the main route's daily quota in about ")
+	says(t, r, script.Unverified, "cannot be kept up, because of the daily quota", "would use the main route's daily quota in about ")
 }
 
 func TestLongSliceOutlastsTheTimeout(t *testing.T) {

@@ -363,3 +363,33 @@ func TestUnitsAndSlotsAreToldApart(t *testing.T) {
 		equal(t, set, play(t, open(t, atOnce("5", set)...)).Losses, map[load.Cause]int{cause: 3})
 	}
 }
+
+// Two slots and 3 s a task serve 40 a minute.
+var queued = []string{"allocation={concurrency: 2, queue: 1000}", "task.deadline=10m", "service.latency.base=3s", "workload.duration=1h"}
+
+func TestQueueCannotHideTooHighARate(t *testing.T) {
+	t.Parallel()
+	r := play(t, open(t, slices.Concat(queued, []string{"workload.rate=44"})...))
+	equal(t, "on time", r.OnTime, 1)
+	says(t, r, script.Unverified, "cannot be kept up, because of concurrency (it needs 110% of the slots")
+
+	// A queue that is not for slots shows only in its waits.
+	r.Backlog.Slots, r.Problems = 0, nil
+	r.Judge(open(t, slices.Concat(queued, []string{"workload.rate=44"})...).Charter)
+	says(t, r, script.Unverified, "waits were still rising")
+
+	for seed := range uint64(4) {
+		b := open(t, slices.Concat(queued, []string{"workload.rate=39"})...)
+		b.Seed = seed
+		says(t, play(t, b), script.Pass)
+	}
+	// With no queue, what the slots cannot serve is declined at once, and counted.
+	says(t, play(t, open(t, "allocation.concurrency=5", "objective.onTime=0.5")), script.Pass)
+}
+
+func TestTooFewTasksShowNothing(t *testing.T) {
+	t.Parallel()
+	says(t, play(t, open(t, "workload.duration=1m")), script.Unverified, "too short to show 99%", "--set workload.duration=5m55s")
+	says(t, play(t, open(t, "workload.duration=5m55s")), script.Pass)
+	says(t, play(t, open(t, "workload.duration=1m", "allocation.concurrency=1")), script.Fail)
+}

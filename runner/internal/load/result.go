@@ -30,6 +30,7 @@ type Result struct {
 	Phases       []Phase       `json:"phases,omitempty"`
 	Disturbances []Disturbance `json:"disturbances,omitempty"`
 	Gauges
+	Backlog Backlog `json:"backlog"`
 	// Routes has the main route, and then any fallback.
 	Routes []Route `json:"routes"`
 	// Timeline has the main route's tokens, in at most 1,440 steps of StepMinutes.

@@ -108,6 +108,9 @@ func (b *Bench) Run(ctx context.Context, t *testing.T) (*Result, error) {
 		return nil, err
 	}
 
+	for _, r := range results {
+		r.judgeLength(b.Charter)
+	}
 	worst := slices.MinFunc(results, func(x, y *Result) int {
 		if x.Verdict == y.Verdict {
 			return cmp.Compare(x.OnTime, y.OnTime)

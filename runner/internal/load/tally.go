@@ -38,6 +38,7 @@ type Tally struct {
 	current        int
 	queued, flying int
 	ended          bool
+	backlog        Backlog
 
 	routes []Route
 	steps  []Step
@@ -155,6 +156,9 @@ func (t *Tally) advance(to time.Duration) {
 		within := max(min(until, p.End())-t.now, 0)
 		p.queue.hold(t.queued, within)
 		p.flying.hold(t.flying, within)
+		if t.queued > 0 {
+			t.backlog.Drain.Seconds += within.Seconds()
+		}
 		t.now = until
 	}
 }
@@ -201,6 +205,7 @@ func (t *Tally) Retire(task *rules.Task) {
 	t.dequeue(l)
 
 	t.all.add(&e)
+	t.backlog.retire(&e, t.planned)
 	addTo(t.slices, l.slice, &e)
 	addTo(t.classes, t.classOf[l.slice], &e)
 	if l.phase != nil && l.phase.Name != "" {
@@ -251,6 +256,8 @@ func (t *Tally) Result(duration time.Duration) *Result {
 		}
 	}
 	r.Gauges = Gauges{queue.gauge(duration), flying.gauge(duration)}
+	r.Backlog = t.backlog
+	r.Backlog.Slots = slots(t.charter, r.Gauges)
 
 	// With no objective, a recovery is the end of all losses.
 	onTime := cmp.Or(t.charter.Objective, &schema.Objective{OnTime: 1}).OnTime

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/rules"
 	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/workload"
 	"github.com/cutoff/cutoff/schema"
 )
 
@@ -70,11 +72,11 @@ func (r *Result) Judge(c *schema.Charter) {
 	r.Gaps, r.Checks = Gaps(c), []Check{}
 	if r.Tasks > 0 && c.Objective != nil {
 		r.check(c.Objective)
-		r.remark(c.Objective.OnTime)
-		if cause := r.overdrawn(c); cause != "" && r.OnTime >= c.Objective.OnTime {
+		r.remark(c)
+		if limit := r.overdrawn(c); limit != "" && r.OnTime >= c.Objective.OnTime {
 			r.Gaps = append(r.Gaps, Problem{script.Unverified,
-				fmt.Sprintf("this rate cannot be kept up, because of %v: the run was short enough to live on what was free at its start", cause),
-				"lengthen workload.duration, or state a passing surge in workload.phases"})
+				fmt.Sprintf("this rate cannot be kept up, because of %s: the run was short enough to live on what was free at its start", limit),
+				"lower the rate (cutoff sweep finds one that lasts), lengthen workload.duration, or state a passing surge in workload.phases"})
 		}
 	}
 	r.Verdict = r.Soundness().Worse(Worst(r.Gaps))
@@ -87,22 +89,74 @@ func (r *Result) Judge(c *schema.Charter) {
 	}
 }
 
+// steady reports whether the workload is one rate, and so stands for that rate kept up.
+func steady(c *schema.Charter) bool { return !c.Workload.Traced() && len(c.Workload.Phases) == 0 }
+
 // overdrawn names a limit that a steady workload used faster than it comes back.
-func (r *Result) overdrawn(c *schema.Charter) Cause {
-	if c.Workload.Traced() || len(c.Workload.Phases) > 0 {
+func (r *Result) overdrawn(c *schema.Charter) string {
+	if !steady(c) {
 		return ""
 	}
 	for _, route := range r.Routes {
-		for _, cause := range []Cause{TPMSettled, RPM} {
+		for _, cause := range []Cause{TPMSettled, RPM, Daily} {
 			if route.Fills(r.minutes())[cause] > 1 {
-				return cause
+				return cause.String()
 			}
 		}
 	}
-	if a := c.Allocation; a.Window.Duration > 0 && float64(r.Usage.Units+r.Unknown.Units)/r.minutes()*a.Window.Minutes() > float64(*a.Units) {
-		return Allocation
+	switch a, fill := c.Allocation, r.Backlog.Fill(c.Workload.Rate); {
+	case a.Window.Duration > 0 && float64(r.Usage.Units+r.Unknown.Units)/r.minutes()*a.Window.Minutes() > float64(*a.Units):
+		return Allocation.String()
+	case fill >= 1:
+		return fmt.Sprintf("%v (it needs %s of the slots, so the queue only grows)", Concurrency, Percent(fill))
+	case r.Backlog.Growing(c.Workload.Rate):
+		return "a backlog (waits were still rising at the end)"
 	}
 	return ""
+}
+
+// Length is the least that one run must have to show the objective.
+type Length struct {
+	Tasks    int
+	Duration time.Duration
+}
+
+// LeastLength needs a charter with an objective.
+func LeastLength(c *schema.Charter) Length {
+	// Three in n is the 95% bound on a share when none of n was lost.
+	tasks := 300
+	if allowed := 1 - c.Objective.OnTime; allowed > 0 {
+		tasks = int(math.Ceil(3/allowed - 1e-6))
+	}
+	// A shorter run lives on the quota and the allocation that it started with.
+	window := c.Allocation.Window.Duration
+	if Metered(c) {
+		window = max(window, time.Minute)
+	}
+	return Length{tasks, 2 * max(window, c.Task.Deadline.Duration)}
+}
+
+// MetBy reports whether a run was long enough.
+func (l Length) MetBy(r *Result) bool { return r.Tasks >= l.Tasks && r.Duration >= l.Duration }
+
+// At is a duration that will do at a rate, with room for chance in the arrivals.
+func (l Length) At(rate float64) time.Duration {
+	tasks := float64(l.Tasks) + 3*math.Sqrt(float64(l.Tasks)) + 3
+	return max(l.Duration, time.Duration(math.Ceil(min(60*tasks/rate, workload.MaxDuration.Seconds())))*time.Second)
+}
+
+// judgeLength withholds a pass from a steady run that is too short to show the
+// objective. It is no part of Judge, since a gate may have a sweep to show it.
+func (r *Result) judgeLength(c *schema.Charter) {
+	if c.Objective == nil || !steady(c) || r.Tasks == 0 || r.Partial || r.Verdict == script.Fail {
+		return
+	}
+	if least := LeastLength(c); !least.MetBy(r) {
+		r.Verdict = script.Unverified
+		r.Gaps = append(r.Gaps, Problem{script.Unverified,
+			fmt.Sprintf("the run is too short to show %s: that takes at least %s tasks and %s", Percent(c.Objective.OnTime), Number(least.Tasks), Span(least.Duration)),
+			fmt.Sprintf("--set workload.duration=%v", least.At(c.Workload.Rate))})
+	}
 }
 
 func (r *Result) check(o *schema.Objective) {
@@ -144,11 +198,11 @@ func (r *Result) check(o *schema.Objective) {
 }
 
 // remark adds what an overall share can hide.
-func (r *Result) remark(onTime float64) {
+func (r *Result) remark(c *schema.Charter) {
+	onTime := c.Objective.OnTime
 	note := func(format string, args ...any) { r.Notes = append(r.Notes, fmt.Sprintf(format, args...)) }
 	if r.OnTime >= onTime {
-		// Three in n is the 95% bound on a share when none of n was lost.
-		if onTime < 1 && float64(r.Tasks)*(1-onTime) < 3 {
+		if !steady(c) && r.Tasks < LeastLength(c).Tasks {
 			note("%d tasks are too few to show %s with any confidence; cutoff sweep gives a bound", r.Tasks, Percent(onTime))
 		}
 		for _, p := range r.Phases {

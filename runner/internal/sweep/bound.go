@@ -64,3 +64,6 @@ func (s sample) hopeless(allowed float64, all int) bool {
 	done := float64(s.runs) / float64(all)
 	return s.share()+math.Sqrt(s.variance)*(mathext.NormalQuantile(confidence)*math.Sqrt(done)-math.Sqrt(1-done)) > allowed
 }
+
+// Lower is the one-sided 95% confidence bound on the share of tasks accepted.
+func Lower(runs []Replicate) float64 { return 1 - newSample(runs).upper(confidence) }

@@ -64,7 +64,7 @@ func (s *sweeper) probe(p Probe) (*Probe, error) {
 	}
 	// Every probe has the same seeds, and so the same tasks.
 	seeds := rand.New(rand.NewPCG(s.bench.Seed, 2))
-	looks, use := s.looks(p.Purpose, tasks), usage{}
+	looks, use := s.looks(p.Purpose, tasks), usage{steady: s.shape.of == "steady"}
 	for _, look := range looks {
 		var jobs []load.Job
 		for range look - len(p.Runs) {
@@ -111,6 +111,10 @@ func (s *sweeper) run(jobs []load.Job) ([]*load.Result, error) {
 type usage struct {
 	routes  []load.Route
 	minutes float64
+	backlog load.Backlog
+	// tasks counts any warm-up too, and steady is set if they came at one rate.
+	tasks  int
+	steady bool
 	// worst is the most that another objective was used, as a share of its limit.
 	worst float64
 }
@@ -129,7 +133,8 @@ func (s *sweeper) add(p *Probe, use *usage, r *load.Result) {
 		// The tasks that came, not the minutes that passed, keep chance out of the mean.
 		figures, minutes = &r.Phases[1].Figures, float64(r.Tasks)/p.Rate
 	}
-	use.minutes += minutes
+	use.minutes, use.tasks = use.minutes+minutes, use.tasks+r.Tasks
+	use.backlog.Add(r.Backlog)
 
 	p.Runs = append(p.Runs, Replicate{r.Seed, figures.Tasks, figures.Accepted()})
 	p.Tasks += figures.Tasks
@@ -147,7 +152,8 @@ func (s *sweeper) add(p *Probe, use *usage, r *load.Result) {
 	}
 }
 
-// sustain finds a quota that outlasts a short run but not a long one: the day's, or a bucket that is slowly draining.
+// sustain finds a limit that outlasts a short run but not a long one: the day's quota,
+// a bucket that is slowly draining, or a queue that is slowly filling.
 func (p *Probe) sustain(use *usage) (fullest float64) {
 	minutes := max(use.minutes, 1e-9)
 	p.Exceeds, p.SettledTPM, p.fill = "", float64(use.routes[0].Settled)/minutes, use.routes[0].Fills(minutes)[load.TPMSettled]
@@ -160,13 +166,21 @@ func (p *Probe) sustain(use *usage) (fullest float64) {
 			fullest = max(fullest, fill)
 		}
 	}
-	return fullest
+	rate := float64(use.tasks) / minutes
+	if use.steady {
+		rate = p.Rate
+	}
+	fill := use.backlog.Fill(rate)
+	if fill >= max(fullest, 1) || p.Exceeds == "" && use.steady && use.backlog.Growing(rate) {
+		p.Exceeds = load.Concurrency
+	}
+	return max(fullest, fill)
 }
 
 // decide judges a probe on its runs so far, and reports whether more could change that.
 func (s *sweeper) decide(p *Probe, use *usage, all int) (done bool) {
 	lost, allowed := newSample(p.Runs), 1-s.charter.Objective.OnTime
-	p.OnTime, p.Lower = 1-lost.share(), 1-lost.upper(confidence)
+	p.OnTime, p.Lower = 1-lost.share(), Lower(p.Runs)
 	fullest := p.sustain(use)
 
 	switch {

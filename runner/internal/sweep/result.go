@@ -109,7 +109,7 @@ type Probe struct {
 	Losses map[load.Cause]int `json:"losses"`
 	// Unmet has the first failure of each objective other than onTime.
 	Unmet []load.Check `json:"unmet,omitempty"`
-	// Exceeds names a quota that this rate would use up if it were kept up.
+	// Exceeds names a limit that this rate would use up if it were kept up.
 	Exceeds load.Cause `json:"exceeds,omitempty"`
 	// SettledTPM is what the main route settles in a minute, on average.
 	SettledTPM float64 `json:"settledTpm"`

@@ -36,7 +36,8 @@ type shape struct {
 }
 
 // newShape aims at the given number of tasks in a run, where it may choose.
-func newShape(c *schema.Charter, rows *trace.Trace, tasks int) (*shape, error) {
+// ownQueue is set for a subject that may queue more than the charter says.
+func newShape(c *schema.Charter, rows *trace.Trace, tasks int, ownQueue bool) (*shape, error) {
 	w := cmp.Or(c.Workload, &schema.Workload{})
 	switch {
 	case rows != nil:
@@ -52,12 +53,18 @@ func newShape(c *schema.Charter, rows *trace.Trace, tasks int) (*shape, error) {
 	warmUp := warmUp(c)
 	return &shape{
 		of: "steady", planned: w.Rate, warms: true, lowest: lowestRate,
-		note: fmt.Sprintf("each run holds one rate, and its first %s do not count", load.Span(warmUp)),
+		note: fmt.Sprintf("each run holds one rate, and its first %s do not count, or more if a queue needs longer to settle", load.Span(warmUp)),
 		set: func(rate float64) []string {
 			// Whole minutes, since a counter that starts again each minute throttles at their ends.
 			minutes := math.Ceil(min(max(3*warmUp.Minutes(), float64(tasks)/rate), longestSpan.Minutes()))
+			// Near saturation a queue wanders, and takes about a quarter of its depth squared, in tasks, to settle.
+			depth := rate * c.Task.Deadline.Minutes()
+			if !ownQueue {
+				depth = min(depth, float64(c.Allocation.Queue))
+			}
+			settle := time.Duration(min(min(depth*depth/4, float64(tasks))/rate, longestSpan.Minutes())*60) * time.Second
 			return []string{assign("workload.rate", rate), "workload.duration=null", assign("workload.phases", []map[string]string{
-				{"name": "warm-up", "duration": warmUp.String()}, {"name": "measured", "duration": fmt.Sprintf("%.0fm", minutes)},
+				{"name": "warm-up", "duration": max(warmUp, settle).String()}, {"name": "measured", "duration": fmt.Sprintf("%.0fm", minutes)},
 			})}
 		},
 	}, nil

@@ -110,11 +110,11 @@ func RealTime(bench *load.Bench, options Options) (total time.Duration, err erro
 func prepare(bench *load.Bench, options Options) (sweepers []*sweeper, err error) {
 	switch {
 	case options.Seeds != 0 && (options.Seeds < fewestSeeds || options.Seeds > 10_000):
-		return nil, fmt.Errorf("want from %d to 10,000 seeds", fewestSeeds)
+		return nil, fmt.Errorf("--seeds is %d: want from %d to 10,000", options.Seeds, fewestSeeds)
 	case options.Tasks < 0 || options.Tasks > 10_000_000:
-		return nil, errors.New("want from 1 to 10,000,000 tasks in a run")
+		return nil, fmt.Errorf("--tasks is %d: want from 1 to 10,000,000", options.Tasks)
 	case options.MaxRate != 0 && !(options.MaxRate >= lowestRate && options.MaxRate <= 1e7):
-		return nil, fmt.Errorf("want a highest rate from %g to 10,000,000", lowestRate)
+		return nil, fmt.Errorf("--max-rate is %g: want from %g to 10,000,000", options.MaxRate, lowestRate)
 	}
 	variants, err := combine(options.Vary)
 	if err != nil {
@@ -140,7 +140,7 @@ func (s *sweeper) open() error {
 	}
 	allowed := 1 - c.Objective.OnTime
 	s.Seeds, s.Tasks = cmp.Or(s.Seeds, DefaultSeeds), cmp.Or(s.Tasks, int(math.Round(min(max(lossesInRun/allowed, 500), 50_000))))
-	if s.shape, err = newShape(c, rows, s.Tasks); err != nil {
+	if s.shape, err = newShape(c, rows, s.Tasks, !s.bench.Subject.StandsIn()); err != nil {
 		return fmt.Errorf("%s: %w", c.File, err)
 	}
 	s.first, s.lowest = cmp.Or(s.shape.planned, firstRate), s.shape.lowest

@@ -146,6 +146,14 @@ func TestQueueAgeLimitsTheRate(t *testing.T) {
 	says(t, r, "the longest wait in a queue was")
 }
 
+func TestQueueDoesNotRaiseTheRatePastTheSlots(t *testing.T) {
+	t.Parallel()
+	// Two slots and 6 s a task serve 20 a minute, though the queue hides more for hours.
+	r := run(t, loose(t, "allocation={concurrency: 2, queue: 1000}", "task.deadline=5m"), quick)
+	wantRate(t, r, 19, 19.99, load.Concurrency)
+	says(t, r, "cannot be kept up, because of concurrency")
+}
+
 func TestPlannedRateHeadroomAndSlowdown(t *testing.T) {
 	t.Parallel()
 	r := run(t, loose(t, "allocation.concurrency=10", "workload.rate=20"), quick)
