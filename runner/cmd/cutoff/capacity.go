@@ -58,7 +58,7 @@ func (c *cli) prefill(ctx context.Context, in *capacity.Input, trace string) (as
 	if err != nil {
 		return nil, err
 	}
-	run, assumptions, err := capacity.Simulate(ctx, c.t, charter, c.spec.Seed)
+	run, assumptions, err := capacity.Simulate(ctx, c.t, charter, in, c.spec.Seed)
 	in.Prefill(run)
 	return assumptions, err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cutoff/cutoff/runner/internal/explore"
+	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/script"
 )
 
@@ -59,13 +60,14 @@ func (c *cli) explore(command *cobra.Command, bounds explore.Bounds, out string)
 		Progress: func(schedules int) {
 			if time.Since(told) >= 5*time.Second && schedules > 0 {
 				told = time.Now()
-				c.note("%d schedules, and no failure", schedules)
+				c.note("Schedules run with no failure: %d", schedules)
 			}
 		},
 		Found: func(check string, schedule int) { c.note("Schedule %d fails (%s). Shrinking it", schedule, check) },
 	}
 	if run.Subject.App != nil {
-		c.note("Exploring %s. Each schedule starts it afresh, and takes real time", run.Subject.Name())
+		c.note("Exploring %s takes roughly %s, since each schedule starts it afresh and runs in real time. --speed, --schedules and --time shorten it.",
+			run.Subject.Name(), load.Span(e.RealTime()))
 	}
 	summary, err := e.Run(command.Context(), c.t)
 	if err != nil {

@@ -40,6 +40,14 @@ type Input struct {
 	CommitmentMonths                Figure
 	ProvisionedHours                Figure
 	FixedCosts                      map[string]float64
+
+	// busiest is a trace's peak, which sizes the input and the output that no flag gave.
+	busiest                   tokens
+	tracedInput, tracedOutput bool
+	// unevenness is that of a workload with random arrivals, and otherwise 0.
+	unevenness float64
+	// unanswered is set if Calls is 0 because a run showed that.
+	unanswered bool
 }
 
 // Numbers outside these bounds are mistakes, and could overflow when multiplied.
@@ -97,7 +105,7 @@ func (in *Input) Flags(flags *pflag.FlagSet) {
 	for _, s := range in.settings() {
 		flags.Var(s, s.name, s.usage)
 	}
-	flags.DurationVar(&in.Latency, "latency", in.Latency, "mean time of one call, for the steady-pipeline estimate")
+	flags.DurationVar(&in.Latency, "latency", in.Latency, "mean time of one call, for the steady-pipeline estimate and any simulated run")
 	flags.StringVar(&in.Pattern, "pattern", in.Pattern, `traffic as a share of the peak: "flat", "25%", "10%, mon-fri 9-17", or 24 or 168 hourly shares`)
 	flags.Func("fixed-cost", "another monthly cost as `NAME=AMOUNT`, such as logging=120; repeat for more, or give 0 for none", in.addFixedCost)
 }
@@ -176,7 +184,7 @@ func (in *Input) addFixedCost(text string) error {
 
 func (in *Input) check() error {
 	for _, s := range in.settings() {
-		if err := s.kind.check(s.figure.value); s.figure.known && err != nil {
+		if err := s.kind.check(s.figure.value); s.figure.known && err != nil && (s.figure != &in.Calls || !in.unanswered) {
 			return fmt.Errorf("--%s is %s: %w", s.name, s, err)
 		}
 	}
@@ -219,6 +227,10 @@ type Run struct {
 	Burndown                             float64
 	// Latency is the mean time of an answered send.
 	Latency time.Duration
+
+	// offer sums the tasks, and most is a trace's peak.
+	offer, most tokens
+	unevenness  float64
 }
 
 // Prefill takes from a run whatever the user has not set.
@@ -231,17 +243,30 @@ func (in *Input) Prefill(run Run) {
 	if in.Latency == 0 {
 		in.Latency = run.Latency
 	}
+	totals := in.InputTPM.known || in.OutputTPM.known
+	if !totals {
+		in.unevenness = run.unevenness
+	}
+	if in.busiest = run.most; run.most.calls > 0 {
+		in.tracedInput = !in.InputTPM.known && !in.InputTokens.known && !in.CacheReadTokens.known && !in.CacheWriteTokens.known
+		in.tracedOutput = !in.OutputTPM.known && !in.OutputTokens.known
+	}
+	sized := run.Answered
+	if o := run.offer; sized == 0 {
+		sized, run.Input, run.Output, run.CacheRead = int(o.calls), int64(o.input), int64(o.output), int64(o.prompt-o.input)
+	}
 	fill(&in.Accepted, float64(run.Accepted), run.Tasks)
-	fill(&in.CacheReadTokens, float64(run.CacheRead), run.Answered)
-	fill(&in.CacheWriteTokens, float64(run.CacheWrite), run.Answered)
+	fill(&in.CacheReadTokens, float64(run.CacheRead), sized)
+	fill(&in.CacheWriteTokens, float64(run.CacheWrite), sized)
 	if !in.InputTPM.known {
-		fill(&in.InputTokens, float64(run.Input), run.Answered)
+		fill(&in.InputTokens, float64(run.Input), sized)
 	}
 	if !in.OutputTPM.known {
-		fill(&in.OutputTokens, float64(run.Output), run.Answered)
+		fill(&in.OutputTokens, float64(run.Output), sized)
 	}
 	// The three counts of sends must add up, so they come from one source.
-	if run.Answered > 0 && !in.Calls.known && !in.Attempts.known && !in.UnknownUsage.known {
+	if (run.Answered > 0 || run.Attempts > 0 && !totals) && !in.Calls.known && !in.Attempts.known && !in.UnknownUsage.known {
+		in.unanswered = run.Answered == 0
 		fill(&in.Calls, float64(run.Answered), run.Tasks)
 		fill(&in.Attempts, float64(run.Attempts), run.Tasks)
 		fill(&in.UnknownUsage, float64(run.Unknown), run.Tasks)

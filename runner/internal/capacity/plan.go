@@ -29,9 +29,9 @@ func Plan(in Input) (Result, error) {
 
 	r := Result{Headroom: in.Headroom.or(Known(0)), Assumptions: in.assumptions(peak)}
 	spare := r.Headroom.plus(Known(1))
-	unitInput := peak.quotaInput().plus(peak.cacheRead)
-	r.Input = newLimit(unitInput.High.times(spare), in.UnitInputTPM)
-	r.Output = newLimit(peak.output.High.times(spare), in.UnitOutputTPM)
+	sized, demand := in.sized()
+	r.Input = newLimit(sized.unitInput().High.times(spare), in.UnitInputTPM)
+	r.Output = newLimit(sized.output.High.times(spare), in.UnitOutputTPM)
 	r.Units = r.Input.Units.max(r.Output.Units)
 	r.BoundBy = larger(r.Input.Exact, r.Output.Exact, "input", "output", "both")
 
@@ -42,10 +42,12 @@ func Plan(in Input) (Result, error) {
 	r.Pipeline = Pipeline{in.Concurrency.per(latency), peak.admitted.times(latency).times(spare).ceil()}
 
 	q := &r.Quota
-	q.Peak, q.Steady = in.demand(peak, Known(1)), in.demand(peak, shape.steady)
-	q.TPM = q.Peak.HeldTPM.max(q.Peak.SettledTPM.High).times(spare).ceil()
-	q.RPM = q.Peak.RPM.times(spare).ceil()
+	q.Peak, q.Steady = demand, in.demand(peak, shape.steady)
+	q.Surge = surge(in.Rate, in.unevenness)
+	q.TPM = q.Peak.HeldTPM.max(q.Peak.SettledTPM.High).times(q.Surge).times(spare).ceil()
+	q.RPM = q.Peak.RPM.times(surge(in.Rate, min(in.unevenness, 1))).times(spare).ceil()
 
+	unitInput := peak.unitInput()
 	unitsAtPeak := Range{
 		unitInput.Low.per(in.UnitInputTPM).max(peak.output.Low.per(in.UnitOutputTPM)),
 		unitInput.High.per(in.UnitInputTPM).max(peak.output.High.per(in.UnitOutputTPM)),
@@ -67,6 +69,8 @@ type traffic struct {
 
 func (t traffic) quotaInput() Range { return t.input.plus(t.cacheWrite) }
 
+func (t traffic) unitInput() Range { return t.quotaInput().plus(t.cacheRead) }
+
 func (r Range) plus(s Range) Range { return Range{r.Low.plus(s.Low), r.High.plus(s.High)} }
 
 func (in *Input) peak() traffic {
@@ -82,13 +86,19 @@ func (in *Input) peak() traffic {
 		return answered.times(perCall)
 	}
 	// A send with unknown usage had the same prompt as an answered one.
-	prompt := func(tpm Figure) Range { return Range{tpm, tpm.plus(tpm.times(unreported.per(calls)))} }
+	prompt := func(tpm, perCall Figure) Range {
+		if calls.isZero() {
+			return Range{tpm, unanswered.times(perCall)}
+		}
+		return Range{tpm, tpm.plus(tpm.times(unreported.per(calls)))}
+	}
+	read, write := in.CacheReadTokens.or(none), in.CacheWriteTokens.or(none)
 	output := total(in.OutputTPM, in.OutputTokens)
 	return traffic{
-		input:         prompt(total(in.InputTPM, in.InputTokens)),
+		input:         prompt(total(in.InputTPM, in.InputTokens), in.InputTokens),
 		output:        Range{output, output.plus(unanswered.times(in.MaxTokens))},
-		cacheRead:     prompt(answered.times(in.CacheReadTokens.or(none))),
-		cacheWrite:    prompt(answered.times(in.CacheWriteTokens.or(none))),
+		cacheRead:     prompt(answered.times(read), read),
+		cacheWrite:    prompt(answered.times(write), write),
 		sends:         in.Rate.times(in.Attempts.or(calls.plus(unreported))),
 		admitted:      answered.plus(unanswered),
 		outputPerCall: in.OutputTokens.or(output.per(answered)),
@@ -176,6 +186,7 @@ func (in *Input) assumptions(peak traffic) []string {
 	assume(peak.admitted.above(in.Rate.times(in.Calls.or(Known(1)))), "a send with unknown usage used between nothing and its input plus the ceiling; units and quotas take the high end")
 	assume(!in.CacheReadTokens.known && !in.CacheWriteTokens.known, "no prompt caching (--cache-read-tokens, --cache-write-tokens)")
 	assume(in.CacheReadTokens.value+in.CacheWriteTokens.value > 0, "a model unit counts cached tokens as input; the quota counts cache writes but not reads")
+	assume(in.unevenness > 0, "tasks arrive at random, so the quotas to ask for cover a minute three standard deviations above the peak's mean; units do not, so give --headroom")
 	assume(priced, "a month has 730 hours, and both ways to pay accept the same share of tasks")
 	assume(in.UnitPrice.known && !in.ProvisionedHours.known, "units are sized for the peak and billed for every hour (--provisioned-hours)")
 	return all

@@ -37,7 +37,9 @@ type Pipeline struct {
 type Quota struct {
 	Steady Demand `json:"steady"` // the mean while there is traffic
 	Peak   Demand `json:"peak"`
-	// TPM and RPM are the quotas to ask for, with headroom.
+	// Surge is the factor on the peak's tokens for a busy minute of random arrivals, or 1.
+	Surge Figure `json:"surge"`
+	// TPM and RPM are the quotas to ask for, with that and headroom.
 	TPM Figure `json:"tpm"`
 	RPM Figure `json:"rpm"`
 }

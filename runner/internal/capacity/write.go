@@ -56,7 +56,7 @@ func (r *Result) sections() []section {
 			{"TPM settled, with burndown", number, []Range{q.Steady.SettledTPM, q.Peak.SettledTPM}},
 			{"TPM held, with ceilings", number, exactly(q.Steady.HeldTPM, q.Peak.HeldTPM)},
 		}},
-		{"Quotas to ask for, with headroom", nil, []line{
+		{q.title(), nil, []line{
 			{"TPM", number, exactly(q.TPM)},
 			{"RPM", number, exactly(q.RPM)},
 		}},
@@ -79,6 +79,13 @@ func (r *Result) sections() []section {
 			{"owed over the commitment", money, exactly(c.Committed)},
 		})},
 	}
+}
+
+func (q *Quota) title() string {
+	if q.Surge.above(Known(1)) {
+		return "Quotas to ask for, with headroom and random arrivals (cutoff sweep tests them)"
+	}
+	return "Quotas to ask for, with headroom, if no minute is above the peak (cutoff sweep tests them)"
 }
 
 func (c *Cost) fixedLines() []line {

@@ -147,6 +147,23 @@ func (e *Explorer) pace() (family, job, width int) {
 	return 8, 4, runtime.GOMAXPROCS(0)
 }
 
+// RealTime is roughly how long a process takes to explore, if nothing fails.
+func (e *Explorer) RealTime() time.Duration {
+	p, err := e.plan()
+	if err != nil {
+		return 0
+	}
+	// A schedule is taken to last two deadlines, and its process a second to start.
+	each := 2*e.Charter.Task.Deadline.Seconds()/max(e.Subject.Speed, 1) + 1
+	family, _, width := e.pace()
+	waves := math.Ceil(float64(p.schedules) / float64(p.shards*family*width))
+	seconds := (1 + waves*float64(min(family, p.schedules))) * each
+	if e.Time > 0 {
+		seconds = min(seconds, e.Time.Seconds()+each)
+	}
+	return time.Duration(math.Ceil(min(seconds, 1e9))) * time.Second
+}
+
 // search sums jobs in their order, up to the first that fails, so that the result
 // is the same on any number of cores.
 func (e *Explorer) search(ctx context.Context, t *testing.T, p plan, can rig.Abilities) (total Report) {
