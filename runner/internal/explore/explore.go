@@ -153,8 +153,8 @@ func (e *Explorer) RealTime() time.Duration {
 	if err != nil {
 		return 0
 	}
-	// A schedule is taken to last two deadlines, and its process a second to start.
-	each := 2*e.Charter.Task.Deadline.Seconds()/max(e.Subject.Speed, 1) + 1
+	// A schedule is taken to last two deadlines, and its process, among a dozen, a few seconds to start.
+	each := 2*e.Charter.Task.Deadline.Seconds()/max(e.Subject.Speed, 1) + 6
 	family, _, width := e.pace()
 	waves := math.Ceil(float64(p.schedules) / float64(p.shards*family*width))
 	seconds := (1 + waves*float64(min(family, p.schedules))) * each
