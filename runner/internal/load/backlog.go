@@ -56,10 +56,10 @@ func (b *Backlog) retire(e *ending, planned time.Duration) {
 // slots believes a standing queue over the charter: a subject may have fewer slots than it is allowed.
 func slots(c *schema.Charter, seen Gauges) int {
 	switch a, standing := c.Allocation, seen.Queue.Mean >= 1; {
-	case standing && (a.Concurrency == nil || seen.Concurrency.Peak < int(*a.Concurrency)):
+	case standing && (a.Concurrency == nil || seen.Concurrency.Peak < *a.Concurrency):
 		return seen.Concurrency.Peak
 	case a.Concurrency != nil && (standing || a.Queue > 0):
-		return int(*a.Concurrency)
+		return *a.Concurrency
 	}
 	return 0
 }
