@@ -189,15 +189,7 @@ func (r *Rig) collectAccount() {
 	r.Inspect(func(j *rules.Judge) { tasks = j.Tasks() })
 	r.call("Account", time.Minute, func() {
 		for _, t := range tasks {
-			attempts := r.subject.Account(t.ID)
-			if attempts == nil && r.real != nil {
-				continue // a process may account for some tasks only
-			}
-			var claims []rules.Claim
-			for _, a := range attempts {
-				claims = append(claims, claim(a.Error, a.Usage))
-			}
-			r.Inspect(func(j *rules.Judge) { j.ClaimAll(t.ID, claims) })
+			r.takeAccount(t.ID)
 		}
 	})
 }

@@ -89,15 +89,6 @@ func ReadTrace(c *schema.Charter) (*trace.Trace, error) {
 	})
 }
 
-// Open reads any trace, and makes the plan.
-func Open(c *schema.Charter) (*Plan, error) {
-	rows, err := ReadTrace(c)
-	if err != nil {
-		return nil, err
-	}
-	return New(c, rows)
-}
-
 // New makes the plan from what [ReadTrace] gave. Every error is bad input.
 func New(c *schema.Charter, rows *trace.Trace) (*Plan, error) {
 	p := &Plan{caching: c.Route.Caching}

@@ -32,7 +32,11 @@ func open(t *testing.T, fields string) (*workload.Plan, error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return workload.Open(c)
+	read, err := workload.ReadTrace(c)
+	if err != nil {
+		return nil, err
+	}
+	return workload.New(c, read)
 }
 
 func arrivals(t *testing.T, fields string) []workload.Arrival {
