@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 )
 
@@ -154,29 +153,9 @@ func (a *audit) reachesFallback() bool {
 	return f != nil && f.After < r.MaxAttempts && f.After <= retries*r.SDK.Attempts*r.Gateway.Attempts
 }
 
-// otherResources are the ARN types that Converse takes but on-demand quotas do not govern.
-var otherResources = []struct{ marker, what string }{
-	{":provisioned-model/", "Provisioned Throughput"},
-	{":imported-model/", "an imported model"},
-	{":custom-model/", "a custom model"},
-	{":custom-model-deployment/", "a custom model deployment"},
-	{":prompt/", "a managed prompt, which hides its model"},
-	{"prompt-router/", "a prompt router, whose model varies"},
-	{":sagemaker:", "a Marketplace endpoint"},
-}
-
 func (a *audit) checkRoute(field, quotasField string, t Target, quotas Quotas, isOnly bool) {
-	modelField := field + ".model"
-	if t.Profile != "" {
-		modelField = field + ".profile"
-	}
-	for _, other := range otherResources {
-		if strings.Contains(t.WireModel(), other.marker) {
-			a.report(warning, modelField, "is outside on-demand Converse: it names %s, so the quota model does not apply", other.what)
-		}
-	}
-	if t.Tier == "reserved" {
-		a.report(warning, field+".tier", "is outside on-demand Converse: the reserved tier has its own capacity, so the quota model does not apply")
+	for _, p := range t.Unmodelled(field) {
+		a.report(warning, p.Field, "%s", p.Message)
 	}
 
 	input := a.least(smallestInput)

@@ -102,7 +102,7 @@ func (im *importer) quotasCommand() *cobra.Command {
 	flags.StringVar(&tpm, "tpm", "", "bind tokens a minute to the quota `CODE`")
 	flags.StringVar(&rpm, "rpm", "", "bind requests a minute to the quota `CODE`")
 	flags.StringVar(&daily, "daily", "", "bind tokens a day to the quota `CODE`")
-	flags.StringVar(&request.Source, "source", "", "whether the values are of the `KIND` applied or default (default: as each ARN shows)")
+	flags.StringVar(&request.Source, "source", "", "take the values to be of the `KIND` applied or default; one whose ARN has no account stays a default (default: as each ARN shows)")
 	flags.StringVar(&request.Collected, "collected", "", "the `DATE` on which the listing was read, such as 2026-11-30")
 	return command
 }

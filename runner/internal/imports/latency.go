@@ -19,6 +19,8 @@ import (
 const (
 	minSamples = 5
 	fewSamples = 30
+	// maxCutOff is the share of attempts that may time out before the 99th percentile is among them.
+	maxCutOff = 0.01
 )
 
 // Fit is a latency model, how well it fits, and the range that it covers.
@@ -79,6 +81,11 @@ func FitLatency(s *Samples, ceiling int32) (*Fit, error) {
 	}
 	if s.Assumed {
 		f.Latency.Source = "assumed"
+	}
+	cut := s.LeftOut[timedOut] + s.LeftOut[noReply]
+	if all := cut + len(samples); float64(cut) > maxCutOff*float64(all) {
+		f.Latency.Source = "assumed"
+		f.Notes.add("%d of %d attempts timed out or had no reply, which cuts off the slow tail: the fit is too fast, so it is assumed and not measured. Sample again with a longer timeout", cut, all)
 	}
 	f.describe(samples, c)
 	f.warn(ceiling)
@@ -159,7 +166,7 @@ func (f *Fit) warn(ceiling int32) {
 	if tail := f.Factors[len(f.Factors)-1]; tail.Observed > 1.2*tail.Fitted {
 		f.Notes.add("the slowest replies are slower than the model's: a spread of %.2f would reach their 99th percentile", math.Log(tail.Observed)/distuv.UnitNormal.Quantile(tail.P))
 	}
-	if n := f.LeftOut[noReply] + f.LeftOut["no latency"]; n > 0 {
+	if n := f.LeftOut[noReply] + f.LeftOut[timedOut] + f.LeftOut["no latency"]; n > 0 {
 		f.Notes.add("%s had no timing: if the slowest are missing, the model is too fast", some(n, "attempt"))
 	}
 }

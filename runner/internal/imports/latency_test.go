@@ -78,6 +78,7 @@ func TestReadingSamples(t *testing.T) {
 		"latency_ms,output_tokens,error_code\n1500,20,-100\n9,0,ThrottlingException\n,20,\n":    "[{1.5s -1 20}] map[an error:1 no latency:1]",
 		"latency_ms,output_tokens,model\n1500,20,global." + sonnet + "\n9,9,amazon.nova-pro-v1": "[{1.5s -1 20}] map[another model:1]",
 		"latency_ms,output_tokens,model\n9,9,other\n":                                           `--model picks one of "other" (1)`,
+		"latency_ms,output_tokens,model_name\n9,9,other\n":                                      `--model picks one of "other" (1)`,
 		"latency,output_tokens\n1500,20\n":                                                      `f:2: "1500" in column "latency" has no unit`,
 		"latency_ms,output_tokens\n0.5,20\n":                                                    "f:2: \"0.5\" in column \"latency_ms\" is not from 1 ms",
 		"latency_ms,output_tokens\n1,1\n2,2\n3,3\n4,4\n10,10\n":                                 "f:6: this row is the total",
@@ -90,6 +91,22 @@ func TestReadingSamples(t *testing.T) {
 		err := s.Read("f", strings.NewReader(text), imports.SampleFormat{Model: "us." + sonnet})
 		if got := fmt.Sprint(s.Kept, s.LeftOut, err); !strings.Contains(got, want) || strings.Contains(got, "CANARY") {
 			t.Errorf("%q: got %s, want %s", text, got, want)
+		}
+	}
+}
+
+func TestDroppedTimeoutsAreNoMeasurement(t *testing.T) {
+	for rows, want := range map[string]string{
+		"60000,,ReadTimeoutError,\n":                        "measured",
+		"60000,,ReadTimeoutError,\n60000,,,504\n":           "assumed",
+		strings.Repeat("9,,ThrottlingException,429\n", 100): "measured",
+	} {
+		var s imports.Samples
+		must(t, s.Read("f", strings.NewReader("latency_ms,output_tokens,error,status\n"+rows+strings.Repeat("1500,20,,200\n", 100)), imports.SampleFormat{}))
+		fit, err := imports.FitLatency(&s, 0)
+		must(t, err)
+		if fit.Latency.Source != want || strings.Contains(fit.Report(), "cuts off the slow tail") != (want == "assumed") {
+			t.Errorf("got %s, want %s:\n%s", fit.Latency.Source, want, fit.Report())
 		}
 	}
 }

@@ -31,6 +31,7 @@ var (
 	profilePrefix = regexp.MustCompile(`^([a-z]{2}|apac|us-gov|global)\.`)
 	idVersion     = regexp.MustCompile(`(?:-\d{8})?(?:-v(\d+)|-(\d+):\d+)?(?::\d+)?$`)
 	nameVersion   = regexp.MustCompile(` v(\d+)$`)
+	releaseStamp  = regexp.MustCompile(` \d{4}$`)
 	word          = regexp.MustCompile(`[a-z]+|[0-9]+|\+`)
 
 	perMinute = regexp.MustCompile(`^(on-demand|cross-region|global cross-region) (?:model inference|invokemodel) (tokens per minute|requests per minute|tokens per day) for (.+)$`)
@@ -96,27 +97,72 @@ const (
 	same
 )
 
-// compare says how close a quota of the given unit is, and what sets it apart.
-func (r route) compare(quotaName, unit string) (kinship, string) {
-	name := normalName(quotaName)
-	var how routing
-	var model string
-	if m := perMinute.FindStringSubmatch(name); m != nil && m[2] == unit {
-		how, model = routing(m[1]), m[3]
-	} else if m := perDay.FindStringSubmatch(name); m != nil && unit == units["daily"] {
-		how, model = regional, m[1]
-	} else if strings.HasPrefix(name, "cross-model") && strings.Contains(name, unit) {
-		return twin, "shared by all models, by a conversion that AWS does not publish"
-	} else {
-		return unrelated, ""
-	}
+// quotaName is what the name of a model's quota says.
+type quotaName struct {
+	routing routing
+	unit    string
+	model   modelName
+}
 
-	version := ""
+// parse takes a normal name. It reports false for any form but AWS's for one model.
+func (r route) parse(name string) (q quotaName, ok bool) {
+	var model, version string
+	if m := perMinute.FindStringSubmatch(name); m != nil {
+		q.routing, q.unit, model = routing(m[1]), m[2], m[3]
+	} else if m := perDay.FindStringSubmatch(name); m != nil {
+		q.routing, q.unit, model = regional, units["daily"], m[1]
+	} else {
+		return q, false
+	}
 	if m := nameVersion.FindStringSubmatch(model); m != nil {
 		model, version = strings.TrimSuffix(model, m[0]), m[1]
 	}
-	other, own := r.reduce(model, version), r.model
-	sameRouting := how == r.routing || how == regional && (r.routing == onDemand || r.routing == geographic)
+	q.model = r.reduce(model, version)
+	return q, true
+}
+
+func (r route) goesBy(how routing) bool {
+	return how == r.routing || how == regional && (r.routing == onDemand || r.routing == geographic)
+}
+
+// Foreign says what the name of a tpm, rpm or daily quota is for, if that is plainly not the target.
+// A name in the user's own words, or one that the target's ARN gives no way to judge, is not foreign.
+func Foreign(t schema.Target, field, name string) string {
+	r := newRoute(t)
+	// The long context is a choice of each request, which a charter does not show.
+	q, ok := r.parse(strings.TrimSuffix(normalName(name), " 1m context length"))
+	switch {
+	case !ok || units[field] == "":
+	case q.unit != units[field]:
+		return q.unit
+	case len(r.model.words) > 0 && !r.model.mayBe(q.model):
+		return "another model"
+	case r.routing != "" && !r.goesBy(q.routing):
+		return string(q.routing) + " routes"
+	}
+	return ""
+}
+
+// mayBe allows for what a display name leaves out of an ID, or spells otherwise.
+func (m modelName) mayBe(display modelName) bool {
+	spell := func(words []string) string {
+		return strings.NewReplacer(" instruct", "", " chat", "", "+", "plus").Replace(strings.Join(words, " "))
+	}
+	id, name := spell(m.words), spell(display.words)
+	return m.version == display.version && (id == name || releaseStamp.ReplaceAllString(id, "") == name)
+}
+
+// compare says how close a quota of the given unit is, and what sets it apart.
+func (r route) compare(name, unit string) (kinship, string) {
+	name = normalName(name)
+	q, ok := r.parse(name)
+	if strings.HasPrefix(name, "cross-model") && strings.Contains(name, unit) {
+		return twin, "shared by all models, by a conversion that AWS does not publish"
+	} else if !ok || q.unit != unit {
+		return unrelated, ""
+	}
+
+	other, own, how, sameRouting := q.model, r.model, q.routing, r.goesBy(q.routing)
 	switch {
 	case len(own.words) == 0:
 		return unrelated, ""

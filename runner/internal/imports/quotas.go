@@ -9,6 +9,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
 	"github.com/cutoff/cutoff/schema"
 )
@@ -22,7 +25,7 @@ type QuotaRequest struct {
 	Current schema.Quotas
 	// Codes has the user's choice for any of tpm, rpm and daily.
 	Codes map[string]string
-	// Source is "applied" or "default", or empty to go by each entry's ARN.
+	// Source is "applied" or "default", or empty to go by each entry's ARN. An ARN with no account is always a default's.
 	Source string
 	// Collected is when the listing was read, if that is known.
 	Collected string
@@ -64,6 +67,9 @@ type Candidate struct {
 // BindQuotas finds a route's quotas. Where no code is given, it binds only an
 // entry that alone names both the route's model and its kind of routing.
 func BindQuotas(listing Listing, request QuotaRequest) (*Quotas, error) {
+	if (schema.Quota{Collected: request.Collected}).Age(time.Now()) < 0 {
+		return nil, fmt.Errorf("--collected is %s, which is in the future: give the date on which the listing was read", request.Collected)
+	}
 	entries, err := index(listing, request)
 	if err != nil {
 		return nil, err
@@ -100,7 +106,8 @@ func index(listing Listing, request QuotaRequest) (map[string]Candidate, error) 
 	if s := request.Source; s != "" && s != "applied" && s != "default" {
 		return nil, fmt.Errorf(`--source is %q: want "applied" or "default"`, s)
 	}
-	entries, account := map[string]Candidate{}, request.Account
+	resource, _ := arn.Parse(request.Target.WireModel()) // a plain ID has no account
+	entries, account := map[string]Candidate{}, cmp.Or(request.Account, resource.AccountID)
 	for _, q := range listing.Quotas {
 		if q.ServiceCode != "" && !strings.EqualFold(strings.TrimSpace(q.ServiceCode), "bedrock") {
 			continue
@@ -114,7 +121,7 @@ func index(listing Listing, request QuotaRequest) (map[string]Candidate, error) 
 		case ok && owner == "":
 			entry.Source = "default"
 		case ok && account != "" && owner != account:
-			return nil, errors.New("the listing has quotas of another account than route.account, or of two accounts")
+			return nil, errors.New("the listing has quotas of another account than that in route.account or the route's ARN, or of two accounts")
 		case ok:
 			account = owner
 		}

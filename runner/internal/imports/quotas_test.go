@@ -93,7 +93,9 @@ func TestBinding(t *testing.T) {
 		"give --source":                          func(l L, _ R) { l.Quotas[0].QuotaArn = "" },
 		"want a whole number":                    func(l L, _ R) { l.Quotas[0].Value = new(1.5) },
 		"two applied values":                     func(l L, _ R) { l.Quotas[1].QuotaCode = code(0) },
-		"does not show its routing":              func(_ L, r R) { r.Target.Profile = "arn:aws:bedrock:us-east-1:1:application-inference-profile/a" },
+		"does not show its routing": func(_ L, r R) {
+			r.Target.Profile = "arn:aws:bedrock:us-east-1:111122223333:application-inference-profile/a"
+		},
 	} {
 		listing, r := constructed(geographic+"Claude Sonnet 4.5", geographic+"Claude Sonnet 4.5 1M Context Length",
 			"Cross-region model inference requests per minute for Claude Sonnet 4.5"), request("us."+sonnet)
@@ -153,6 +155,42 @@ func TestAHostileNameStaysTextInEveryFormat(t *testing.T) {
 		charter, err := schema.Parse(file, []byte(text+rest))
 		if err != nil || charter.Quotas.TPM.Name != name || charter.Quotas.TPM.Collected != r.Collected {
 			t.Errorf("%s: %v, from:\n%s", file, err, text)
+		}
+	}
+}
+
+func TestForeignNames(t *testing.T) {
+	const own = geographic + "Anthropic Claude Sonnet 4.5 V1"
+	for _, test := range []struct{ model, name, want string }{
+		{"us." + sonnet, own, ""},
+		{"us." + sonnet, own + " 1M Context Length", ""},
+		{"us." + sonnet, "Tokens per minute", ""},
+		{"arn:aws:bedrock:us-east-1:111122223333:application-inference-profile/abc123", own, ""},
+		{"mistral.mistral-large-2402-v1:0", onDemand + "Mistral Large", ""},
+		{"mistral.mistral-large-2402-v1:0", onDemand + "Mistral Large 2407", "another model"},
+		{"us.anthropic.claude-sonnet-4-20250514-v1:0", own, "another model"},
+		{"us.amazon.nova-pro-v1:0", own, "another model"},
+		{"global." + sonnet, own, "cross-region routes"},
+		{"us." + sonnet, strings.Replace(own, "tokens", "requests", 1), "requests per minute"},
+	} {
+		if got := imports.Foreign(request(test.model).Target, "tpm", test.name); got != test.want {
+			t.Errorf("%s, %q: got %q, want %q", test.model, test.name, got, test.want)
+		}
+	}
+}
+
+func TestListingOfAnotherAccountOrDayIsRefused(t *testing.T) {
+	listing := constructed(geographic + "Anthropic Claude Sonnet 4.5 V1")
+	profile := func(account string) imports.QuotaRequest {
+		return request("arn:aws:bedrock:us-east-1:" + account + ":inference-profile/us." + sonnet)
+	}
+	future := profile("111122223333")
+	_, err := imports.BindQuotas(listing, future)
+	must(t, err)
+	future.Collected = "2999-01-01"
+	for want, r := range map[string]imports.QuotaRequest{"another account": profile("444455556666"), "in the future": future} {
+		if _, err := imports.BindQuotas(listing, r); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %s", err, want)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -97,7 +98,7 @@ func (f SampleFormat) spec() table.Spec {
 			Names: nested("usage.inputTokens", "input tokens", "number input tokens", "input token count", "input.inputTokenCount", "prompt tokens", "context tokens", "request tokens", "input length"),
 		},
 		cacheWriteField: {What: "the cache writes", Names: nested("usage.cacheWriteInputTokens", "cache write tokens", "cache write input tokens", "input.cacheWriteInputTokenCount")},
-		modelField:      {What: "the model", Names: []string{"model id"}, Fallbacks: []string{"model"}},
+		modelField:      {What: "the model", Names: []string{"model id"}, Fallbacks: []string{"model", "model name"}},
 		errorField:      {What: "the error", Names: []string{"error code"}, Fallbacks: []string{"error"}},
 		statusField:     {What: "the status", Names: []string{"status code"}, Fallbacks: []string{"status"}},
 	}}
@@ -143,7 +144,7 @@ func (s *Samples) Read(name string, src io.Reader, format SampleFormat) error {
 		case model != "" && wanted != "" && !strings.EqualFold(model, wanted):
 			s.leaveOut("another model")
 		case rows.failed():
-			s.leaveOut("an error")
+			s.leaveOut(failure(r.Text(errorField), r.Text(statusField)))
 		case r.Text(latencyField) == "":
 			if s.leaveOut("no latency"); untimed == nil {
 				untimed = r.Faultf(latencyField, "")
@@ -278,7 +279,7 @@ func (s *Samples) AddRun(run saved.Run, fallback bool, revision string) error {
 			case r == nil:
 				s.leaveOut(noReply)
 			case r.Error != "":
-				s.leaveOut("an error")
+				s.leaveOut(failure(r.Error))
 			case r.Usage == nil || h.Sends[i].Took <= 0:
 				s.leaveOut("no usage or no latency")
 			default:
@@ -302,4 +303,18 @@ func (s *Samples) AddRun(run saved.Run, fallback bool, revision string) error {
 	return nil
 }
 
-const noReply = "no reply"
+// The causes that leave the slowest replies out.
+const (
+	noReply  = "no reply"
+	timedOut = "a timeout"
+)
+
+var timeout = regexp.MustCompile(`(?i)timed?[ _-]?out|deadline|\b(408|504)\b`)
+
+// failure gives the cause of leaving out a reply, from its error and status.
+func failure(texts ...string) string {
+	if slices.ContainsFunc(texts, timeout.MatchString) {
+		return timedOut
+	}
+	return "an error"
+}
