@@ -17,7 +17,8 @@ import (
 
 type (
 	// CheckOptions has Out, ValidFor, Sweep, Seeds, Tasks, Schedules, Without and TimeLimit, as the
-	// flags of cutoff check. The zero value writes cutoff-out in the working folder.
+	// flags of cutoff check, except that 0 Schedules is the default and a negative number is none.
+	// The zero value writes cutoff-out in the working folder.
 	CheckOptions = check.Options
 	// Record is what record.json holds: the Decision, the Checks, the Inputs and the rest.
 	Record = record.Record
@@ -59,7 +60,7 @@ func (p Params) check(t *testing.T, options CheckOptions) (*check.Check, *check.
 	// A cached result would write no folder.
 	forgoCache()
 	if p.Subject != nil {
-		run.Play = func(job check.LoggedJob) (*load.Result, error) { return playLoggedIsolated(site, run.Bench, job) }
+		run.Play = func(job check.LoggedJob) (*load.Result, error) { return playInCopy(site, run.Bench, job.Job, job) }
 	}
 	explored := false
 	run.Explore = func(bounds explore.Bounds) (*explore.Summary, error) {
@@ -93,12 +94,17 @@ func (p Params) playLogged(t *testing.T, job check.LoggedJob) played {
 	return played{Result: result}
 }
 
-func playLoggedIsolated(site isolate.Site, bench *load.Bench, job check.LoggedJob) (*load.Result, error) {
-	outcome, err := isolate.Run[check.LoggedJob, played](site, job.Seed, bench.Charter.Route.Region, job)
+// playInCopy makes a run in a copy of the test binary, which is sent message: the job, or a value that holds it.
+func playInCopy[M any](site isolate.Site, bench *load.Bench, job load.Job, message M) (*load.Result, error) {
+	outcome, err := isolate.Run[M, played](site, job.Seed, bench.Charter.Route.Region, message)
 	if crash, ok := errors.AsType[*isolate.Crash](err); ok {
-		verdict := map[bool]script.Verdict{true: script.Unverified, false: script.Fail}[crash.Stuck]
-		return bench.Unrun(job.Job, load.Problem{Verdict: verdict, Message: crash.Message}), nil
-	} else if outcome.Error != "" {
+		problem := load.Problem{Verdict: script.Fail, Message: crash.Message}
+		if crash.Stuck {
+			problem.Verdict = script.Unverified
+		}
+		return bench.Unrun(job, problem), nil
+	}
+	if outcome.Error != "" {
 		err = errors.New(outcome.Error)
 	}
 	return outcome.Result, err

@@ -43,7 +43,7 @@ type Options struct {
 	Sweep *bool
 	// Seeds and Tasks size the sweep, as in cutoff sweep.
 	Seeds, Tasks int
-	// Schedules is how many to explore. A negative number means none.
+	// Schedules is how many to explore. 0 means the default, and a negative number none.
 	Schedules int
 	// Without leaves any of "redelivery", "stop" and "order" out of the exploration.
 	Without []string
@@ -234,7 +234,7 @@ func Publish(dir string, r *record.Record) error {
 	if err != nil {
 		return err
 	}
-	a, err := gate.Assess(dir, runs, r.Inputs)
+	a, err := gate.Assess(dir, runs, r)
 	if err != nil {
 		return err
 	}

@@ -1,11 +1,15 @@
 package check_test
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/gate"
 	"github.com/cutoff/cutoff/runner/internal/record"
+	"github.com/cutoff/cutoff/runner/internal/report"
 	"github.com/cutoff/cutoff/runner/internal/script"
 )
 
@@ -16,7 +20,9 @@ func TestDecisions(t *testing.T) {
 		{"subject=null", record.Held, `subject: kind: "envelope"`},
 		{`subject.sources=["src", "*.py"]`, record.Held, `no file matches subject.sources ["*.py"]`},
 		{"acceptAssumptions=null", record.Held, `acceptAssumptions: "why`},
-		{"acceptAssumptions=null quotas.tpm.source=applied service.latency.source=measured", record.Bounded, "no quota or latency is assumed"},
+		{"acceptAssumptions=null quotas.tpm.source=applied service.latency.source=measured", record.Bounded, "no figure is assumed; assumed not to apply: quotas.daily, quotas.otherConsumers"},
+		{"route.tier=reserved", record.Held, "route.tier is outside on-demand Converse"},
+		{"route.model=arn:aws:bedrock:us-east-1:123456789012:provisioned-model/abc", record.Held, "Provisioned Throughput"},
 		{"acceptAssumptions=null quotas.tpm.source=default service.latency.source=measured", record.Held, "not measured: quotas.tpm"},
 		{"acceptAssumptions=null quotas.tpm=none service.latency.source=measured", record.Held, "not measured: quotas.tpm"},
 		{"quotas.rpm=UNKNOWN", record.Held, "quotas.rpm"},
@@ -62,5 +68,55 @@ func TestLastSupportedOutlivesFailures(t *testing.T) {
 	d := p.check().Decision
 	if last := d.LastSupported; d.Kind != record.Rejected || last == nil || last.Configuration != good.Configuration() || last.Rate != good.Decision.Rate {
 		t.Errorf("got %+v, with %+v", d, last)
+	}
+}
+
+func TestQuotaMustBeTheRoutesOwnAndRecent(t *testing.T) {
+	const name = "quotas.tpm.name=Cross-region model inference tokens per minute for Anthropic Claude Sonnet 4.5 V1"
+	day := func(days int) string {
+		return "quotas.tpm.collected=" + time.Now().UTC().AddDate(0, 0, days).Format(time.DateOnly)
+	}
+	measured := func(set ...string) *project {
+		p := newProject(t, append([]string{"service.refill=sliding", "service.latency.source=measured", "quotas.tpm.source=applied", "acceptAssumptions=null",
+			"route.model=us.anthropic.claude-sonnet-4-5-20250929-v1:0", name}, set...)...)
+		p.check()
+		return p
+	}
+	for says, set := range map[string][]string{
+		"quotas.tpm is for another model":         {"route.model=global.anthropic.claude-haiku-4-5-20251001-v1:0", "acceptAssumptions=yes"},
+		"quotas.tpm (collected over 90 days ago)": {day(-91)},
+		"quotas.tpm (collected in the future)":    {day(2)},
+	} {
+		p := measured(set...)
+		p.gate(gate.Options{}, script.Unverified, says)
+		if !slices.ContainsFunc(p.record().Inputs, func(i record.Input) bool { return i.Name == "quotas.tpm" && i.Basis == record.Assumed }) {
+			t.Errorf("%s, but the input is not marked as assumed", says)
+		}
+	}
+	measured(day(-91), "acceptAssumptions=yes").gate(gate.Options{}, script.Pass, "accepted: quotas.tpm (collected over")
+	p := measured(day(-80))
+	p.gate(gate.Options{}, script.Pass)
+	p.gate(gate.Options{Now: time.Now().AddDate(0, 0, 11)}, script.Unverified, "collected over 90 days ago")
+}
+
+func TestPassSaysWhatItLeavesOut(t *testing.T) {
+	p := newProject(t, "service.refill=sliding")
+	p.check()
+	if j := p.gate(gate.Options{}, script.Pass, "scripts  own\n"); j.Caveats != nil {
+		t.Errorf("got the caveats %q", j.Caveats)
+	}
+
+	p.set = append(p.set, "allocation={units: 600000}")
+	c := p.prepare()
+	c.Schedules, c.Scripts = -1, nil
+	c.Suite.Sources = slices.DeleteFunc(c.Suite.Sources, func(s script.Source) bool { return !s.Fixture })
+	r := p.run(c)
+	// A task settles at 500 + 5 × 100 units.
+	life := fmt.Sprintf("runs out after about %.0f minutes", 600/r.Decision.Rate)
+	p.gate(gate.Options{}, script.Pass, "scripts  none", "caveat   nothing was explored", life)
+	for _, text := range []string{report.Summary(r, "out", nil), p.read("out/worksheet.md"), p.read("out/report.html")} {
+		if !strings.Contains(text, "nothing was explored") || !strings.Contains(text, life) {
+			t.Errorf("no caveats in %.300s", text)
+		}
 	}
 }

@@ -185,13 +185,13 @@ func (s *sheet) route() {
 	s.lack("whether production opts in to the SDKs' 2026 retry behaviour", integration, "carrying these counts to a host with other AWS settings")
 
 	s.field("Quotas")
-	s.quotas("quotas", c.Quotas)
-	if f := c.Route.Fallback; f != nil {
-		s.quotas("route.fallback.quotas", f.Quotas)
+	s.quotas("quotas")
+	if c.Route.Fallback != nil {
+		s.quotas("route.fallback.quotas")
 	}
 
 	s.field("Other consumers, and the local share")
-	s.quota("quotas.otherConsumers", "tokens a minute", c.Quotas.OtherConsumers)
+	s.quota("quotas.otherConsumers", "tokens a minute")
 	if s.inputs("allocation."); c.Allocation.Units == nil && c.Allocation.Concurrency == nil {
 		s.say("No local limit is set.")
 	}
@@ -205,22 +205,23 @@ func (s *sheet) route() {
 	}
 }
 
-func (s *sheet) quotas(prefix string, q schema.Quotas) {
-	s.quota(prefix+".tpm", "tokens a minute", q.TPM)
-	s.quota(prefix+".rpm", "requests a minute", q.RPM)
-	s.quota(prefix+".daily", "tokens a day", q.Daily)
+func (s *sheet) quotas(prefix string) {
+	s.quota(prefix+".tpm", "tokens a minute")
+	s.quota(prefix+".rpm", "requests a minute")
+	s.quota(prefix+".daily", "tokens a day")
 }
 
-func (s *sheet) quota(name, unit string, q schema.Quota) {
-	switch {
+func (s *sheet) quota(name, unit string) {
+	all := evidence.Quotas(s.c, s.Created)
+	switch q := all[slices.IndexFunc(all, func(q evidence.Quota) bool { return q.Field == name })]; {
 	case q.Unknown():
 		s.lack(name, platform, "a pass")
 	case q.None:
-		s.say("%s: none (assumed)", name)
+		s.say("%s: none (assumed not to apply)", name)
 	default:
-		facts := slices.DeleteFunc([]string{q.Source, q.Code, q.Name, q.Collected}, func(fact string) bool { return fact == "" })
+		facts := slices.DeleteFunc([]string{q.Source, q.Code, q.Name, q.Collected, q.Stale}, func(fact string) bool { return fact == "" })
 		s.say("%s: %s %s (%s)", name, load.Number(*q.Value), unit, strings.Join(facts, "; "))
-		if q.Source != "applied" || q.Collected == "" {
+		if !q.Measured() || q.Collected == "" {
 			s.lack("a dated, applied value of "+name, platform, "calling this a measured envelope for the account")
 		}
 	}

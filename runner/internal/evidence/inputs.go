@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/record"
 	"github.com/cutoff/cutoff/runner/internal/suite"
@@ -46,7 +47,7 @@ func Bind(spec target.Spec, charter *schema.Charter, scripts []string) (*Binding
 		return nil, err
 	}
 	b, dir := &Binding{Mask: mask}, filepath.Dir(charter.File)
-	b.name(spec, charter)
+	command := b.name(spec, charter)
 	b.add(SubjectInput, b.Name, record.Assumed)
 
 	var fields map[string]any
@@ -56,9 +57,18 @@ func Bind(spec target.Spec, charter *schema.Charter, scripts []string) (*Binding
 	// Authority for a live exercise changes no offline result.
 	delete(fields, "exercise")
 	b.addFields("", fields)
+	for _, q := range Quotas(mask.Charter, time.Now()) {
+		if q.Source == "applied" && !q.Measured() {
+			b.Inputs[slices.IndexFunc(b.Inputs, func(i record.Input) bool { return i.Name == q.Field })].Basis = record.Assumed
+		}
+	}
 
 	if charter.Subject != nil && len(charter.Subject.Sources) > 0 {
-		if b.Sources, b.Unmatched, err = hashSources(charter.File, charter.Subject.Sources); err != nil {
+		start := dir
+		if spec.App != "" {
+			start = "."
+		}
+		if b.Sources, b.Unmatched, err = hashSources(charter.File, charter.Subject.Sources, start, command); err != nil {
 			return nil, fmt.Errorf("subject.sources: %w", err)
 		}
 	}
@@ -82,7 +92,8 @@ func (b *Binding) add(name, value, basis string) {
 	b.Inputs = append(b.Inputs, record.Input{Name: name, Value: value, Basis: basis})
 }
 
-func (b *Binding) name(spec target.Spec, charter *schema.Charter) {
+// name also gives the command that starts the subject, if any does.
+func (b *Binding) name(spec target.Spec, charter *schema.Charter) []string {
 	declared := cmp.Or(charter.Subject, &schema.Subject{})
 	b.Subject = Subject{Kind: declared.Kind, Speed: spec.Speed}
 	command := declared.Command
@@ -95,7 +106,9 @@ func (b *Binding) name(spec target.Spec, charter *schema.Charter) {
 	}
 	if b.Name = cmp.Or(b.Subject.Kind, "envelope (standing in: the charter declares no subject)"); b.Subject.IsProcess() {
 		b.Name += ": " + b.command(command)
+		return command
 	}
+	return nil
 }
 
 // addFields makes an input of each scalar, list and quota.

@@ -14,8 +14,9 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/record"
 )
 
-// hashSources hashes the files that patterns name, by their paths from the charter's folder.
-func hashSources(charter string, patterns []string) (sums map[string]string, unmatched []string, err error) {
+// hashSources hashes the files that patterns name, those that the command started in dir names,
+// and the Go packages that any of them reach, by their paths from the charter's folder.
+func hashSources(charter string, patterns []string, dir string, command []string) (sums map[string]string, unmatched []string, err error) {
 	w := walker{root: resolve(filepath.Dir(charter)), charter: filepath.Base(charter), generated: map[string]bool{}}
 	for _, pattern := range patterns {
 		before := len(w.files)
@@ -25,6 +26,9 @@ func hashSources(charter string, patterns []string) (sums map[string]string, unm
 		if len(w.files) == before {
 			unmatched = append(unmatched, pattern)
 		}
+	}
+	if err := errors.Join(w.addCommand(dir, command), w.addGoPackages()); err != nil {
+		return nil, nil, err
 	}
 	slices.Sort(w.files)
 	files := slices.Compact(w.files)

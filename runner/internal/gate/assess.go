@@ -37,8 +37,8 @@ type assessor struct {
 }
 
 // Assess replays the logs in dir through the rules, and works every figure out
-// again. An error means that the evidence is damaged.
-func Assess(dir string, runs *evidence.Runs, inputs []record.Input) (*Assessment, error) {
+// again. An error means that the evidence is damaged. Of r, only the inputs and the date are read.
+func Assess(dir string, runs *evidence.Runs, r *record.Record) (*Assessment, error) {
 	scripts, loads := make([]*replayedScript, len(runs.Scripts)), make([]*replayedLoad, len(runs.Loads))
 	var group errgroup.Group
 	group.SetLimit(max(runtime.GOMAXPROCS(0), len(loads)))
@@ -57,8 +57,9 @@ func Assess(dir string, runs *evidence.Runs, inputs []record.Input) (*Assessment
 	if o := a.charter.Objective; o != nil {
 		a.Results.Objective = o.OnTime
 	}
-	a.checkCharter(inputs)
-	a.checkScripts(scripts, inputs)
+	a.checkCharter(r.Inputs)
+	a.checkQuotas(r.Created)
+	a.checkScripts(scripts, r.Inputs)
 	a.checkExploration(runs.Exploration)
 	worst := a.checkLoads(loads)
 	if runs.Sweep != nil {
@@ -96,7 +97,7 @@ func (a *assessor) checkCharter(inputs []record.Input) {
 	}
 	if len(runs.Moved) > 0 {
 		a.add("steady inputs", script.Unverified, "unchanged while the check runs", "changed: "+strings.Join(firstFew(runs.Moved), ", "),
-			"leave whatever the application writes out of subject.sources, and "+again)
+			"leave whatever the application writes out of subject.sources and its command line, and "+again)
 	}
 
 	const declared = "declared, with a revision"
@@ -119,36 +120,6 @@ func (a *assessor) checkCharter(inputs []record.Input) {
 	for _, gap := range load.Gaps(c) {
 		a.add("charter", gap.Verdict, "nothing that load needs is UNKNOWN", gap.Message, gap.Fix)
 	}
-	const accepted = "measured, or accepted"
-	switch assumed := strings.Join(assumptions(c), ", "); {
-	case assumed == "":
-		a.add("assumptions", script.Pass, accepted, "no quota or latency is assumed", "")
-	case c.AcceptAssumptions != "":
-		a.add("assumptions", script.Pass, accepted, "accepted: "+assumed, "")
-	default:
-		a.add("assumptions", script.Unverified, accepted, "not measured: "+assumed,
-			`measure them (cutoff import), or add to the charter: acceptAssumptions: "why these are good enough"`)
-	}
-}
-
-// assumptions names the quotas and latencies that were not measured.
-func assumptions(c *schema.Charter) (names []string) {
-	add := func(prefix string, q schema.Quotas, latencyName string, latency *schema.Latency) {
-		for i, quota := range []schema.Quota{q.TPM, q.RPM, q.Daily, q.OtherConsumers} {
-			// Every on-demand route has a limit on tokens, so "none" for that is an assumption.
-			if quota.Value != nil && quota.Source != "applied" || i == 0 && quota.None {
-				names = append(names, prefix+"quotas."+[]string{"tpm", "rpm", "daily", "otherConsumers"}[i])
-			}
-		}
-		if latency == nil && prefix != "" || latency != nil && latency.Source != "measured" {
-			names = append(names, latencyName)
-		}
-	}
-	add("", c.Quotas, "service.latency", c.Service.Latency)
-	if f := c.Route.Fallback; f != nil {
-		add("route.fallback.", f.Quotas, "route.fallback.latency", f.Latency)
-	}
-	return names
 }
 
 func count(n int, noun string) string {

@@ -38,9 +38,12 @@ type Judgement struct {
 	Verdict script.Verdict `json:"verdict"`
 	Subject string         `json:"subject"`
 	// Charter is the file that today's inputs were read from.
-	Charter  string            `json:"charter,omitempty"`
-	Promise  string            `json:"promise,omitempty"`
+	Charter string `json:"charter,omitempty"`
+	Promise string `json:"promise,omitempty"`
+	// Scripts names those of the user's that were run. It is nil if the evidence cannot say.
+	Scripts  []string          `json:"scripts"`
 	Decision record.Decision   `json:"decision"`
+	Caveats  []string          `json:"caveats,omitempty"`
 	Checks   []record.Check    `json:"checks"`
 	Changes  []evidence.Change `json:"changes,omitempty"`
 	// Retest lists the parts that need a new test.
@@ -72,7 +75,9 @@ func Judge(ctx context.Context, dir string, options Options) (*Judgement, error)
 		j.add("gate", script.Unverified, "runs to its end", "interrupted", "run the gate again")
 	}
 	j.Decision = decide(j.Decision, j.Checks)
-	j.Verdict = j.Decision.Verdict
+	if j.Verdict = j.Decision.Verdict; j.Verdict == script.Pass {
+		j.Caveats = Caveats(r)
+	}
 	return j, nil
 }
 
@@ -112,6 +117,13 @@ func (j *Judgement) judge(ctx context.Context, dir string, r *record.Record, opt
 
 	if assessment != nil {
 		j.Decision, j.Checks = assessment.Decision, append(j.Checks, assessment.Checks...)
+		j.checkAges(runs.Charter, r.Created, options.Now)
+		j.Scripts = []string{}
+		for _, s := range runs.Scripts {
+			if !s.Fixture {
+				j.Scripts = append(j.Scripts, s.Name)
+			}
+		}
 	}
 	j.Decision.Expires, j.Decision.LastSupported = r.Decision.Expires, r.Decision.LastSupported
 	j.judgeLive(dir, r, runs, options)
@@ -126,7 +138,7 @@ func examine(dir string, r *record.Record) (runs *evidence.Runs, a *Assessment, 
 		err = allListed(runs, r)
 	}
 	if err == nil {
-		a, err = Assess(dir, runs, r.Inputs)
+		a, err = Assess(dir, runs, r)
 	}
 	switch hashing.Wait(); {
 	case len(faults) > 0:

@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/cutoff/cutoff/runner/internal/evidence"
+	"github.com/cutoff/cutoff/runner/internal/gate"
 	"github.com/cutoff/cutoff/runner/internal/record"
 	"github.com/cutoff/cutoff/runner/internal/script"
 )
@@ -60,6 +61,9 @@ func Markdown(w io.Writer, r *record.Record) error {
 	d := r.Decision
 	m.line("# cutoff: %s, %s\n", d.Verdict, d.Kind)
 	m.line("- **Rate:** %s", plain(Rate(d, r.Promise)))
+	for _, caveat := range gate.Caveats(r) {
+		m.line("- **Caveat:** %s", plain(caveat))
+	}
 	m.line("- **Subject:** %s", plain(r.Subject))
 	m.line("- **Route:** %s", plain(r.Route))
 	m.line("- **Next:** %s", plain(d.Next))

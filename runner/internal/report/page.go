@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cutoff/cutoff/runner/internal/gate"
 	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/record"
 	"github.com/cutoff/cutoff/runner/internal/rules"
@@ -59,6 +60,9 @@ func Page(w io.Writer, r *record.Record) error {
 	p, d := page{Record: r, Headline: "No rate is promised", ShownInputs: shownInputs(r)}, r.Decision
 	if d.Rate > 0 {
 		p.Headline, p.Limit = "Up to "+tasksAMinute(d), fmt.Sprintf("For %s; %s.", r.Promise, limit(d))
+		for _, caveat := range gate.Caveats(r) {
+			p.Limit += " Caveat: " + caveat + "."
+		}
 	} else if d.Provisional > 0 {
 		p.Limit = fmt.Sprintf("The runs point to %s for %s; %s.", tasksAMinute(d), r.Promise, limit(d))
 	}

@@ -132,10 +132,30 @@ func Summary(r *record.Record, dir string, notes []string) string {
 	p.Table(rows)
 	writeChecks(&p, r.Checks, func(c record.Check) bool { return strings.HasPrefix(c.Name, evidence.FixtureInput) })
 	p.List("Notes", notes)
-	p.Line("\nrate     %s", Rate(r.Decision, r.Promise))
+	p.Line("")
+	writeCaveats(&p, gate.Caveats(r))
+	p.Line("rate     %s", Rate(r.Decision, r.Promise))
 	p.Line("verdict  %s", verdictLine(r.Decision))
 	p.Line("report   %s", filepath.Join(dir, PageFile))
 	return p.String()
+}
+
+func writeCaveats(p *load.Page, caveats []string) {
+	for _, caveat := range caveats {
+		p.Line("caveat   %s", caveat)
+	}
+}
+
+func scriptsRun(names []string) string {
+	switch more := len(names) - shownChecks; {
+	case names == nil:
+		return record.Unknown
+	case len(names) == 0:
+		return "none: only the fixtures were run"
+	case more > 0:
+		return fmt.Sprintf("%s, and %d more; --json lists all", strings.Join(names[:shownChecks], ", "), more)
+	}
+	return strings.Join(names, ", ")
 }
 
 // Judgement is what the gate prints.
@@ -143,11 +163,13 @@ func Judgement(j *gate.Judgement) string {
 	var p load.Page
 	p.Line("subject  %s", j.Subject)
 	p.Line("charter  %s", cmp.Or(j.Charter, record.Unknown))
+	p.Line("scripts  %s", scriptsRun(j.Scripts))
 	writeChecks(&p, j.Checks, func(record.Check) bool { return false })
 	p.List("Notes", j.Notes)
 	if p.Line(""); len(j.Retest) > 0 {
 		p.Line("retest   %s", strings.Join(j.Retest, ", "))
 	}
+	writeCaveats(&p, j.Caveats)
 	p.Line("rate     %s", Rate(j.Decision, j.Promise))
 	p.Line("verdict  %s", verdictLine(j.Decision))
 	return p.String()

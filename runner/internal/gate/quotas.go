@@ -1,0 +1,78 @@
+package gate
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cutoff/cutoff/runner/internal/evidence"
+	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/schema"
+)
+
+const (
+	measuredOrAccepted = "measured, or accepted"
+	measureOrAccept    = `measure them (cutoff import), or add to the charter: acceptAssumptions: "why these are good enough"`
+)
+
+// checkQuotas holds a rate that rests on the wrong limits, or on figures that nobody measured or accepted.
+func (a *assessor) checkQuotas(checked time.Time) {
+	c := a.charter
+	outside := c.Route.Unmodelled("route")
+	if f := c.Route.Fallback; f != nil {
+		outside = append(outside, f.Unmodelled("route.fallback")...)
+	}
+	for _, p := range outside {
+		a.add("route", script.Unverified, "governed by on-demand quotas", p.Field+" "+p.Message, "no rate can be simulated for that route: check an on-demand one, or use cutoff test for its rules alone")
+	}
+
+	var assumed, absent []string
+	for _, q := range evidence.Quotas(c, checked) {
+		if q.Foreign != "" {
+			a.add("quota", script.Unverified, "the route's own", fmt.Sprintf("%s is for %s: %q", q.Field, q.Foreign, q.Name),
+				"remove "+q.Field+" and run cutoff import quotas; if it does govern this route, remove only its name")
+		}
+		switch {
+		case q.Stale != "":
+			assumed = append(assumed, q.Field+" ("+q.Stale+")")
+		// Every on-demand route has a limit on tokens, so "none" for that needs accepting.
+		case q.Value != nil && !q.Measured(), q.None && q.Kind == "tpm":
+			assumed = append(assumed, q.Field)
+		case q.None:
+			absent = append(absent, q.Field)
+		}
+	}
+	assumed = append(assumed, assumedLatencies(c)...)
+
+	verdict, observed := script.Pass, "no figure is assumed"
+	if len(assumed) > 0 && c.AcceptAssumptions != "" {
+		observed = "accepted: " + strings.Join(assumed, ", ")
+	} else if len(assumed) > 0 {
+		verdict, observed = script.Unverified, "not measured: "+strings.Join(assumed, ", ")
+	}
+	if len(absent) > 0 {
+		observed += "; assumed not to apply: " + strings.Join(absent, ", ")
+	}
+	a.add("assumptions", verdict, measuredOrAccepted, observed, measureOrAccept)
+}
+
+func assumedLatencies(c *schema.Charter) (names []string) {
+	if l := c.Service.Latency; l != nil && l.Source != "measured" {
+		names = append(names, "service.latency")
+	}
+	if f := c.Route.Fallback; f != nil && (f.Latency == nil || f.Latency.Source != "measured") {
+		names = append(names, "route.fallback.latency")
+	}
+	return names
+}
+
+// checkAges holds a quota that has grown too old since the check.
+func (j *Judgement) checkAges(c *schema.Charter, checked, now time.Time) {
+	then := evidence.Quotas(c, checked)
+	for _, q := range evidence.Quotas(c, now) {
+		if q.Stale != "" && !slices.Contains(then, q) && c.AcceptAssumptions == "" {
+			j.add("quota age", script.Unverified, measuredOrAccepted, fmt.Sprintf("not measured: %s (%s)", q.Field, q.Stale), measureOrAccept)
+		}
+	}
+}
