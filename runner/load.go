@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"errors"
 	"strings"
 	"testing"
 
@@ -115,24 +114,10 @@ func (p Params) bench(t *testing.T, logs func(load.Job) load.Logs) *load.Bench {
 		})
 		return nil
 	case p.Subject != nil:
-		bench.Isolate = func(job load.Job) (*load.Result, error) { return playIsolated(site, bench, job) }
+		bench.Isolate = func(job load.Job) (*load.Result, error) { return playInCopy(site, bench, job, job) }
 	case bench.Subject.App != nil:
 		forgoCache()
 	}
 	return bench
 }
 
-func playIsolated(site isolate.Site, bench *load.Bench, job load.Job) (*load.Result, error) {
-	outcome, err := isolate.Run[load.Job, played](site, job.Seed, bench.Charter.Route.Region, job)
-	if crash, ok := errors.AsType[*isolate.Crash](err); ok {
-		problem := load.Problem{Verdict: script.Fail, Message: crash.Message}
-		if crash.Stuck {
-			problem.Verdict = script.Unverified
-		}
-		return bench.Unrun(job, problem), nil
-	}
-	if outcome.Error != "" {
-		err = errors.New(outcome.Error)
-	}
-	return outcome.Result, err
-}

@@ -168,3 +168,20 @@ func BenchmarkServe(b *testing.B) {
 		b.ReportMetric(kib/1024, "peak-MiB")
 	}
 }
+
+// BenchmarkBurst has every task in flight at one instant.
+func BenchmarkBurst(b *testing.B) {
+	binary := built(b)
+	for _, tasks := range []int{5000, 50000} {
+		b.Run(strconv.Itoa(tasks), func(b *testing.B) {
+			path := filepath.Join(b.TempDir(), "burst.txtar")
+			if err := os.WriteFile(path, fmt.Appendf(nil, "set allocation=null\nsubmit t count=%d\ndrain\nexpect total accepted=%[1]d\n", tasks), 0o600); err != nil {
+				b.Fatal(err)
+			}
+			for b.Loop() {
+				timeTest(b, binary, "-c", repoScripts+"scenarios/charter.cue", path)
+			}
+			b.ReportMetric(b.Elapsed().Seconds()*1e6/float64(b.N*tasks), "µs/task")
+		})
+	}
+}
