@@ -14,7 +14,7 @@ func timed(t *testing.T, cores string, args ...string) (took time.Duration, peak
 	if flag.Lookup("test.bench").Value.String() == "" {
 		t.Skip("a benchmark: run it with -bench . -run TestScale -v")
 	}
-	command := exec.Command("cutoff", append(args, "-c", "../../../scripts/charter.cue")...)
+	command := exec.Command(built(t), append(args, "-c", "../../../scripts/charter.cue")...)
 	command.Env = append(os.Environ(), "GOMAXPROCS="+cores)
 	start := time.Now()
 	// Time on the processor, beside time on the clock, shows whether the machine was busy with something else.

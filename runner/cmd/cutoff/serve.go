@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"runtime/debug"
+	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -48,10 +48,9 @@ func (c *cli) serve(ctx context.Context, options serve.Options, logPath, replies
 	if err != nil {
 		return err
 	}
-	if os.Getenv("GOMEMLIMIT") == "" {
-		// A server runs for long, beside the application, and holds little.
-		debug.SetMemoryLimit(36 << 20)
-	}
+	// Collecting now puts the lean limit in force.
+	lean.Store(true)
+	runtime.GC()
 	options.Charter, options.Seed, options.Log = charter, c.spec.Seed, c.stdout
 	if repliesPath != "" {
 		if options.Replies, err = script.Replies(repliesPath, charter); err != nil {
