@@ -120,4 +120,3 @@ func (p Params) bench(t *testing.T, logs func(load.Job) load.Logs) *load.Bench {
 	}
 	return bench
 }
-
