@@ -118,9 +118,15 @@ func (b *Bedrock) Echoes(text string) bool {
 	isBreak := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
 	words := strings.FieldsFunc(said, isBreak)
 	for word := range strings.FieldsFuncSeq(strings.ToLower(wire.WithoutPrompts(text)), isBreak) {
-		if slices.Contains(words, word) {
+		if slices.Contains(words, word) && !slices.Contains(commonWords, word) {
 			return true
 		}
 	}
-	return strings.Contains(said, " "+strings.ToLower(text)+" ")
+	// The text may also be a short answer whole, or a piece cut from a longer one.
+	const telling = 4
+	text = strings.ToLower(text)
+	return strings.Contains(said, " "+text+" ") || len(text) >= telling && strings.Contains(said, text)
 }
+
+// commonWords are as likely in an apology as in the default answer.
+var commonWords = []string{"this", "is", "the", "answer"}

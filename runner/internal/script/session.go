@@ -204,7 +204,13 @@ func (s *session) judge(j *rules.Judge, ranToEnd bool) {
 	for _, t := range j.Tasks() {
 		if t.Answer != nil && t.Answer.Untraced && t.Answer.Flaw == "" && !noted {
 			noted = true
-			s.result.Notes = append(s.result.Notes, "the text released for task "+t.ID+" shares no word with any reply: check it with expect task ... text=")
+			untraced := "the text released for task " + t.ID + " shares no word with any reply"
+			if s.charter.Service.Answer == nil {
+				// An application cannot have made sense of the default answer, so it has most likely dropped it.
+				s.add(Problem{Verdict: Unverified, Task: t.ID, Message: untraced + ". If the application derives it from the answer, give a real one in service.answer"})
+			} else {
+				s.result.Notes = append(s.result.Notes, untraced+": check it with expect task ... text=")
+			}
 		}
 		if len(t.Attempts) > 0 {
 			s.result.Sends = append(s.result.Sends, countSends(t, s.charter))
