@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
+	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime/types"
 
 	"github.com/cutoff/cutoff/envelope"
 	"github.com/cutoff/cutoff/runner"
@@ -88,7 +89,7 @@ func plainSDK(retryer func() aws.Retryer) func(runner.Env) (runner.Subject, erro
 			if err != nil || out.StopReason != "end_turn" {
 				return "", errors.Join(err, errors.New("no answer"))
 			}
-			return "An answer.", nil
+			return out.Output.(*types.ConverseOutputMemberMessage).Value.Content[0].(*types.ContentBlockMemberText).Value, nil
 		}}, nil
 	}
 }
