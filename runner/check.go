@@ -10,7 +10,8 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/isolate"
 	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/record"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/text"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 
 	reports "github.com/cutoff/cutoff/runner/internal/report"
 )
@@ -30,7 +31,7 @@ func Check(t *testing.T, p Params, options CheckOptions) {
 	t.Helper()
 	if run, outcome := p.check(t, options); outcome != nil {
 		r := outcome.Record
-		report(t, r.Decision.Verdict == script.Pass, "\n"+outcome.Timelines()+reports.Summary(r, run.Out, outcome.Warnings))
+		report(t, r.Decision.Verdict == verdict.Pass, "\n"+outcome.Timelines()+reports.Summary(r, run.Out, outcome.Warnings))
 	}
 }
 
@@ -67,7 +68,7 @@ func (p Params) check(t *testing.T, options CheckOptions) (*check.Check, *check.
 		explored = true
 		return EvaluateSearch(t, p, Search{Schedules: bounds.Schedules, Without: bounds.Without}), nil
 	}
-	run.Announce = func(wait time.Duration) { t.Logf("this takes about %s of real time", load.Span(wait)) }
+	run.Announce = func(wait time.Duration) { t.Logf("this takes about %s of real time", text.Span(wait)) }
 	outcome, err := run.Run(t.Context(), t)
 	if err != nil {
 		t.Fatal(err)
@@ -98,9 +99,9 @@ func (p Params) playLogged(t *testing.T, job check.LoggedJob) played {
 func playInCopy[M any](site isolate.Site, bench *load.Bench, job load.Job, message M) (*load.Result, error) {
 	outcome, err := isolate.Run[M, played](site, job.Seed, bench.Charter.Route.Region, message)
 	if crash, ok := errors.AsType[*isolate.Crash](err); ok {
-		problem := load.Problem{Verdict: script.Fail, Message: crash.Message}
+		problem := load.Problem{Verdict: verdict.Fail, Message: crash.Message}
 		if crash.Stuck {
-			problem.Verdict = script.Unverified
+			problem.Verdict = verdict.Unverified
 		}
 		return bench.Unrun(job, problem), nil
 	}

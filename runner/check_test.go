@@ -17,11 +17,11 @@ import (
 	"github.com/cutoff/cutoff/runner"
 	"github.com/cutoff/cutoff/runner/internal/gate"
 	"github.com/cutoff/cutoff/runner/internal/report"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/scripts/apps/goapp"
 )
 
-func wantGate(t *testing.T, dir string, options gate.Options, verdict script.Verdict, pattern string) {
+func wantGate(t *testing.T, dir string, options gate.Options, verdict verdict.Verdict, pattern string) {
 	t.Helper()
 	options.Now = time.Now()
 	j, err := gate.Judge(t.Context(), dir, options)
@@ -52,14 +52,14 @@ func TestCheckInAnotherModule(t *testing.T) {
 		t.Fatalf("%v:\n%s", err, out)
 	}
 	out := filepath.Join(dir, "cutoff-out")
-	wantGate(t, out, gate.Options{}, script.Pass, `subject  go\n`)
+	wantGate(t, out, gate.Options{}, verdict.Pass, `subject  go\n`)
 	whileChanged(t, filepath.Join(dir, "corrected.go"), "Summarise the document.", "Summarise it.", func() {
-		wantGate(t, out, gate.Options{}, script.Unverified, `changed application revision .* corrected\.go`)
+		wantGate(t, out, gate.Options{}, verdict.Unverified, `changed application revision .* corrected\.go`)
 	})
 	whileChanged(t, filepath.Join(dir, "go.mod"), "aws-sdk-go-v2 v"+aws.SDKVersion, "aws-sdk-go-v2 v1.99.0", func() {
-		wantGate(t, out, gate.Options{}, script.Unverified, `changed SDK github.com/aws/aws-sdk-go-v2 .* v1\.99\.0`)
+		wantGate(t, out, gate.Options{}, verdict.Unverified, `changed SDK github.com/aws/aws-sdk-go-v2 .* v1\.99\.0`)
 	})
-	wantGate(t, out, gate.Options{}, script.Pass, "")
+	wantGate(t, out, gate.Options{}, verdict.Pass, "")
 }
 
 func TestCheckOfThePythonService(t *testing.T) {
@@ -76,19 +76,19 @@ func TestCheckOfThePythonService(t *testing.T) {
 	}
 	out := filepath.Join(dir, "cutoff-out")
 	runner.Check(t, runner.Params{Charter: filepath.Join(dir, "charter.cue"), Speed: 10}, runner.CheckOptions{Out: out})
-	wantGate(t, out, gate.Options{}, script.Pass, `(?s)pass +SDK +Boto3/.*the rate that one load run showed`)
+	wantGate(t, out, gate.Options{}, verdict.Pass, `(?s)pass +SDK +Boto3/.*the rate that one load run showed`)
 	whileChanged(t, filepath.Join(dir, "corrected.py"), "3, 60_000", "4, 60_000", func() {
-		wantGate(t, out, gate.Options{}, script.Unverified, `changed application revision .* corrected\.py`)
+		wantGate(t, out, gate.Options{}, verdict.Unverified, `changed application revision .* corrected\.py`)
 	})
 
 	// An upgrade changes no file of the application.
 	site := t.TempDir()
 	write(t, filepath.Join(site, "sitecustomize.py"), "import boto3\nboto3.__version__ = '9.9.9'\n")
 	t.Setenv("PYTHONPATH", site)
-	wantGate(t, out, gate.Options{}, script.Unverified, `changed SDK .* Boto3/9\.9\.9`)
+	wantGate(t, out, gate.Options{}, verdict.Unverified, `changed SDK .* Boto3/9\.9\.9`)
 	t.Setenv("PATH", site)
-	wantGate(t, out, gate.Options{}, script.Unverified, `--no-start`)
-	wantGate(t, out, gate.Options{NoStart: true}, script.Pass, `was not compared`)
+	wantGate(t, out, gate.Options{}, verdict.Unverified, `--no-start`)
+	wantGate(t, out, gate.Options{NoStart: true}, verdict.Pass, `was not compared`)
 }
 
 // checkGo checks the example application, with a fault that is told of each delivery.

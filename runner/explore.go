@@ -10,6 +10,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/explore"
 	"github.com/cutoff/cutoff/runner/internal/isolate"
 	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // Search says how far to explore. The zero value is 10,000 schedules, or 48 for a process.
@@ -39,7 +40,7 @@ func Explore(t *testing.T, p Params, s Search) {
 	summary := EvaluateSearch(t, p, s)
 	switch {
 	case summary == nil:
-	case summary.Verdict == script.Pass:
+	case summary.Verdict == verdict.Pass:
 		t.Log("\n" + summary.Text(""))
 	case summary.Failure != nil && summary.Failure.File != "":
 		t.Error("\n" + summary.Text(fmt.Sprintf("runner.Run, with Scripts: []string{%q}", summary.Failure.File)))

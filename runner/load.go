@@ -6,8 +6,8 @@ import (
 
 	"github.com/cutoff/cutoff/runner/internal/isolate"
 	"github.com/cutoff/cutoff/runner/internal/load"
-	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/sweep"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 type (
@@ -26,7 +26,7 @@ func Load(t *testing.T, p Params) {
 	if result := EvaluateLoad(t, p); result != nil {
 		var text strings.Builder
 		_ = result.Write(&text, false) // a Builder takes anything
-		report(t, result.Verdict == script.Pass, text.String())
+		report(t, result.Verdict == verdict.Pass, text.String())
 	}
 }
 
@@ -37,7 +37,7 @@ func Sweep(t *testing.T, p Params, options SweepOptions) {
 	if result := EvaluateSweep(t, p, options); result != nil {
 		var text strings.Builder
 		_ = result.Write(&text, sweep.Style{}) // a Builder takes anything
-		report(t, result.Verdict == script.Pass && (result.Planned == nil || result.Planned.Fits), text.String())
+		report(t, result.Verdict == verdict.Pass && (result.Planned == nil || result.Planned.Fits), text.String())
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/subject"
 	"github.com/cutoff/cutoff/runner/internal/suite"
 	"github.com/cutoff/cutoff/runner/internal/target"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // Params say what to test. The zero value runs the fixtures with the charter in
@@ -89,7 +90,7 @@ func Run(t *testing.T, p Params) {
 				return target.Shell("go", "test", "-run", isolate.Pattern(t.Name()), workingDir())
 			}}
 			result := s.RunOne(t.Context(), t, source)
-			if details := style.Details(result); result.Verdict != script.Pass {
+			if details := style.Details(result); result.Verdict != verdict.Pass {
 				t.Errorf("%s, with subject %s\n%s", result.Verdict, s.Subject.Name(), details)
 			} else if details != "" {
 				t.Log(details)
@@ -168,9 +169,9 @@ func runIsolated(site isolate.Site, source script.Source, options script.Options
 
 	result, err := isolate.Run[scriptJob, *Result](site, options.Seed, region, job)
 	if err != nil {
-		problem := script.Problem{Verdict: script.Unverified, Message: err.Error()}
+		problem := script.Problem{Verdict: verdict.Unverified, Message: err.Error()}
 		if crash, ok := errors.AsType[*isolate.Crash](err); ok && !crash.Stuck {
-			problem.Verdict = script.Fail
+			problem.Verdict = verdict.Fail
 		}
 		result = script.NewResult(source)
 		result.Add(problem)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/schema"
 )
 
@@ -39,7 +39,7 @@ func (c *cli) vetCommand() *cobra.Command {
 
 func (c *cli) vet() error {
 	result := struct {
-		Verdict  script.Verdict   `json:"verdict"`
+		Verdict  verdict.Verdict  `json:"verdict"`
 		Errors   schema.Problems  `json:"errors"`
 		Findings []schema.Finding `json:"findings"`
 	}{Errors: schema.Problems{}, Findings: []schema.Finding{}}
@@ -47,14 +47,14 @@ func (c *cli) vet() error {
 	var text strings.Builder
 	charter, err := c.spec.Load()
 	if problems, ok := errors.AsType[schema.Problems](err); ok && c.json {
-		result.Errors, c.verdict = problems, script.Invalid
+		result.Errors, c.verdict = problems, verdict.Invalid
 	} else if err != nil {
 		return err
 	} else {
 		result.Findings = append(result.Findings, charter.Findings()...)
 		for _, f := range result.Findings {
 			if f.Fatal {
-				c.verdict = script.Fail
+				c.verdict = verdict.Fail
 				fmt.Fprintf(&text, "%s (no task can succeed)\n", f.Problem)
 			} else {
 				fmt.Fprintf(&text, "%s (warning)\n", f.Problem)

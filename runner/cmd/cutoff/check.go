@@ -12,11 +12,11 @@ import (
 
 	"github.com/cutoff/cutoff/runner/internal/check"
 	"github.com/cutoff/cutoff/runner/internal/explore"
-	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/record"
 	"github.com/cutoff/cutoff/runner/internal/report"
-	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/suite"
+	"github.com/cutoff/cutoff/runner/internal/text"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 func init() { commands = append(commands, (*cli).checkCommand) }
@@ -72,13 +72,13 @@ func (c *cli) check(command *cobra.Command, paths []string, options check.Option
 	run := check.Check{
 		Options: options, Spec: c.spec, Scripts: paths, Suite: scripts, Bench: bench, Tell: func(stage string) { c.note("%s…", stage) },
 		Announce: func(wait time.Duration) {
-			c.note("This takes about %s, since %s runs in real time.", load.Span(wait.Round(5*time.Second)), bench.Subject.Name())
+			c.note("This takes about %s, since %s runs in real time.", text.Span(wait.Round(5*time.Second)), bench.Subject.Name())
 		},
 	}
 	outcome, err := run.Run(command.Context(), c.t)
 	if errors.Is(err, check.ErrInterrupted) {
 		c.note("%v", err)
-		if c.verdict = script.Unverified; c.json {
+		if c.verdict = verdict.Unverified; c.json {
 			return c.printJSON(map[string]any{"verdict": c.verdict, "error": err.Error()})
 		}
 		return nil
@@ -92,7 +92,7 @@ func (c *cli) check(command *cobra.Command, paths []string, options check.Option
 	}
 	if c.verdict = r.Decision.Verdict; c.json {
 		return c.printJSON(struct {
-			Verdict  script.Verdict  `json:"verdict"`
+			Verdict  verdict.Verdict `json:"verdict"`
 			Subject  string          `json:"subject"`
 			Decision record.Decision `json:"decision"`
 			Checks   []record.Check  `json:"checks"`

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cutoff/cutoff/runner/internal/explore"
-	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/text"
 )
 
 func init() { commands = append(commands, (*cli).exploreCommand) }
@@ -67,7 +67,7 @@ func (c *cli) explore(command *cobra.Command, bounds explore.Bounds, out string)
 	}
 	if run.Subject.App != nil {
 		c.note("Exploring %s takes roughly %s, since each schedule starts it afresh and runs in real time. --speed, --schedules and --time shorten it.",
-			run.Subject.Name(), load.Span(e.RealTime()))
+			run.Subject.Name(), text.Span(e.RealTime()))
 	}
 	summary, err := e.Run(command.Context(), c.t)
 	if err != nil {

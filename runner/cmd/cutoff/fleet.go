@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cutoff/cutoff/envelope/valkey"
-	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/text"
 )
 
 func init() { commands = append(commands, (*cli).fleetCommand) }
@@ -81,11 +81,11 @@ func (c *cli) operate(ctx context.Context, url, name string, act func(*valkey.St
 		state = "stopped"
 	}
 	if balance.Free != nil {
-		free = load.Number(*balance.Free)
+		free = text.Number(*balance.Free)
 	}
-	var page load.Page
+	var page text.Page
 	page.Line("%s is %s, with %d attempts awaited", name, state, balance.Awaited)
-	page.Line("units: %s reserved, %s unknown, %s spent; free: %s", load.Number(balance.Reserved), load.Number(balance.Unknown), load.Number(balance.Spent), free)
+	page.Line("units: %s reserved, %s unknown, %s spent; free: %s", text.Number(balance.Reserved), text.Number(balance.Unknown), text.Number(balance.Spent), free)
 	_, err = c.stdout.Write([]byte(page.String()))
 	return err
 }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/cutoff/cutoff/runner/internal/imports"
 	"github.com/cutoff/cutoff/runner/internal/saved"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/schema"
 )
 
@@ -93,7 +93,7 @@ func (im *importer) quotasCommand() *cobra.Command {
 			if err != nil {
 				return err
 			} else if !quotas.Verified() {
-				im.verdict = script.Unverified
+				im.verdict = verdict.Unverified
 			}
 			return im.emit("quotas", quotas, imports.Fragment{Path: path, Settings: quotas.Settings()})
 		},
@@ -165,7 +165,7 @@ func (im *importer) metricsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			} else if comparison.Notes = append(comparison.Notes, skipped...); !comparison.Complete {
-				im.verdict = script.Unverified
+				im.verdict = verdict.Unverified
 			}
 			data, err := json.MarshalIndent(comparison, "", "  ")
 			if err == nil {
@@ -229,9 +229,9 @@ func (im *importer) save(suffix, text string) error {
 func (im *importer) print(result any, set []string, text string) error {
 	if im.json {
 		return im.printJSON(struct {
-			Verdict script.Verdict `json:"verdict"`
-			Set     []string       `json:"set,omitempty"`
-			Result  any            `json:"result"`
+			Verdict verdict.Verdict `json:"verdict"`
+			Set     []string        `json:"set,omitempty"`
+			Result  any             `json:"result"`
 		}{im.verdict, set, result})
 	}
 	_, err := fmt.Fprint(im.stdout, text)

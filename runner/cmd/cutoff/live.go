@@ -14,7 +14,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/live"
 	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/rig"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/schema"
 )
 
@@ -38,7 +38,7 @@ func (c *cli) liveCommand() *cobra.Command {
 			if options.Charter, err = c.spec.Load(); err != nil {
 				return err
 			}
-			c.verdict, options.Folder = script.Unverified, cmp.Or(options.Folder, live.DefaultFolder(options.Charter.File))
+			c.verdict, options.Folder = verdict.Unverified, cmp.Or(options.Folder, live.DefaultFolder(options.Charter.File))
 			if record != "" {
 				return c.liveRecord(options, record)
 			} else if read {
@@ -128,7 +128,7 @@ func (c *cli) liveRecord(options live.Options, dir string) error {
 	return c.printLive(result.Verdict, result)
 }
 
-func (c *cli) printLive(verdict script.Verdict, result interface{ Write(io.Writer) error }) error {
+func (c *cli) printLive(verdict verdict.Verdict, result interface{ Write(io.Writer) error }) error {
 	if c.verdict = verdict; c.json {
 		return c.printJSON(result)
 	}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/runner/internal/workload"
 )
 
@@ -95,7 +96,7 @@ func (c *cli) load(ctx context.Context, bench *load.Bench) (*load.Result, error)
 		return nil, err
 	}
 	if wait := bench.RealTime(plan.Duration); wait > 0 {
-		c.note("This takes about %s, since %s runs in real time. Ctrl-C gives a partial result.", load.Span(wait), bench.Subject.Name())
+		c.note("This takes about %s, since %s runs in real time. Ctrl-C gives a partial result.", text.Span(wait), bench.Subject.Name())
 	}
 	all := plan.Tasks * float64(len(load.Refills(bench.Charter)))
 	defer c.showProgress(ctx, func() string {

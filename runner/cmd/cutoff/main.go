@@ -19,8 +19,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/spf13/cobra"
 
-	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/target"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 func main() {
@@ -48,22 +48,22 @@ type cli struct {
 	spec           target.Spec
 	json           bool
 	// verdict sets the exit status of a command that returns no error.
-	verdict script.Verdict
+	verdict verdict.Verdict
 }
 
 // commands has a constructor for each command. Each command's file adds its own.
 var commands []func(*cli) *cobra.Command
 
 func run(ctx context.Context, t *testing.T, args []string, stdout, stderr io.Writer) (status int) {
-	c := &cli{t: t, stdout: stdout, stderr: stderr, verdict: script.Pass}
+	c := &cli{t: t, stdout: stdout, stderr: stderr, verdict: verdict.Pass}
 	root := c.root()
 	root.SetArgs(args)
 	if err := root.ExecuteContext(ctx); err != nil {
 		c.note("%v", err)
 		if c.json {
-			_ = c.printJSON(map[string]any{"verdict": script.Invalid, "error": err.Error()})
+			_ = c.printJSON(map[string]any{"verdict": verdict.Invalid, "error": err.Error()})
 		}
-		return script.Invalid.ExitCode()
+		return verdict.Invalid.ExitCode()
 	}
 	return c.verdict.ExitCode()
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cutoff/cutoff/runner/internal/live"
-	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/target"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 func init() { commands = append(commands, (*cli).stopCommand) }
@@ -61,7 +61,7 @@ func (c *cli) eachExercise(named []string, act func(folder string) (string, erro
 	for i, folder := range folders {
 		switch {
 		case errors.Is(errs[i], live.ErrUnconfirmed):
-			c.verdict = script.Unverified
+			c.verdict = verdict.Unverified
 		case errors.Is(errs[i], live.ErrNoExercise) && reached:
 			texts[i] = "Gone. No process sends without its folder."
 		case errs[i] != nil:

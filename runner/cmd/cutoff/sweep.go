@@ -10,6 +10,7 @@ import (
 
 	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/sweep"
+	"github.com/cutoff/cutoff/runner/internal/text"
 )
 
 func init() { commands = append(commands, (*cli).sweepCommand) }
@@ -59,12 +60,12 @@ func (c *cli) sweep(ctx context.Context, bench *load.Bench, options sweep.Option
 			return nil, err
 		}
 		c.note("This takes roughly %s, since %s runs in real time. --speed, --seeds and --tasks shorten it, and Ctrl-C gives a partial result.",
-			load.Span(wait), bench.Subject.Name())
+			text.Span(wait), bench.Subject.Name())
 	}
 	var latest atomic.Pointer[sweep.Probe]
 	options.Progress = latest.Store
 	defer c.showProgress(ctx, func() string {
-		status := load.Number(bench.Offered.Load()) + " tasks"
+		status := text.Number(bench.Offered.Load()) + " tasks"
 		if probe := latest.Load(); probe != nil {
 			return fmt.Sprintf("%s; %v", status, probe)
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/rig"
+	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/runner/internal/workload"
 	"github.com/cutoff/cutoff/schema"
 )
@@ -62,7 +63,7 @@ func Simulate(ctx context.Context, t *testing.T, c *schema.Charter, in *Input, s
 		run.Rate, run.unevenness = highestRate(plan), unevenness
 	}
 	assumptions = []string{
-		fmt.Sprintf("figures that no flag gave are simulated: %s tasks through the envelope, with no quota or allocation to hold them back", load.Number(r.Tasks)),
+		fmt.Sprintf("figures that no flag gave are simulated: %s tasks through the envelope, with no quota or allocation to hold them back", text.Number(r.Tasks)),
 		"unless --rate is given, the peak is " + peak,
 	}
 	if u.Sends == 0 {

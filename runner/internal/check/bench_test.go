@@ -11,7 +11,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/baseline"
 	"github.com/cutoff/cutoff/runner/internal/gate"
 	"github.com/cutoff/cutoff/runner/internal/report"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // TestTimeOfTheGate is a benchmark that needs a test's virtual clock. For a million tasks:
@@ -29,7 +29,7 @@ func TestTimeOfTheGate(t *testing.T) {
 		return time.Since(start)
 	}
 	checking := timed(func() { p.check() })
-	gating := timed(func() { p.gate(gate.Options{}, script.Pass) })
+	gating := timed(func() { p.gate(gate.Options{}, verdict.Pass) })
 	r := p.record()
 	drawing := timed(func() { p.must(report.Page(io.Discard, r)) })
 

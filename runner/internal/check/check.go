@@ -22,6 +22,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/suite"
 	"github.com/cutoff/cutoff/runner/internal/sweep"
 	"github.com/cutoff/cutoff/runner/internal/target"
+	"github.com/cutoff/cutoff/runner/internal/text"
 )
 
 // What the zero [Options] mean.
@@ -165,7 +166,7 @@ func (c *Check) plan() error {
 	wait += time.Duration(waves) * (c.Bench.RealTime(3*c.Bench.Charter.Task.Deadline.Duration) + 2*time.Second)
 	if wait > c.TimeLimit {
 		return fmt.Errorf("checking %s would take about %s of real time, over the limit of %s: give a --speed, shorten workload.duration, or raise --time-limit",
-			c.Bench.Subject.Name(), load.Span(wait), load.Span(c.TimeLimit))
+			c.Bench.Subject.Name(), text.Span(wait), text.Span(c.TimeLimit))
 	}
 	if c.Announce != nil {
 		c.Announce(wait)
@@ -216,8 +217,8 @@ func (c *Check) describe(draft *evidence.Draft) {
 	}
 	r.Task, r.Subject, r.Seed, r.Inputs = charter.Task.Name, c.binding.Name, c.Spec.Seed, c.binding.Inputs
 	r.Route = charter.Route.WireModel() + " in " + charter.Route.Region
-	if r.Promise = "within " + load.Span(charter.Task.Deadline.Duration); charter.Objective != nil {
-		r.Promise = load.Percent(charter.Objective.OnTime) + " " + r.Promise
+	if r.Promise = "within " + text.Span(charter.Task.Deadline.Duration); charter.Objective != nil {
+		r.Promise = text.Percent(charter.Objective.OnTime) + " " + r.Promise
 	}
 	if r.Assumptions == nil {
 		r.Assumptions = load.Assumptions(charter, c.Bench.Subject)

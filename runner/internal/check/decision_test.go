@@ -11,10 +11,11 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/record"
 	"github.com/cutoff/cutoff/runner/internal/report"
 	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 func TestDecisions(t *testing.T) {
-	verdicts := map[string]script.Verdict{record.Bounded: script.Pass, record.Held: script.Unverified, record.Narrower: script.Fail, record.Rejected: script.Fail}
+	verdicts := map[string]verdict.Verdict{record.Bounded: verdict.Pass, record.Held: verdict.Unverified, record.Narrower: verdict.Fail, record.Rejected: verdict.Fail}
 	for _, test := range []struct{ set, kind, says string }{
 		{"task.name=sound", record.Bounded, "the rate that one load run showed"},
 		{"subject=null", record.Held, `subject: kind: "envelope"`},
@@ -88,21 +89,21 @@ func TestQuotaMustBeTheRoutesOwnAndRecent(t *testing.T) {
 		"quotas.tpm (collected in the future)":    {day(2)},
 	} {
 		p := measured(set...)
-		p.gate(gate.Options{}, script.Unverified, says)
+		p.gate(gate.Options{}, verdict.Unverified, says)
 		if !slices.ContainsFunc(p.record().Inputs, func(i record.Input) bool { return i.Name == "quotas.tpm" && i.Basis == record.Assumed }) {
 			t.Errorf("%s, but the input is not marked as assumed", says)
 		}
 	}
-	measured(day(-91), "acceptAssumptions=yes").gate(gate.Options{}, script.Pass, "accepted: quotas.tpm (collected over")
+	measured(day(-91), "acceptAssumptions=yes").gate(gate.Options{}, verdict.Pass, "accepted: quotas.tpm (collected over")
 	p := measured(day(-80))
-	p.gate(gate.Options{}, script.Pass)
-	p.gate(gate.Options{Now: time.Now().AddDate(0, 0, 11)}, script.Unverified, "collected over 90 days ago")
+	p.gate(gate.Options{}, verdict.Pass)
+	p.gate(gate.Options{Now: time.Now().AddDate(0, 0, 11)}, verdict.Unverified, "collected over 90 days ago")
 }
 
 func TestPassSaysWhatItLeavesOut(t *testing.T) {
 	p := newProject(t, "service.refill=sliding")
 	p.check()
-	if j := p.gate(gate.Options{}, script.Pass, "scripts  own\n"); j.Caveats != nil {
+	if j := p.gate(gate.Options{}, verdict.Pass, "scripts  own\n"); j.Caveats != nil {
 		t.Errorf("got the caveats %q", j.Caveats)
 	}
 
@@ -113,7 +114,7 @@ func TestPassSaysWhatItLeavesOut(t *testing.T) {
 	r := p.run(c)
 	// A task settles at 500 + 5 × 100 units.
 	life := fmt.Sprintf("runs out after about %.0f minutes", 600/r.Decision.Rate)
-	p.gate(gate.Options{}, script.Pass, "scripts  none", "caveat   nothing was explored", life)
+	p.gate(gate.Options{}, verdict.Pass, "scripts  none", "caveat   nothing was explored", life)
 	for _, text := range []string{report.Summary(r, "out", nil), p.read("out/worksheet.md"), p.read("out/report.html")} {
 		if !strings.Contains(text, "nothing was explored") || !strings.Contains(text, life) {
 			t.Errorf("no caveats in %.300s", text)

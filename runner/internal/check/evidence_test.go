@@ -15,8 +15,8 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/evidence"
 	"github.com/cutoff/cutoff/runner/internal/gate"
 	"github.com/cutoff/cutoff/runner/internal/record"
-	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/sweep"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // reseal brings the hashes up to date, so that only a replay can tell what was done.
@@ -37,12 +37,12 @@ func TestNoFileCanBeLostOrChanged(t *testing.T) {
 	p.check()
 	for name, text := range p.files("out") {
 		p.must(os.Remove(p.path("out/" + name)))
-		p.gate(gate.Options{}, script.Unverified, name)
+		p.gate(gate.Options{}, verdict.Unverified, name)
 		p.write("out/"+name, text[:len(text)/2])
-		p.gate(gate.Options{}, script.Unverified, name)
+		p.gate(gate.Options{}, verdict.Unverified, name)
 		p.write("out/"+name, text)
 	}
-	p.gate(gate.Options{}, script.Pass)
+	p.gate(gate.Options{}, verdict.Pass)
 }
 
 func TestGateJudgesFromTheLogs(t *testing.T) {
@@ -52,7 +52,7 @@ func TestGateJudgesFromTheLogs(t *testing.T) {
 	for name, test := range map[string]struct {
 		change  func(*project)
 		edit    func(*record.Record, *evidence.Runs)
-		verdict script.Verdict
+		verdict verdict.Verdict
 		says    string
 	}{
 		"edited expiry":    {change: func(p *project) { p.replace("out/record.json", `"expires": "2`, `"expires": "3`) }, says: "changed after it was written"},
@@ -72,10 +72,10 @@ func TestGateJudgesFromTheLogs(t *testing.T) {
 		"other terms":    {change: func(p *project) { p.replace(observed, `"maxAttempts":3`, `"maxAttempts":9`) }, edit: asIs, says: "not run under the recorded charter"},
 		"damaged ledger": {change: func(p *project) { p.replace(kept, `"output":100`, `"output":101`) }, edit: asIs, says: "checksum"},
 		"usage that the ledger denies": {
-			change: func(p *project) { p.replace(observed, `"output":100`, `"output":101`) }, edit: asIs, verdict: script.Fail, says: "rule accounting is broken",
+			change: func(p *project) { p.replace(observed, `"output":100`, `"output":101`) }, edit: asIs, verdict: verdict.Fail, says: "rule accounting is broken",
 		},
 		"breach in a fixture's log": {
-			change: func(p *project) { p.replace("out/tests/throttle.wire.jsonl", `"maxAttempts":3`, `"maxAttempts":2`) }, edit: asIs, verdict: script.Fail, says: "rule attempt-budget is broken",
+			change: func(p *project) { p.replace("out/tests/throttle.wire.jsonl", `"maxAttempts":3`, `"maxAttempts":2`) }, edit: asIs, verdict: verdict.Fail, says: "rule attempt-budget is broken",
 		},
 		"log that is not listed": {change: func(p *project) {
 			r := p.record()
@@ -91,7 +91,7 @@ func TestGateJudgesFromTheLogs(t *testing.T) {
 			if test.edit != nil {
 				p.reseal(test.edit)
 			}
-			p.gate(gate.Options{}, script.Unverified.Worse(test.verdict), test.says)
+			p.gate(gate.Options{}, verdict.Unverified.Worse(test.verdict), test.says)
 		})
 	}
 }
@@ -101,13 +101,13 @@ func TestFailureCannotBeEditedAway(t *testing.T) {
 	p.check()
 	failed := p.read("out/record.json")
 	p.replace("out/record.json", `"fail"`, `"pass"`)
-	p.gate(gate.Options{}, script.Unverified, "changed after it was written")
+	p.gate(gate.Options{}, verdict.Unverified, "changed after it was written")
 
 	p.write("out/record.json", failed)
 	p.reseal(func(r *record.Record, _ *evidence.Runs) {
-		r.Decision.Verdict, r.Decision.Kind, r.Decision.Rate, r.Checks = script.Pass, record.Bounded, 60, []record.Check{}
+		r.Decision.Verdict, r.Decision.Kind, r.Decision.Rate, r.Checks = verdict.Pass, record.Bounded, 60, []record.Check{}
 	})
-	p.gate(gate.Options{}, script.Fail, "load onTime")
+	p.gate(gate.Options{}, verdict.Fail, "load onTime")
 }
 
 func TestSweepIsBoundedAgain(t *testing.T) {
@@ -115,7 +115,7 @@ func TestSweepIsBoundedAgain(t *testing.T) {
 	c := base.prepare()
 	c.Sweep, c.Seeds, c.Tasks = nil, 6, 30
 	r := base.run(c)
-	base.gate(gate.Options{}, script.Pass, "with 95% confidence", "limited by TPM")
+	base.gate(gate.Options{}, verdict.Pass, "with 95% confidence", "limited by TPM")
 
 	runs, err := evidence.ReadRuns(base.path("out"))
 	base.must(err)
@@ -134,14 +134,14 @@ func TestSweepIsBoundedAgain(t *testing.T) {
 			p := base.moved(t)
 			p.reseal(func(_ *record.Record, runs *evidence.Runs) { edit(runs.Sweep) })
 			p.must(check.Publish(p.path("out"), p.record()))
-			p.gate(gate.Options{}, script.Unverified, "the probes do not bound")
+			p.gate(gate.Options{}, verdict.Unverified, "the probes do not bound")
 		})
 	}
 	t.Run("a planned rate above it", func(t *testing.T) {
 		p := base.moved(t)
 		p.reseal(func(_ *record.Record, runs *evidence.Runs) { runs.Sweep.Planned = runs.Sweep.Rate + 0.1 })
 		p.must(check.Publish(p.path("out"), p.record()))
-		p.gate(gate.Options{}, script.Fail, record.Narrower, "planned rate")
+		p.gate(gate.Options{}, verdict.Fail, record.Narrower, "planned rate")
 	})
 	t.Run("the gate's bound is the sweep's", func(t *testing.T) {
 		p := base.moved(t)
@@ -234,5 +234,5 @@ func TestSourceThatChangesDuringTheRunIsHeld(t *testing.T) {
 	}
 	p.run(c)
 	p.write("src/app.go", "package app\n")
-	p.gate(gate.Options{}, script.Unverified, "steady inputs", "src/app.go")
+	p.gate(gate.Options{}, verdict.Unverified, "steady inputs", "src/app.go")
 }

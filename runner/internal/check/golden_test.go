@@ -8,7 +8,7 @@ import (
 
 	"github.com/cutoff/cutoff/runner/internal/record"
 	"github.com/cutoff/cutoff/runner/internal/report"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // The golden is a record that version 1 wrote. It is never rewritten: a format that cannot read it needs a new version.
@@ -17,7 +17,7 @@ func TestVersion1IsStillRead(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if d := r.Decision; d.Verdict != script.Pass || d.Rate != 80.9 || r.Results.Load.Dispositions["accepted"] != 3059 || len(r.Results.Probes) == 0 {
+	if d := r.Decision; d.Verdict != verdict.Pass || d.Rate != 80.9 || r.Results.Load.Dispositions["accepted"] != 3059 || len(r.Results.Probes) == 0 {
 		t.Errorf("it now reads as %+v", d)
 	}
 	for _, write := range []func(io.Writer, *record.Record) error{report.Page, report.Markdown, report.JUnit} {

@@ -14,9 +14,9 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/record"
 	"github.com/cutoff/cutoff/runner/internal/report"
-	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/suite"
 	"github.com/cutoff/cutoff/runner/internal/target"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // charter passes with a few dozen tasks.
@@ -131,7 +131,7 @@ func (p *project) record() *record.Record {
 }
 
 // gate wants a verdict, and each of the words in what is printed.
-func (p *project) gate(options gate.Options, verdict script.Verdict, words ...string) *gate.Judgement {
+func (p *project) gate(options gate.Options, outcome verdict.Verdict, words ...string) *gate.Judgement {
 	p.Helper()
 	if options.Spec.Set = append(p.set[:len(p.set):len(p.set)], options.Spec.Set...); options.Now.IsZero() {
 		options.Now = time.Now()
@@ -139,8 +139,8 @@ func (p *project) gate(options gate.Options, verdict script.Verdict, words ...st
 	j, err := gate.Judge(context.Background(), p.path("out"), options)
 	p.must(err)
 	text := report.Judgement(j)
-	if j.Verdict != verdict || (j.Decision.Rate > 0) != (verdict == script.Pass) {
-		p.Fatalf("want %s, got:\n%s", verdict, text)
+	if j.Verdict != outcome || (j.Decision.Rate > 0) != (outcome == verdict.Pass) {
+		p.Fatalf("want %s, got:\n%s", outcome, text)
 	}
 	for _, word := range words {
 		if !strings.Contains(text, word) {

@@ -15,8 +15,8 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/evidence"
 	"github.com/cutoff/cutoff/runner/internal/gate"
 	"github.com/cutoff/cutoff/runner/internal/record"
-	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/target"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // otherValues are for the fields that are not numbers, durations, Booleans or free text.
@@ -44,7 +44,7 @@ func another(input record.Input) string {
 func TestGateNamesEachChangedInput(t *testing.T) {
 	base := newProject(t, `service.refill=sliding`, `allocation.concurrency=9`)
 	r := base.check()
-	base.gate(gate.Options{}, script.Pass)
+	base.gate(gate.Options{}, verdict.Pass)
 	if len(r.Inputs) < 60 {
 		t.Fatalf("only %d inputs are bound", len(r.Inputs))
 	}
@@ -75,7 +75,7 @@ func TestGateNamesEachChangedInput(t *testing.T) {
 			default:
 				options.Spec.Set = []string{name + "=" + another(input)}
 			}
-			if j := p.gate(options, script.Unverified, "changed "+input.Name+" "); len(j.Retest) == 0 {
+			if j := p.gate(options, verdict.Unverified, "changed "+input.Name+" "); len(j.Retest) == 0 {
 				t.Error("no part is said to need a new test")
 			}
 		})
@@ -104,7 +104,7 @@ func TestGateSaysWhatNeedsANewTest(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			p := base.moved(t)
 			test.change(p)
-			if diff := cmp.Diff(test.retest, p.gate(gate.Options{}, script.Unverified, test.says).Retest); diff != "" {
+			if diff := cmp.Diff(test.retest, p.gate(gate.Options{}, verdict.Unverified, test.says).Retest); diff != "" {
 				t.Error(diff)
 			}
 		})
@@ -116,21 +116,21 @@ func TestGateSaysWhatNeedsANewTest(t *testing.T) {
 		p.replace("charter.cue", "objective:", "exercise: owner: \"the team\"\nobjective:")
 		p.write("src/__pycache__/app.pyc", "")
 		t.Chdir(p.path("src"))
-		p.gate(gate.Options{}, script.Pass)
+		p.gate(gate.Options{}, verdict.Pass)
 	})
 	t.Run("evidence kept apart from the checkout", func(t *testing.T) {
 		p := base.moved(t)
 		p.must(os.Remove(p.path("charter.cue")))
-		p.gate(gate.Options{Spec: target.Spec{Charter: base.path("charter.cue")}}, script.Pass)
+		p.gate(gate.Options{Spec: target.Spec{Charter: base.path("charter.cue")}}, verdict.Pass)
 	})
 	t.Run("expiry", func(t *testing.T) {
 		p := base.moved(t)
 		expires := p.record().Decision.Expires
-		p.gate(gate.Options{Now: expires.Add(-time.Nanosecond)}, script.Pass)
-		p.gate(gate.Options{Now: expires}, script.Unverified, "expired")
+		p.gate(gate.Options{Now: expires.Add(-time.Nanosecond)}, verdict.Pass)
+		p.gate(gate.Options{Now: expires}, verdict.Unverified, "expired")
 	})
 	t.Run("live", func(t *testing.T) {
-		base.moved(t).gate(gate.Options{Live: true}, script.Unverified, "every figure is simulated")
+		base.moved(t).gate(gate.Options{Live: true}, verdict.Unverified, "every figure is simulated")
 	})
 }
 
@@ -138,7 +138,7 @@ func TestOverrideOfTheCheckIsNotTodaysCharter(t *testing.T) {
 	p := newProject(t, "quotas.tpm.value=9000000")
 	p.check()
 	p.set = nil
-	p.gate(gate.Options{}, script.Unverified, "changed quotas.tpm", "--set")
+	p.gate(gate.Options{}, verdict.Unverified, "changed quotas.tpm", "--set")
 }
 
 func TestTraceIsBound(t *testing.T) {
@@ -150,9 +150,9 @@ func TestTraceIsBound(t *testing.T) {
 	p.write("calls.csv", rows)
 	p.set = append(p.set, "workload.trace.timeUnit=s")
 	p.check()
-	p.gate(gate.Options{}, script.Pass)
+	p.gate(gate.Options{}, verdict.Pass)
 	p.write("calls.csv", rows+"300,9000,100\n")
-	p.gate(gate.Options{}, script.Unverified, "changed trace")
+	p.gate(gate.Options{}, verdict.Unverified, "changed trace")
 }
 
 func TestSources(t *testing.T) {
@@ -165,9 +165,9 @@ func TestSources(t *testing.T) {
 	// The second run has the first one's output among its sources.
 	p.check()
 	p.check()
-	p.gate(gate.Options{}, script.Pass, "from 4 source files")
+	p.gate(gate.Options{}, verdict.Pass, "from 4 source files")
 	p.write("../"+t.Name()+"-shared/lib.py", "changed")
-	p.gate(gate.Options{}, script.Unverified, "src/shared/lib.py")
+	p.gate(gate.Options{}, verdict.Unverified, "src/shared/lib.py")
 }
 
 func TestEachInputHasItsBasis(t *testing.T) {
@@ -213,13 +213,13 @@ func TestImportedGoPackagesAreBound(t *testing.T) {
 	base.write("retry/retry.go", `package retry; import _ "example.com/app/internal/wait"`)
 	base.write("internal/wait/wait.go", `package wait; import "example.com/app/retry"`)
 	base.check()
-	for name, verdict := range map[string]script.Verdict{
-		"retry/retry.go": script.Unverified, "internal/wait/wait.go": script.Unverified, "retry/new.go": script.Unverified, "src/beside.go": script.Unverified,
-		"retry/retry_test.go": script.Pass, "retry/unused/unused.go": script.Pass, "le/le.go": script.Pass,
+	for name, outcome := range map[string]verdict.Verdict{
+		"retry/retry.go": verdict.Unverified, "internal/wait/wait.go": verdict.Unverified, "retry/new.go": verdict.Unverified, "src/beside.go": verdict.Unverified,
+		"retry/retry_test.go": verdict.Pass, "retry/unused/unused.go": verdict.Pass, "le/le.go": verdict.Pass,
 	} {
 		p := base.moved(t)
 		p.write(name, "package changed\n")
-		if j := p.gate(gate.Options{}, verdict); verdict != script.Pass && !strings.Contains(fmt.Sprint(j.Checks), name) {
+		if j := p.gate(gate.Options{}, outcome); outcome != verdict.Pass && !strings.Contains(fmt.Sprint(j.Checks), name) {
 			t.Errorf("%s is not named in %v", name, j.Checks)
 		}
 	}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/cutoff/cutoff/runner/internal/evidence"
 	"github.com/cutoff/cutoff/runner/internal/live"
-	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/record"
+	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/schema"
 )
 
@@ -89,7 +89,7 @@ func (s *sheet) sayLive() {
 	}
 	describe := func(f record.LiveFigures) string {
 		return fmt.Sprintf("%s of %s tasks on time, with %s attempts, a median of %s and a p95 of %s",
-			load.Percent(f.OnTime), load.Number(f.Tasks), load.Number(f.Attempts), load.Span(f.TaskTimeP50), load.Span(f.TaskTimeP95))
+			text.Percent(f.OnTime), text.Number(f.Tasks), text.Number(f.Attempts), text.Span(f.TaskTimeP50), text.Span(f.TaskTimeP95))
 	}
 	s.say("Live exercise (%s): %s.", s.Live.Verdict, s.Live.Scope)
 	for _, p := range s.Live.Phases {

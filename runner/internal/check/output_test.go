@@ -14,7 +14,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/explain"
 	"github.com/cutoff/cutoff/runner/internal/gate"
 	"github.com/cutoff/cutoff/runner/internal/record"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 func TestNothingPrivateIsStored(t *testing.T) {
@@ -41,7 +41,7 @@ func TestNothingPrivateIsStored(t *testing.T) {
 
 	p.set = append(p.set, "subject.command=null", "subject.http=null", "subject.kind=envelope")
 	search(record.Bounded)
-	p.gate(gate.Options{}, script.Pass)
+	p.gate(gate.Options{}, verdict.Pass)
 	p.write("scripts/own.txtar", "reply t1 ValidationException message='CANARY prompt'\nreply t2 ok text='CANARY answer 2'\nsubmit t1 t2\ndrain\nexpect task t2 text='CANARY other'\n")
 	search(record.Rejected)
 }
@@ -92,7 +92,7 @@ func TestTaskIDsStayText(t *testing.T) {
 				t.Errorf("%s does not show %s", name, id)
 			}
 		}
-		p.gate(gate.Options{}, script.Fail, quoted)
+		p.gate(gate.Options{}, verdict.Fail, quoted)
 		if _, err := explain.Task(p.path("out"), id, explain.Options{Run: p.record().Results.Failed[i].Run}); err != nil {
 			t.Error(err)
 		}

@@ -24,6 +24,8 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/suite"
 	"github.com/cutoff/cutoff/runner/internal/sweep"
+	"github.com/cutoff/cutoff/runner/internal/text"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // quotesText matches a command whose message may quote an answer.
@@ -38,11 +40,11 @@ func (c *Check) runScripts() error {
 	results, errs := make([]*script.Result, len(s.Sources)), make([]error, len(s.Sources))
 	s.Each(func(i int, source script.Source) {
 		result := s.RunOne(c.ctx, c.t, source)
-		if result.Verdict == script.Invalid {
+		if result.Verdict == verdict.Invalid {
 			errs[i] = errors.New(suite.Style{}.Details(result))
 			return
 		}
-		if c.runs.Scripts[i], errs[i] = c.keep(source, result); result.Verdict != script.Pass {
+		if c.runs.Scripts[i], errs[i] = c.keep(source, result); result.Verdict != verdict.Pass {
 			results[i] = result
 		}
 	})
@@ -83,14 +85,14 @@ func (c *Check) keep(source script.Source, result *script.Result) (run evidence.
 
 // rejected reports whether the subject has already failed, so that a search for more would waste the user's time.
 func (c *Check) rejected() bool {
-	return len(c.runs.Fatal) > 0 || slices.ContainsFunc(c.outcome.Details, func(r *script.Result) bool { return r.Verdict == script.Fail })
+	return len(c.runs.Fatal) > 0 || slices.ContainsFunc(c.outcome.Details, func(r *script.Result) bool { return r.Verdict == verdict.Fail })
 }
 
 func (c *Check) explore() error {
 	if c.Schedules < 0 || c.rejected() {
 		return nil
 	}
-	c.tell(fmt.Sprintf("exploring %s schedules", load.Number(c.Schedules)))
+	c.tell(fmt.Sprintf("exploring %s schedules", text.Number(c.Schedules)))
 	search := c.Explore
 	if search == nil {
 		search = func(bounds explore.Bounds) (*explore.Summary, error) {
@@ -150,7 +152,7 @@ func (c *Check) runLoads() error {
 	if err != nil {
 		return err
 	}
-	c.tell(fmt.Sprintf("offering about %s tasks over %s", load.Number(int(plan.Tasks)), load.Span(plan.Duration)))
+	c.tell(fmt.Sprintf("offering about %s tasks over %s", text.Number(int(plan.Tasks)), text.Span(plan.Duration)))
 	c.record.Assumptions = append(load.Assumptions(c.binding.Charter, c.Bench.Subject), plan.Notes...)
 	if a := c.Bench.Charter.Allocation; a.Units != nil && a.Window.Duration == 0 && !*c.Sweep {
 		c.record.Assumptions = append(c.record.Assumptions, "allocation.units is a fixed batch, so the rate holds only for the workload's duration")
@@ -170,7 +172,7 @@ func (c *Check) runLoads() error {
 			}
 			if err != nil && c.outcome.Details != nil {
 				// A subject that cannot start has already failed its fixtures, and that is the record to keep.
-				r = c.Bench.Unrun(job.Job, load.Problem{Verdict: script.Unverified, Message: err.Error()})
+				r = c.Bench.Unrun(job.Job, load.Problem{Verdict: verdict.Unverified, Message: err.Error()})
 			} else if err != nil {
 				return err
 			}
@@ -234,7 +236,7 @@ func (c *Check) sweep() error {
 	if u := r.Unsound; u != nil {
 		why := append(u.Result.Faults(), "it could not be judged")[0]
 		s.Problems = append(s.Problems, load.Problem{Verdict: r.Verdict, Message: "in one of its runs, " + c.binding.Message(why), Fix: "see cutoff sweep"})
-	} else if s.Rate == 0 && r.Verdict == script.Unverified && s.Problems == nil {
+	} else if s.Rate == 0 && r.Verdict == verdict.Unverified && s.Problems == nil {
 		s.Problems = []load.Problem{{Verdict: r.Verdict, Message: "no rate could be judged", Fix: "see cutoff sweep"}}
 	}
 	for _, p := range r.Probes {
@@ -244,7 +246,7 @@ func (c *Check) sweep() error {
 	}
 	if ceiling := r.Ceiling; ceiling != nil {
 		c.outcome.Warnings = append(c.outcome.Warnings, fmt.Sprintf("a ceiling of %s would give about %s tasks a minute, and cut %s of answers",
-			load.Number(ceiling.MaxTokens), load.Number(ceiling.Rate), load.Percent(ceiling.Cut)))
+			text.Number(ceiling.MaxTokens), text.Number(ceiling.Rate), text.Percent(ceiling.Cut)))
 	}
 	for _, assumption := range r.Assumptions {
 		if assumption = c.binding.Message(assumption); !slices.Contains(c.record.Assumptions, assumption) {

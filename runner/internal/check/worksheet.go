@@ -14,7 +14,8 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/record"
 	"github.com/cutoff/cutoff/runner/internal/report"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/text"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/schema"
 )
 
@@ -130,7 +131,7 @@ func (s *sheet) authority() {
 	s.field("Caps on duration, calls, tokens and spend, and the stop control")
 	caps := ""
 	if e.Caps != nil {
-		caps = fmt.Sprintf("%v, %s calls, %s tokens, and a spend of %g", e.Caps.Duration, load.Number(e.Caps.Calls), load.Number(e.Caps.Tokens), e.Caps.Spend)
+		caps = fmt.Sprintf("%v, %s calls, %s tokens, and a spend of %g", e.Caps.Duration, text.Number(e.Caps.Calls), text.Number(e.Caps.Tokens), e.Caps.Spend)
 	}
 	s.need("exercise.caps", caps, controller, aLiveExercise)
 	s.fixture("stop-retry")
@@ -145,7 +146,7 @@ func (s *sheet) script(name string) record.Script {
 	if i := slices.IndexFunc(s.Results.Scripts, func(r record.Script) bool { return r.Fixture && r.Name == name }); i >= 0 {
 		return s.Results.Scripts[i]
 	}
-	return record.Script{Name: name, Verdict: script.Unverified}
+	return record.Script{Name: name, Verdict: verdict.Unverified}
 }
 
 func (s *sheet) fixture(name string) {
@@ -197,11 +198,11 @@ func (s *sheet) route() {
 	}
 
 	s.field("Reservations and unknown usage")
-	s.say("An attempt reserves input + %s × %d units. Without a reply that gives its usage, or a refusal before inference, that stays held.", load.Number(c.Route.MaxTokens), c.Route.Burndown)
+	s.say("An attempt reserves input + %s × %d units. Without a reply that gives its usage, or a refusal before inference, that stays held.", text.Number(c.Route.MaxTokens), c.Route.Burndown)
 	s.fixture("unknown-usage")
 	s.fixture("last-slot")
 	if l := s.Results.Load; l != nil {
-		s.say("Under load, %s sends kept unknown usage, holding %s units (simulated).", load.Number(l.UnknownSends), load.Number(l.UnknownUnits))
+		s.say("Under load, %s sends kept unknown usage, holding %s units (simulated).", text.Number(l.UnknownSends), text.Number(l.UnknownUnits))
 	}
 }
 
@@ -220,7 +221,7 @@ func (s *sheet) quota(name, unit string) {
 		s.say("%s: none (assumed not to apply)", name)
 	default:
 		facts := slices.DeleteFunc([]string{q.Source, q.Code, q.Name, q.Collected, q.Stale}, func(fact string) bool { return fact == "" })
-		s.say("%s: %s %s (%s)", name, load.Number(*q.Value), unit, strings.Join(facts, "; "))
+		s.say("%s: %s %s (%s)", name, text.Number(*q.Value), unit, strings.Join(facts, "; "))
 		if !q.Measured() || q.Collected == "" {
 			s.lack("a dated, applied value of "+name, platform, "calling this a measured envelope for the account")
 		}
@@ -251,9 +252,9 @@ func (s *sheet) oneTask(dir string, runs *evidence.Runs) {
 	}
 	var steps, outcomes, gates []string
 	for _, step := range story.Steps[:min(len(story.Steps), 30)] {
-		steps = append(steps, fmt.Sprintf("%s: %s", load.Span(step.Elapsed), step.Text))
+		steps = append(steps, fmt.Sprintf("%s: %s", text.Span(step.Elapsed), step.Text))
 		if step.Gate != nil {
-			gates = append(gates, fmt.Sprintf("At %s: %s", load.Span(step.Elapsed), step.Gate.Text))
+			gates = append(gates, fmt.Sprintf("At %s: %s", text.Span(step.Elapsed), step.Gate.Text))
 		}
 	}
 	for _, a := range story.Attempts[:min(len(story.Attempts), 10)] {
@@ -277,7 +278,7 @@ func (s *sheet) oneTask(dir string, runs *evidence.Runs) {
 	s.field("The Stop boundary, and the sends around it")
 	if stop := s.script("stop-retry").Stop; stop != nil {
 		s.say("In fixture stop-retry, Stop came at %s, after %d sends. Once all pending work had woken there were %d. In flight at Stop: %s.",
-			load.Span(stop.At), stop.Before, stop.After, cmp.Or(strings.Join(stop.InFlight, ", "), "none"))
+			text.Span(stop.At), stop.Before, stop.After, cmp.Or(strings.Join(stop.InFlight, ", "), "none"))
 	} else {
 		s.lack("the sends after a Stop", integration, aLiveExercise)
 	}
@@ -297,8 +298,8 @@ func (s *sheet) population() {
 	if l == nil {
 		s.lack("a run of the workload", application, "any rate")
 	} else {
-		s.say("%s offered over %s, %s declined and %s attempted, with %s attempts (simulated; refill %s)", load.Number(l.Tasks), load.Span(l.Duration),
-			load.Number(l.Dispositions["declined"]), load.Number(l.Attempted), load.Number(l.Attempts), l.Refill)
+		s.say("%s offered over %s, %s declined and %s attempted, with %s attempts (simulated; refill %s)", text.Number(l.Tasks), text.Span(l.Duration),
+			text.Number(l.Dispositions["declined"]), text.Number(l.Attempted), text.Number(l.Attempts), l.Refill)
 	}
 
 	s.field("Dispositions")
@@ -306,7 +307,7 @@ func (s *sheet) population() {
 		s.lack("a run of the workload", application, "any rate")
 	} else {
 		for _, name := range load.Ranked(l.Dispositions) {
-			s.say("%s: %s", name, load.Number(l.Dispositions[name]))
+			s.say("%s: %s", name, text.Number(l.Dispositions[name]))
 		}
 	}
 
@@ -321,7 +322,7 @@ func (s *sheet) population() {
 
 	s.field("Last supported configuration, recovery and expiry")
 	if last := d.LastSupported; last != nil {
-		s.say("Last supported: configuration %s of %s, at %s tasks a minute, until %s.", last.Configuration, last.Created.Format(time.DateOnly), load.Number(last.Rate), last.Expires.Format(time.DateOnly))
+		s.say("Last supported: configuration %s of %s, at %s tasks a minute, until %s.", last.Configuration, last.Created.Format(time.DateOnly), text.Number(last.Rate), last.Expires.Format(time.DateOnly))
 	} else {
 		s.lack("a supported configuration", application, "falling back to one")
 	}
@@ -329,7 +330,7 @@ func (s *sheet) population() {
 
 	s.field("Resumption, and any gap in Stop")
 	s.say("A resumed task keeps its intake, cutoff and attempt count, and needs room in the allocation.")
-	if stop := s.script("stop-retry"); stop.Verdict != script.Pass || stop.Waived != "" {
+	if stop := s.script("stop-retry"); stop.Verdict != verdict.Pass || stop.Waived != "" {
 		s.lack("that Stop holds back every retry layer", integration, aLiveExercise)
 	}
 	s.need("exercise.stopOwner", s.exercise.StopOwner, controller, "resuming a live exercise")
@@ -337,13 +338,13 @@ func (s *sheet) population() {
 	s.field("Independent challenge, failed fixtures and the next action")
 	failed := map[string]bool{}
 	for _, r := range s.Results.Scripts {
-		if r.Verdict != script.Pass && len(failed) < 20 {
+		if r.Verdict != verdict.Pass && len(failed) < 20 {
 			failed[r.Name] = true
 		}
 	}
 	s.say("Not passed: %s.", cmp.Or(strings.Join(slices.Sorted(maps.Keys(failed)), ", "), "none"))
 	if e := s.Results.Exploration; e != nil {
-		s.say("Explored %s schedules with seed %d: %s. Never reached: %s.", load.Number(e.Schedules), e.Seed, e.Verdict, cmp.Or(strings.Join(e.NeverReached, ", "), "none"))
+		s.say("Explored %s schedules with seed %d: %s. Never reached: %s.", text.Number(e.Schedules), e.Seed, e.Verdict, cmp.Or(strings.Join(e.NeverReached, ", "), "none"))
 		if len(e.Without) > 0 {
 			s.say("Left out of the exploration: %s.", strings.Join(e.Without, ", "))
 		}

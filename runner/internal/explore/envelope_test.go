@@ -18,6 +18,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/rig"
 	"github.com/cutoff/cutoff/runner/internal/rules"
 	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/runner/internal/wire"
 	"github.com/cutoff/cutoff/schema"
 )
@@ -155,7 +156,7 @@ func TestEnvelope(t *testing.T) {
 		}
 		if f := summary.Failure; f != nil {
 			t.Errorf("charter %d: %s\n%s", seed, f.headline(), f.Script)
-		} else if summary.Verdict != script.Pass || summary.Schedules != *schedules {
+		} else if summary.Verdict != verdict.Pass || summary.Schedules != *schedules {
 			t.Errorf("charter %d:\n%s", seed, summary.Text(""))
 		}
 		total.Schedules, total.Tasks, total.Sends = total.Schedules+summary.Schedules, total.Tasks+summary.Tasks, total.Sends+summary.Sends

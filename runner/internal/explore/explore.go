@@ -23,6 +23,7 @@ import (
 
 	"github.com/cutoff/cutoff/runner/internal/rig"
 	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // The schedules that are run if no bound is given.
@@ -86,7 +87,7 @@ func (e *Explorer) Run(ctx context.Context, t *testing.T) (*Summary, error) {
 	case f != nil && f.Refused:
 		return nil, errors.New(f.Detail)
 	case f != nil && f.Check != "":
-		summary.Verdict, summary.Failure = script.Fail, e.explain(ctx, t, terrain, first.Can, f)
+		summary.Verdict, summary.Failure = verdict.Fail, e.explain(ctx, t, terrain, first.Can, f)
 		if ctx.Err() != nil && !summary.Failure.Repeats {
 			summary.Reason = "interrupted before the script could be shrunk and checked"
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/rig"
 	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/subject"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 func TestShardsTogetherAreTheWhole(t *testing.T) {
@@ -54,7 +55,7 @@ func TestTheSummaryIsTheSameOnAnyNumberOfCoresAndAsJSON(t *testing.T) {
 
 func TestNothingObservedIsNoPass(t *testing.T) {
 	for name, bounds := range map[string]Bounds{"an empty shard": {Schedules: 8, Shard: "2/2"}, "no time": {Time: time.Nanosecond}} {
-		if s := mustRun(t, appExplorer(t, "", 1, bounds)); s.Verdict != script.Unverified || s.Reason != "no schedule was run" {
+		if s := mustRun(t, appExplorer(t, "", 1, bounds)); s.Verdict != verdict.Unverified || s.Reason != "no schedule was run" {
 			t.Errorf("%s:\n%s", name, s.Text(""))
 		}
 	}
@@ -62,7 +63,7 @@ func TestNothingObservedIsNoPass(t *testing.T) {
 	e := appExplorer(t, "", 1, Bounds{Time: time.Hour})
 	ctx, interrupt := context.WithCancel(t.Context())
 	e.Progress = func(int) { interrupt() }
-	if s, err := e.Run(ctx, t); err != nil || s.Verdict != script.Unverified || !strings.Contains(s.Reason, "interrupted") {
+	if s, err := e.Run(ctx, t); err != nil || s.Verdict != verdict.Unverified || !strings.Contains(s.Reason, "interrupted") {
 		t.Errorf("interrupted: %v\n%s", err, s.Text(""))
 	}
 
@@ -70,7 +71,7 @@ func TestNothingObservedIsNoPass(t *testing.T) {
 	e.Subject.Build = func(subject.Env) (subject.Subject, error) {
 		return subject.Subject{Do: func(context.Context, subject.Task) (string, error) { return "A canned answer.", nil }}, nil
 	}
-	if s := mustRun(t, e); s.Verdict != script.Fail || !strings.Contains(s.Failure.Detail, "never reached the endpoint") {
+	if s := mustRun(t, e); s.Verdict != verdict.Fail || !strings.Contains(s.Failure.Detail, "never reached the endpoint") {
 		t.Errorf("a subject that calls nothing:\n%s", s.Text(""))
 	}
 }
@@ -83,7 +84,7 @@ func TestWhatIsLeftOutIsNotExploredAndIsNamed(t *testing.T) {
 		{"order", "Stop looked for before the SDK call only", "stop-before-send"},
 	} {
 		s := mustRun(t, appExplorer(t, c.fault, 1, Bounds{Schedules: 400, Without: []string{c.without}}))
-		if s.Verdict != script.Pass || !strings.Contains(strings.Join(s.RuledOut, " "), c.situation) || !strings.Contains(s.Text(""), "without "+c.without) {
+		if s.Verdict != verdict.Pass || !strings.Contains(strings.Join(s.RuledOut, " "), c.situation) || !strings.Contains(s.Text(""), "without "+c.without) {
 			t.Errorf("without %s:\n%s", c.without, s.Text(""))
 		}
 	}
@@ -115,7 +116,7 @@ func TestEveryScheduleRunsAsItsScriptDoes(t *testing.T) {
 			r, played := playLogged(ctx, t, terrain, s, options)
 			text := e.failure(terrain, &finding{Schedule: s}).Script
 			result := script.Run(ctx, t, script.Source{Name: "s", File: "s.txtar", Data: []byte(text)}, script.Options{Charter: e.Charter})
-			if result.Verdict != script.Pass || !reflect.DeepEqual(played.Wire, result.Logs.Wire) {
+			if result.Verdict != verdict.Pass || !reflect.DeepEqual(played.Wire, result.Logs.Wire) {
 				t.Errorf("charter %d: %s, %v\n%s", seed, result.Verdict, result.Problems, text)
 			}
 			return r

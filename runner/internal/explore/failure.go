@@ -10,6 +10,7 @@ import (
 
 	"github.com/cutoff/cutoff/runner/internal/rules"
 	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // Failure is the first schedule that failed, shrunk.
@@ -115,7 +116,7 @@ func (f *Failure) Save(dir string) error {
 }
 
 func failsLike(result *script.Result, f *finding) bool {
-	if result == nil || result.Verdict != script.Fail {
+	if result == nil || result.Verdict != verdict.Fail {
 		return false
 	}
 	rule := rules.Rule(f.Check)
@@ -123,7 +124,7 @@ func failsLike(result *script.Result, f *finding) bool {
 	case f.Check == checkEnds && f.Task != "":
 		rule = rules.Deadline
 	case f.Check == checkEnds, f.Check == checkHealthy, f.Check == checkCrash:
-		return slices.ContainsFunc(result.Problems, func(p script.Problem) bool { return p.Verdict == script.Fail && p.Task == f.Task })
+		return slices.ContainsFunc(result.Problems, func(p script.Problem) bool { return p.Verdict == verdict.Fail && p.Task == f.Task })
 	}
 	return slices.ContainsFunc(result.Violations, func(v script.Violation) bool { return v.Rule == rule })
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/suite"
 	"github.com/cutoff/cutoff/runner/internal/target"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 var seeds = flag.Uint64("seeds", 1, "the number of seeds on which each fault must be found")
@@ -55,7 +56,7 @@ func mustRun(t *testing.T, e *Explorer) *Summary {
 	return summary
 }
 
-func fixturesVerdict(t *testing.T, fault string) script.Verdict {
+func fixturesVerdict(t *testing.T, fault string) verdict.Verdict {
 	t.Helper()
 	s, err := suite.Open(target.Spec{Charter: examplePath, Set: appOverrides, Build: buildApp(fault)}, nil, true)
 	if err != nil {
@@ -65,11 +66,11 @@ func fixturesVerdict(t *testing.T, fault string) script.Verdict {
 }
 
 func TestASoundApplicationPasses(t *testing.T) {
-	if summary := mustRun(t, appExplorer(t, "", 1, Bounds{Schedules: 500 * int(*seeds)})); summary.Verdict != script.Pass {
+	if summary := mustRun(t, appExplorer(t, "", 1, Bounds{Schedules: 500 * int(*seeds)})); summary.Verdict != verdict.Pass {
 		t.Error(summary.Text(""))
 	}
-	if verdict := fixturesVerdict(t, ""); verdict != script.Pass {
-		t.Errorf("the fixtures give %s", verdict)
+	if outcome := fixturesVerdict(t, ""); outcome != verdict.Pass {
+		t.Errorf("the fixtures give %s", outcome)
 	}
 }
 
@@ -77,22 +78,22 @@ func TestASoundApplicationPasses(t *testing.T) {
 func TestFaultsAreFoundAndShrunk(t *testing.T) {
 	for _, fault := range faults {
 		t.Run(fault.name, func(t *testing.T) {
-			if verdict := fixturesVerdict(t, fault.name); (verdict == script.Pass) != fault.passesFixtures {
-				t.Errorf("the fixtures give %s", verdict)
+			if outcome := fixturesVerdict(t, fault.name); (outcome == verdict.Pass) != fault.passesFixtures {
+				t.Errorf("the fixtures give %s", outcome)
 			}
 			var latest, longest int
 			for seed := range *seeds {
 				e := appExplorer(t, fault.name, seed, Bounds{Schedules: 2000})
 				summary := mustRun(t, e)
 				f := summary.Failure
-				if f == nil || summary.Verdict != script.Fail || f.Check != fault.check || !f.Repeats || f.Commands > 12 {
+				if f == nil || summary.Verdict != verdict.Fail || f.Check != fault.check || !f.Repeats || f.Commands > 12 {
 					t.Errorf("seed %d: want a repeatable failure of %s in at most 12 commands\n%s", seed, fault.check, summary.Text(""))
 					continue
 				}
 				latest, longest = max(latest, f.Schedule), max(longest, f.Commands)
 
 				e.Subject.Build = buildApp("")
-				if fixed := script.Run(t.Context(), t, script.Source{Name: "found", File: "found.txtar", Data: []byte(f.Script)}, e.Options); fixed.Verdict != script.Pass {
+				if fixed := script.Run(t.Context(), t, script.Source{Name: "found", File: "found.txtar", Data: []byte(f.Script)}, e.Options); fixed.Verdict != verdict.Pass {
 					t.Errorf("seed %d: once the fault is fixed, the script gives %s\n%s\n%s", seed, fixed.Verdict, f.Script, suite.Style{}.Details(fixed))
 				}
 			}

@@ -13,6 +13,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/rig"
 	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/suite"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // Job is a piece of an exploration that another process can do. It travels as JSON.
@@ -141,13 +142,13 @@ func (e *Explorer) job(ctx context.Context, t *testing.T, job Job) Report {
 		return report
 	}
 
-	f, verdict := &finding{Detail: err.Error(), Schedule: job.Play}, script.Unverified
+	f, outcome := &finding{Detail: err.Error(), Schedule: job.Play}, verdict.Unverified
 	if crash, ok := errors.AsType[*isolate.Crash](err); ok && !crash.Stuck {
-		f.Check, verdict = checkCrash, script.Fail
+		f.Check, outcome = checkCrash, verdict.Fail
 	}
 	if job.Script != nil {
 		result := script.NewResult(*job.Script)
-		result.Add(script.Problem{Verdict: verdict, Message: f.Detail})
+		result.Add(script.Problem{Verdict: outcome, Message: f.Detail})
 		return Report{Result: result}
 	}
 	if f.Schedule == nil {

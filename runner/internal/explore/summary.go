@@ -5,14 +5,14 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/suite"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // Summary says what was explored, and what came of it. Unless the search was
 // bounded by time or the subject is a process, the same input gives the same Summary.
 type Summary struct {
-	Verdict script.Verdict `json:"verdict"`
+	Verdict verdict.Verdict `json:"verdict"`
 	// Reason says why the verdict is unverified, or a failure was not followed up.
 	Reason  string   `json:"reason,omitempty"`
 	Subject string   `json:"subject"`
@@ -38,7 +38,7 @@ type Summary struct {
 func (e *Explorer) summarise(terrain *terrain, total *Report) *Summary {
 	about := (&suite.Suite{Options: e.Options}).Report(nil)
 	s := &Summary{
-		Verdict: script.Pass, Subject: about.Subject, Charter: about.Charter, Seed: e.Seed, Shard: e.Shard, Clock: about.Clock, Without: e.Without,
+		Verdict: verdict.Pass, Subject: about.Subject, Charter: about.Charter, Seed: e.Seed, Shard: e.Shard, Clock: about.Clock, Without: e.Without,
 		Schedules: total.Schedules, Tasks: total.Tasks, Sends: total.Sends,
 		Reached: map[string]int{}, NeverReached: []string{}, RuledOut: []string{},
 	}
@@ -55,7 +55,7 @@ func (e *Explorer) summarise(terrain *terrain, total *Report) *Summary {
 	return s
 }
 
-func (s *Summary) unverified(reason string) { s.Verdict, s.Reason = script.Unverified, reason }
+func (s *Summary) unverified(reason string) { s.Verdict, s.Reason = verdict.Unverified, reason }
 
 // Text puts the summary into words. repeat, if not empty, is the command that runs the failure's script.
 func (s *Summary) Text(repeat string) string {

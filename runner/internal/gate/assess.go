@@ -12,8 +12,9 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/evidence"
 	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/record"
-	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/suite"
+	"github.com/cutoff/cutoff/runner/internal/text"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/schema"
 )
 
@@ -72,49 +73,49 @@ func Assess(dir string, runs *evidence.Runs, r *record.Record) (*Assessment, err
 	return &a.Assessment, nil
 }
 
-func check(name string, verdict script.Verdict, threshold, observed, fix string) record.Check {
-	if verdict == script.Pass {
+func check(name string, outcome verdict.Verdict, threshold, observed, fix string) record.Check {
+	if outcome == verdict.Pass {
 		fix = ""
 	}
-	return record.Check{Name: name, Verdict: verdict, Threshold: threshold, Observed: observed, Fix: fix}
+	return record.Check{Name: name, Verdict: outcome, Threshold: threshold, Observed: observed, Fix: fix}
 }
 
-func (a *assessor) add(name string, verdict script.Verdict, threshold, observed, fix string) {
+func (a *assessor) add(name string, verdict verdict.Verdict, threshold, observed, fix string) {
 	a.Checks = append(a.Checks, check(name, verdict, threshold, observed, fix))
 }
 
-func passIf(met bool) script.Verdict {
+func passIf(met bool) verdict.Verdict {
 	if met {
-		return script.Pass
+		return verdict.Pass
 	}
-	return script.Fail
+	return verdict.Fail
 }
 
 func (a *assessor) checkCharter(inputs []record.Input) {
 	runs, c := a.runs, a.charter
 	for _, finding := range runs.Fatal {
-		a.add("charter", script.Fail, "a task can succeed", finding, "see cutoff vet")
+		a.add("charter", verdict.Fail, "a task can succeed", finding, "see cutoff vet")
 	}
 	if len(runs.Moved) > 0 {
-		a.add("steady inputs", script.Unverified, "unchanged while the check runs", "changed: "+strings.Join(firstFew(runs.Moved), ", "),
+		a.add("steady inputs", verdict.Unverified, "unchanged while the check runs", "changed: "+strings.Join(firstFew(runs.Moved), ", "),
 			"leave whatever the application writes out of subject.sources and its command line, and "+again)
 	}
 
 	const declared = "declared, with a revision"
 	switch kind := runs.Subject.Kind; {
 	case kind == "":
-		a.add("subject", script.Unverified, declared, "none is declared, so the envelope stood in",
+		a.add("subject", verdict.Unverified, declared, "none is declared, so the envelope stood in",
 			`add to the charter: subject: {kind: "http", command: "…", http: {…}, sources: ["…"]}, or subject: kind: "envelope" if that library is all of your control path`)
 	case len(runs.Unmatched) > 0:
-		a.add("subject", script.Unverified, declared, fmt.Sprintf("no file matches subject.sources %q", runs.Unmatched), "correct it: paths are from the charter's folder")
+		a.add("subject", verdict.Unverified, declared, fmt.Sprintf("no file matches subject.sources %q", runs.Unmatched), "correct it: paths are from the charter's folder")
 	case kind != "envelope" && len(runs.Sources) == 0:
-		a.add("subject", script.Unverified, declared, kind+", with no sources and so no revision", fmt.Sprintf(`add to the charter: subject: {kind: %q, sources: ["FILE, FOLDER or GLOB"]}`, kind))
+		a.add("subject", verdict.Unverified, declared, kind+", with no sources and so no revision", fmt.Sprintf(`add to the charter: subject: {kind: %q, sources: ["FILE, FOLDER or GLOB"]}`, kind))
 	case kind == "go" && !slices.ContainsFunc(inputs, func(i record.Input) bool { return strings.HasPrefix(i.Name, evidence.SDKInput) }):
-		a.add("subject", script.Unverified, declared, "no go.mod above its sources names the SDK", "put the application's Go files in subject.sources")
+		a.add("subject", verdict.Unverified, declared, "no go.mod above its sources names the SDK", "put the application's Go files in subject.sources")
 	case len(runs.Sources) > 0:
-		a.add("subject", script.Pass, declared, fmt.Sprintf("%s, from %s", kind, count(len(runs.Sources), "source file")), "")
+		a.add("subject", verdict.Pass, declared, fmt.Sprintf("%s, from %s", kind, count(len(runs.Sources), "source file")), "")
 	default:
-		a.add("subject", script.Pass, declared, kind, "")
+		a.add("subject", verdict.Pass, declared, kind, "")
 	}
 
 	for _, gap := range load.Gaps(c) {
@@ -126,7 +127,7 @@ func count(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}
-	return load.Number(n) + " " + noun + "s"
+	return text.Number(n) + " " + noun + "s"
 }
 
 func (a *assessor) checkScripts(scripts []*replayedScript, inputs []record.Input) {
@@ -147,7 +148,7 @@ func (a *assessor) checkScripts(scripts []*replayedScript, inputs []record.Input
 		switch ran[kind]++; {
 		case s.Waived != "":
 			waived[kind]++
-		case s.Verdict == script.Pass:
+		case s.Verdict == verdict.Pass:
 			passed[kind]++
 		default:
 			a.add(name, s.Verdict, "pass", strings.Join(s.Findings[:min(len(s.Findings), 1)], ""), fix)
@@ -168,9 +169,9 @@ func (a *assessor) checkScripts(scripts []*replayedScript, inputs []record.Input
 			observed += fmt.Sprintf(", and %d waived", waived[kind])
 		}
 		if ran[kind] != bound[kind] {
-			a.add(name, script.Unverified, threshold, fmt.Sprintf("%d were run", ran[kind]), again)
+			a.add(name, verdict.Unverified, threshold, fmt.Sprintf("%d were run", ran[kind]), again)
 		} else if ran[kind] > 0 && passed[kind]+waived[kind] == ran[kind] {
-			a.add(name, script.Pass, threshold, observed, "")
+			a.add(name, verdict.Pass, threshold, observed, "")
 		}
 	}
 }
@@ -189,17 +190,17 @@ func (a *assessor) checkExploration(e *record.Exploration) {
 // checkLoads returns the worst run, or nil if there are no figures.
 func (a *assessor) checkLoads(loads []*replayedLoad) *replayedLoad {
 	if a.charter.Workload == nil || len(loads) == 0 {
-		a.add("load", script.Unverified, "the workload is run", "there is no workload",
+		a.add("load", verdict.Unverified, "the workload is run", "there is no workload",
 			`add to the charter: workload: {rate: 60, mix: [{name: "summary", input: 2000, output: 600}]}`)
 		return nil
 	}
 	for _, refill := range load.Refills(a.charter) {
 		if !slices.ContainsFunc(loads, func(l *replayedLoad) bool { return l.Refill == refill }) {
-			a.add("load", script.Unverified, "the workload is run", "not under the "+refill+" refill rule", again)
+			a.add("load", verdict.Unverified, "the workload is run", "not under the "+refill+" refill rule", again)
 		}
 	}
-	rank := func(v script.Verdict) int {
-		return slices.Index([]script.Verdict{script.Fail, script.Unverified, script.Pass}, v)
+	rank := func(v verdict.Verdict) int {
+		return slices.Index([]verdict.Verdict{verdict.Fail, verdict.Unverified, verdict.Pass}, v)
 	}
 	overall := func(l *replayedLoad) int {
 		verdict := l.soundness
@@ -212,13 +213,13 @@ func (a *assessor) checkLoads(loads []*replayedLoad) *replayedLoad {
 	unsound := slices.MinFunc(loads, func(x, y *replayedLoad) int { return rank(x.soundness) - rank(y.soundness) })
 
 	observed := fmt.Sprintf("none, in %s and %s", count(worst.Tasks, "task"), count(worst.Attempts, "attempt"))
-	if unsound.soundness != script.Pass {
+	if unsound.soundness != verdict.Pass {
 		observed = cmp.Or(strings.Join(unsound.findings[:min(len(unsound.findings), 1)], ""), "the run could not be judged")
 	}
 	a.add("rules under load", unsound.soundness, "no rule is broken", observed, "see cutoff load")
 	if slices.ContainsFunc(loads, func(l *replayedLoad) bool { return l.Tasks == 0 }) {
-		if unsound.soundness == script.Pass {
-			a.add("load", script.Unverified, "the workload is run", "no task was offered", "make the workload last longer")
+		if unsound.soundness == verdict.Pass {
+			a.add("load", verdict.Unverified, "the workload is run", "no task was offered", "make the workload last longer")
 		}
 		return nil
 	}
@@ -235,7 +236,7 @@ func (a *assessor) checkLoads(loads []*replayedLoad) *replayedLoad {
 	for _, c := range worst.Checks {
 		observed, threshold, _ := strings.Cut(c.Text, ", for ")
 		if c.Name == "onTime" {
-			observed += fmt.Sprintf(", at %s tasks a minute", load.Number(worst.Rate()))
+			observed += fmt.Sprintf(", at %s tasks a minute", text.Number(worst.Rate()))
 		}
 		fix := "see cutoff load"
 		if len(worst.Losses) > 0 {
@@ -253,26 +254,26 @@ func isCapacity(c record.Check) bool {
 
 // decide gives the verdict, the kind and the next action. d has the rate that the runs point to.
 func decide(d record.Decision, checks []record.Check) record.Decision {
-	d.Verdict, d.Provisional, d.Rate = script.Pass, max(d.Provisional, d.Rate), 0
+	d.Verdict, d.Provisional, d.Rate = verdict.Pass, max(d.Provisional, d.Rate), 0
 	for _, c := range checks {
 		d.Verdict = d.Verdict.Worse(c.Verdict)
 	}
-	cause := slices.IndexFunc(checks, func(c record.Check) bool { return c.Verdict == script.Fail && !isCapacity(c) })
+	cause := slices.IndexFunc(checks, func(c record.Check) bool { return c.Verdict == verdict.Fail && !isCapacity(c) })
 	switch {
-	case d.Verdict == script.Pass && d.Provisional > 0:
+	case d.Verdict == verdict.Pass && d.Provisional > 0:
 		d.Kind, d.Rate, d.Provisional = record.Bounded, d.Provisional, 0
-		d.Next = fmt.Sprintf("Admit at most %s tasks a minute. Check again before the expiry, and whenever an input changes.", load.Number(d.Rate))
+		d.Next = fmt.Sprintf("Admit at most %s tasks a minute. Check again before the expiry, and whenever an input changes.", text.Number(d.Rate))
 		return d
-	case d.Verdict == script.Pass:
-		d.Verdict, d.Kind, d.Next = script.Unverified, record.Held, "No rate was shown: "+again+"."
+	case d.Verdict == verdict.Pass:
+		d.Verdict, d.Kind, d.Next = verdict.Unverified, record.Held, "No rate was shown: "+again+"."
 		return d
-	case d.Verdict == script.Unverified:
+	case d.Verdict == verdict.Unverified:
 		d.Kind = record.Held
 	case cause >= 0:
 		d.Kind, d.Provisional = record.Rejected, 0
 	default:
 		if d.Kind, d.Next = record.Narrower, "Check again with less load, or with a longer deadline."; d.Provisional > 0 {
-			d.Next = fmt.Sprintf("Check again at no more than %s tasks a minute, or lift the limit: %s.", load.Number(d.Provisional), d.LimitedBy)
+			d.Next = fmt.Sprintf("Check again at no more than %s tasks a minute, or lift the limit: %s.", text.Number(d.Provisional), d.LimitedBy)
 		}
 		return d
 	}

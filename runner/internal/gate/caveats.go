@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/record"
+	"github.com/cutoff/cutoff/runner/internal/text"
 )
 
 // Caveats lists what must be read with a record's pass. Any other verdict has none.
@@ -26,7 +26,7 @@ func Caveats(r *record.Record) (caveats []string) {
 	if units, err := strconv.ParseFloat(inputs["allocation.units"], 64); err == nil && window == 0 {
 		caveat := "allocation.units is a fixed batch, which runs out"
 		if each := unitsPerTask(r.Results.Load); each > 0 {
-			caveat += fmt.Sprintf(" after about %s minutes at this rate", load.Number(int(math.Round(units/each/r.Decision.Rate))))
+			caveat += fmt.Sprintf(" after about %s minutes at this rate", text.Number(int(math.Round(units/each/r.Decision.Rate))))
 		}
 		caveats = append(caveats, caveat+"; every later task is declined")
 	}

@@ -18,8 +18,8 @@ import (
 
 	"github.com/cutoff/cutoff/runner/internal/evidence"
 	"github.com/cutoff/cutoff/runner/internal/record"
-	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/target"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // Options say what is about to be released.
@@ -35,8 +35,8 @@ type Options struct {
 
 // Judgement is the gate's answer, and marshals as the command's JSON.
 type Judgement struct {
-	Verdict script.Verdict `json:"verdict"`
-	Subject string         `json:"subject"`
+	Verdict verdict.Verdict `json:"verdict"`
+	Subject string          `json:"subject"`
 	// Charter is the file that today's inputs were read from.
 	Charter string `json:"charter,omitempty"`
 	Promise string `json:"promise,omitempty"`
@@ -51,7 +51,7 @@ type Judgement struct {
 	Notes  []string `json:"notes,omitempty"`
 }
 
-func (j *Judgement) add(name string, verdict script.Verdict, threshold, observed, fix string) {
+func (j *Judgement) add(name string, verdict verdict.Verdict, threshold, observed, fix string) {
 	j.Checks = append(j.Checks, check(name, verdict, threshold, observed, fix))
 }
 
@@ -72,10 +72,10 @@ func Judge(ctx context.Context, dir string, options Options) (*Judgement, error)
 		j.judge(ctx, dir, r, options)
 	}
 	if ctx.Err() != nil {
-		j.add("gate", script.Unverified, "runs to its end", "interrupted", "run the gate again")
+		j.add("gate", verdict.Unverified, "runs to its end", "interrupted", "run the gate again")
 	}
 	j.Decision = decide(j.Decision, j.Checks)
-	if j.Verdict = j.Decision.Verdict; j.Verdict == script.Pass {
+	if j.Verdict = j.Decision.Verdict; j.Verdict == verdict.Pass {
 		j.Caveats = Caveats(r)
 	}
 	return j, nil
@@ -83,7 +83,7 @@ func Judge(ctx context.Context, dir string, options Options) (*Judgement, error)
 
 func (j *Judgement) damaged(faults ...string) {
 	for _, fault := range firstFew(faults) {
-		j.add("evidence", script.Unverified, "whole and unaltered", fault, again)
+		j.add("evidence", verdict.Unverified, "whole and unaltered", fault, again)
 	}
 	for _, fault := range faults {
 		switch folder, _, _ := strings.Cut(fault, "/"); folder {
@@ -103,14 +103,14 @@ func (j *Judgement) judge(ctx context.Context, dir string, r *record.Record, opt
 	if len(faults) > 0 {
 		j.damaged(faults...)
 	} else {
-		j.add("evidence", script.Pass, "whole and unaltered", count(len(r.Files), "file")+" verified, and the logs replayed", "")
+		j.add("evidence", verdict.Pass, "whole and unaltered", count(len(r.Files), "file")+" verified, and the logs replayed", "")
 	}
 
 	expiry := "expires " + r.Decision.Expires.Format(time.RFC3339)
 	if options.Now.Before(r.Decision.Expires) {
-		j.add("expiry", script.Pass, "not passed", expiry, "")
+		j.add("expiry", verdict.Pass, "not passed", expiry, "")
 	} else {
-		j.add("expiry", script.Unverified, "not passed", strings.Replace(expiry, "expires", "expired", 1), again)
+		j.add("expiry", verdict.Unverified, "not passed", strings.Replace(expiry, "expires", "expired", 1), again)
 		j.retest(allParts...)
 	}
 	j.compare(ctx, dir, r, runs, options)

@@ -11,9 +11,9 @@ import (
 
 	"github.com/cutoff/cutoff/runner/internal/evidence"
 	"github.com/cutoff/cutoff/runner/internal/live"
-	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/record"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/text"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 const (
@@ -25,14 +25,14 @@ const (
 // checkLive lets a breach that was seen on the service count, whether or not
 // observations are demanded. Damage is left to judgeLive.
 func (a *assessor) checkLive(dir string) {
-	if result, err := live.Judge(filepath.Join(dir, record.LiveDir)); err == nil && result.Basis == live.Observed && result.Verdict == script.Fail {
-		a.add(liveCheck, script.Fail, "no breach is observed", result.FirstProblem()+"; "+result.Scope(), "lower the load or change the configuration, and "+again)
+	if result, err := live.Judge(filepath.Join(dir, record.LiveDir)); err == nil && result.Basis == live.Observed && result.Verdict == verdict.Fail {
+		a.add(liveCheck, verdict.Fail, "no breach is observed", result.FirstProblem()+"; "+result.Scope(), "lower the load or change the configuration, and "+again)
 	}
 }
 
 // judgeLive holds the record's live section to its ledger, and answers any demand for observations.
 func (j *Judgement) judgeLive(dir string, r *record.Record, runs *evidence.Runs, options Options) {
-	unverified := func(observed string) { j.add(liveCheck, script.Unverified, liveThreshold, observed, exerciseAgain) }
+	unverified := func(observed string) { j.add(liveCheck, verdict.Unverified, liveThreshold, observed, exerciseAgain) }
 	if r.Live == nil {
 		if options.Live {
 			unverified(record.Unknown + ": every figure is simulated")
@@ -51,9 +51,9 @@ func (j *Judgement) judgeLive(dir string, r *record.Record, runs *evidence.Runs,
 	case !options.Live:
 	case result.Basis != live.Observed:
 		unverified(result.Scope())
-	case result.Verdict == script.Fail:
+	case result.Verdict == verdict.Fail:
 		// checkLive has said so, unless other evidence is damaged, which is no pass either.
-	case result.Verdict != script.Pass:
+	case result.Verdict != verdict.Pass:
 		unverified(result.FirstProblem())
 	case !slices.ContainsFunc(result.Phases, func(p live.PhaseResult) bool { return p.Full }):
 		unverified("no phase had the charter's own settings and full rate for long enough")
@@ -61,7 +61,7 @@ func (j *Judgement) judgeLive(dir string, r *record.Record, runs *evidence.Runs,
 		unverified("the exercise is older than a record is valid for: " + result.Scope())
 	default:
 		full := result.Phases[slices.IndexFunc(result.Phases, func(p live.PhaseResult) bool { return p.Full })]
-		j.add(liveCheck, script.Pass, liveThreshold, fmt.Sprintf("%s of %s tasks on time in the %s of phase %q; %s",
-			load.Percent(full.Runs[len(full.Runs)-1].OnTime), load.Number(full.Tasks), load.Span(full.Duration), full.Name, result.Scope()), "")
+		j.add(liveCheck, verdict.Pass, liveThreshold, fmt.Sprintf("%s of %s tasks on time in the %s of phase %q; %s",
+			text.Percent(full.Runs[len(full.Runs)-1].OnTime), text.Number(full.Tasks), text.Span(full.Duration), full.Name, result.Scope()), "")
 	}
 }

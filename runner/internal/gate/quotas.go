@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/evidence"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/schema"
 )
 
@@ -24,13 +24,13 @@ func (a *assessor) checkQuotas(checked time.Time) {
 		outside = append(outside, f.Unmodelled("route.fallback")...)
 	}
 	for _, p := range outside {
-		a.add("route", script.Unverified, "governed by on-demand quotas", p.Field+" "+p.Message, "no rate can be simulated for that route: check an on-demand one, or use cutoff test for its rules alone")
+		a.add("route", verdict.Unverified, "governed by on-demand quotas", p.Field+" "+p.Message, "no rate can be simulated for that route: check an on-demand one, or use cutoff test for its rules alone")
 	}
 
 	var assumed, absent []string
 	for _, q := range evidence.Quotas(c, checked) {
 		if q.Foreign != "" {
-			a.add("quota", script.Unverified, "the route's own", fmt.Sprintf("%s is for %s: %q", q.Field, q.Foreign, q.Name),
+			a.add("quota", verdict.Unverified, "the route's own", fmt.Sprintf("%s is for %s: %q", q.Field, q.Foreign, q.Name),
 				"remove "+q.Field+" and run cutoff import quotas; if it does govern this route, remove only its name")
 		}
 		switch {
@@ -45,16 +45,16 @@ func (a *assessor) checkQuotas(checked time.Time) {
 	}
 	assumed = append(assumed, assumedLatencies(c)...)
 
-	verdict, observed := script.Pass, "no figure is assumed"
+	outcome, observed := verdict.Pass, "no figure is assumed"
 	if len(assumed) > 0 && c.AcceptAssumptions != "" {
 		observed = "accepted: " + strings.Join(assumed, ", ")
 	} else if len(assumed) > 0 {
-		verdict, observed = script.Unverified, "not measured: "+strings.Join(assumed, ", ")
+		outcome, observed = verdict.Unverified, "not measured: "+strings.Join(assumed, ", ")
 	}
 	if len(absent) > 0 {
 		observed += "; assumed not to apply: " + strings.Join(absent, ", ")
 	}
-	a.add("assumptions", verdict, measuredOrAccepted, observed, measureOrAccept)
+	a.add("assumptions", outcome, measuredOrAccepted, observed, measureOrAccept)
 }
 
 func assumedLatencies(c *schema.Charter) (names []string) {
@@ -72,7 +72,7 @@ func (j *Judgement) checkAges(c *schema.Charter, checked, now time.Time) {
 	then := evidence.Quotas(c, checked)
 	for _, q := range evidence.Quotas(c, now) {
 		if q.Stale != "" && !slices.Contains(then, q) && c.AcceptAssumptions == "" {
-			j.add("quota age", script.Unverified, measuredOrAccepted, fmt.Sprintf("not measured: %s (%s)", q.Field, q.Stale), measureOrAccept)
+			j.add("quota age", verdict.Unverified, measuredOrAccepted, fmt.Sprintf("not measured: %s (%s)", q.Field, q.Stale), measureOrAccept)
 		}
 	}
 }

@@ -10,8 +10,9 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/evidence"
 	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/record"
-	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/sweep"
+	"github.com/cutoff/cutoff/runner/internal/text"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/runner/internal/workload"
 	"github.com/cutoff/cutoff/schema"
 )
@@ -54,7 +55,7 @@ func (a *assessor) checkSweep(s *evidence.Sweep) {
 		}
 	}
 	a.Results.PlannedRate = cmp.Or(s.Planned, a.Results.PlannedRate)
-	threshold := fmt.Sprintf("at least %s on time, with 95%% confidence", load.Percent(objective))
+	threshold := fmt.Sprintf("at least %s on time, with 95%% confidence", text.Percent(objective))
 	lower := 1.0
 	for _, refill := range refills {
 		lower = min(lower, bounds[refill])
@@ -66,15 +67,15 @@ func (a *assessor) checkSweep(s *evidence.Sweep) {
 			a.add("sweep", p.Verdict, threshold, p.Message, p.Fix)
 		}
 	case s.Rate == 0:
-		a.add("sweep", script.Fail, threshold, "no rate meets it; limited by "+s.LimitedBy, "see cutoff sweep")
+		a.add("sweep", verdict.Fail, threshold, "no rate meets it; limited by "+s.LimitedBy, "see cutoff sweep")
 	case lower == 0:
-		a.add("sweep", script.Unverified, threshold, fmt.Sprintf("the probes do not bound %s tasks a minute under every refill rule", load.Number(s.Rate)), again)
+		a.add("sweep", verdict.Unverified, threshold, fmt.Sprintf("the probes do not bound %s tasks a minute under every refill rule", text.Number(s.Rate)), again)
 	default:
-		a.add("sweep", script.Pass, threshold, fmt.Sprintf("at least %s at %s tasks a minute", load.Percent(lower), load.Number(s.Rate)), "")
+		a.add("sweep", verdict.Pass, threshold, fmt.Sprintf("at least %s at %s tasks a minute", text.Percent(lower), text.Number(s.Rate)), "")
 		d := &a.Decision
 		d.Provisional, d.RateFrom, d.RateOf, d.LimitedBy = s.Rate, record.FromSweep, s.RateOf, s.LimitedBy
 		if planned := a.Results.PlannedRate; planned > 0 {
-			a.add(rateCheck, passIf(planned <= s.Rate), "at most "+load.Number(s.Rate)+" tasks a minute", load.Number(planned)+" planned",
+			a.add(rateCheck, passIf(planned <= s.Rate), "at most "+text.Number(s.Rate)+" tasks a minute", text.Number(planned)+" planned",
 				"lower the workload's rate, or lift the limit: "+s.LimitedBy)
 		}
 	}
@@ -82,26 +83,26 @@ func (a *assessor) checkSweep(s *evidence.Sweep) {
 
 // checkShown bounds the envelope at the rate that one load run showed, if that run was long enough to show it.
 func (a *assessor) checkShown(l *replayedLoad) {
-	least, verdict := load.LeastLength(a.charter), script.Pass
+	least, outcome := load.LeastLength(a.charter), verdict.Pass
 	if !least.MetBy(l.Result) {
-		verdict = script.Unverified
+		outcome = verdict.Unverified
 	}
-	a.add("load length", verdict, fmt.Sprintf("at least %s tasks and %s, with no sweep", load.Number(least.Tasks), load.Span(least.Duration)),
-		fmt.Sprintf("%s tasks in %s", load.Number(l.Tasks), load.Span(l.Duration)), fmt.Sprintf("make the workload last about %s", load.Span(least.At(l.Rate()))))
+	a.add("load length", outcome, fmt.Sprintf("at least %s tasks and %s, with no sweep", text.Number(least.Tasks), text.Span(least.Duration)),
+		fmt.Sprintf("%s tasks in %s", text.Number(l.Tasks), text.Span(l.Duration)), fmt.Sprintf("make the workload last about %s", text.Span(least.At(l.Rate()))))
 
 	// The rate that is granted is the one seen, which chance may have put above the planned one.
 	if fill := l.Backlog.Fill(l.Rate()); fill >= 1 {
-		a.add("load quota", script.Fail, "a rate that can be kept up", fmt.Sprintf("it needs %s of the slots, so the queue only grows", load.Percent(fill)), "lower the workload's rate")
+		a.add("load quota", verdict.Fail, "a rate that can be kept up", fmt.Sprintf("it needs %s of the slots, so the queue only grows", text.Percent(fill)), "lower the workload's rate")
 	}
 	for _, route := range l.Routes {
 		fills := route.Fills(max(l.Duration, time.Minute).Minutes())
 		for _, quota := range []load.Cause{load.TPMSettled, load.RPM, load.Daily} {
 			if fills[quota] > 1 {
-				a.add("load quota", script.Fail, "a rate that can be kept up", fmt.Sprintf("it needs %s of the %s route's limit: %v", load.Percent(fills[quota]), route.Name, quota), "lower the workload's rate")
+				a.add("load quota", verdict.Fail, "a rate that can be kept up", fmt.Sprintf("it needs %s of the %s route's limit: %v", text.Percent(fills[quota]), route.Name, quota), "lower the workload's rate")
 			}
 		}
 	}
-	if !slices.ContainsFunc(a.Checks, func(c record.Check) bool { return isCapacity(c) && c.Verdict == script.Fail }) {
+	if !slices.ContainsFunc(a.Checks, func(c record.Check) bool { return isCapacity(c) && c.Verdict == verdict.Fail }) {
 		// Rounding up would promise a little more than was seen.
 		unit := math.Pow(10, min(math.Floor(math.Log10(l.Rate()))-2, 0))
 		a.Decision.Provisional, a.Decision.RateFrom, a.Decision.RateOf = math.Floor(l.Rate()/unit+1e-9)/(1/unit), record.FromLoad, "mean"

@@ -18,6 +18,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/rig"
 	"github.com/cutoff/cutoff/runner/internal/rules"
 	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/runner/internal/wire"
 	"github.com/cutoff/cutoff/schema"
 )
@@ -53,14 +54,14 @@ func replayScript(dir string, c *schema.Charter, run evidence.Script) (*replayed
 			}
 		}
 		if judge.Unattributed() > 0 {
-			result.Add(script.Problem{Verdict: script.Unverified})
+			result.Add(script.Problem{Verdict: verdict.Unverified})
 		}
 		s.keepFailed(run, judge, violations)
 	}
 
 	for _, v := range violations {
 		if !v.Expected {
-			result.Add(script.Problem{Verdict: script.Fail})
+			result.Add(script.Problem{Verdict: verdict.Fail})
 			s.Findings = append(s.Findings, Breach(v.Violation))
 		}
 	}
@@ -70,13 +71,13 @@ func replayScript(dir string, c *schema.Charter, run evidence.Script) (*replayed
 		}
 		s.Findings = append(s.Findings, p.Message)
 	}
-	if s.Tasks == 0 && result.Verdict == script.Pass {
-		result.Add(script.Problem{Verdict: script.Unverified})
+	if s.Tasks == 0 && result.Verdict == verdict.Pass {
+		result.Add(script.Problem{Verdict: verdict.Unverified})
 		s.Findings = []string{"nothing was observed"}
 	}
 	s.Verdict, s.canWaive, s.Findings = result.Verdict, result.CanWaive(), firstFew(s.Findings)
 	if reason := c.Waive[run.Name]; reason != "" && s.canWaive {
-		s.Verdict, s.Waived, s.canWaive = script.Pass, reason, false
+		s.Verdict, s.Waived, s.canWaive = verdict.Pass, reason, false
 	}
 	return s, nil
 }
@@ -169,7 +170,7 @@ func (s *replayedScript) keepFailed(run evidence.Script, judge *rules.Judge, vio
 		}
 	}
 	for _, p := range run.Problems {
-		if p.Verdict == script.Fail {
+		if p.Verdict == verdict.Fail {
 			blamed = append(blamed, p.Task)
 		}
 	}
@@ -203,17 +204,17 @@ type replayedLoad struct {
 	*load.Result
 	// findings are what was wrong with the run or the subject, whatever the objective.
 	findings  []string
-	soundness script.Verdict
+	soundness verdict.Verdict
 	failed    []record.Timeline
 }
 
 func replayLoad(dir string, runs *evidence.Runs, run evidence.Load) (*replayedLoad, error) {
 	l := &replayedLoad{Result: &load.Result{}, soundness: load.Worst(run.Problems), findings: slices.Clone(run.Breaches)}
 	if len(run.Breaches) > 0 {
-		l.soundness = script.Fail
+		l.soundness = verdict.Fail
 	}
 	if run.Log == "" {
-		l.soundness = l.soundness.Worse(script.Unverified)
+		l.soundness = l.soundness.Worse(verdict.Unverified)
 	} else if err := l.judge(dir, runs, run); err != nil {
 		return nil, err
 	}
@@ -248,11 +249,11 @@ func (l *replayedLoad) judge(dir string, runs *evidence.Runs, run evidence.Load)
 	if err := logs.Err(); err != nil {
 		return err
 	}
-	if l.soundness == script.Pass && (l.Tasks != run.Tasks || l.Accepted() != run.Accepted) {
+	if l.soundness == verdict.Pass && (l.Tasks != run.Tasks || l.Accepted() != run.Accepted) {
 		return fmt.Errorf("%s shows %d of %d tasks accepted, but its run had %d of %d", run.Log+evidence.WireSuffix, l.Accepted(), l.Tasks, run.Accepted, run.Tasks)
 	}
 	// A sped-up run has already said which of its breaches are within its clock's error.
-	if doubted := runs.Subject.Speed > 1 && l.soundness != script.Pass; !doubted && l.soundness != script.Fail {
+	if doubted := runs.Subject.Speed > 1 && l.soundness != verdict.Pass; !doubted && l.soundness != verdict.Fail {
 		l.soundness = l.soundness.Worse(l.Soundness())
 		for _, v := range l.Violations {
 			l.findings = append(l.findings, Breach(v))

@@ -14,7 +14,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/evidence"
 	"github.com/cutoff/cutoff/runner/internal/record"
 	"github.com/cutoff/cutoff/runner/internal/rig"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/runner/internal/wire"
 	"github.com/cutoff/cutoff/schema"
 )
@@ -46,7 +46,7 @@ func (j *Judgement) compare(ctx context.Context, dir string, r *record.Record, r
 	j.Charter = spec.Charter
 	charter, err := spec.Load()
 	if err != nil {
-		j.add("inputs", script.Unverified, "as tested", err.Error(), "correct the charter, or name it with -c FILE")
+		j.add("inputs", verdict.Unverified, "as tested", err.Error(), "correct the charter, or name it with -c FILE")
 		return
 	}
 	// A script or folder that is gone shows as a change.
@@ -58,7 +58,7 @@ func (j *Judgement) compare(ctx context.Context, dir string, r *record.Record, r
 	}
 	today, err := evidence.Bind(spec, charter, scripts)
 	if err != nil {
-		j.add("inputs", script.Unverified, "as tested", err.Error(), again)
+		j.add("inputs", verdict.Unverified, "as tested", err.Error(), again)
 		return
 	}
 
@@ -75,7 +75,7 @@ func (j *Judgement) compare(ctx context.Context, dir string, r *record.Record, r
 		j.changed(change, now)
 	}
 	if len(changes) == 0 {
-		j.add("inputs", script.Pass, "as tested", fmt.Sprintf("all %d are unchanged", len(r.Inputs)), "")
+		j.add("inputs", verdict.Pass, "as tested", fmt.Sprintf("all %d are unchanged", len(r.Inputs)), "")
 	}
 	if today.Subject.IsProcess() && !slices.ContainsFunc(changes, func(c evidence.Change) bool { return c.Name == evidence.SubjectInput }) {
 		j.compareSDK(ctx, charter, r.Results.SDKs, options)
@@ -95,7 +95,7 @@ func (j *Judgement) changed(change evidence.Change, now string) {
 	} else if !strings.Contains(change.Name, " ") && strings.Contains(change.Name, ".") {
 		fix += ", or give the gate the same --set"
 	}
-	j.add("changed "+change.Name, script.Unverified, cmp.Or(change.Was, "absent"), now, fix)
+	j.add("changed "+change.Name, verdict.Unverified, cmp.Or(change.Was, "absent"), now, fix)
 }
 
 func (j *Judgement) retest(parts ...string) {
@@ -117,11 +117,11 @@ func (j *Judgement) compareSDK(ctx context.Context, charter *schema.Charter, tes
 	}
 	switch now, err := askSDK(ctx, charter, options.Spec.App); {
 	case err != nil:
-		j.add(name, script.Unverified, was, record.Unknown+": "+err.Error(), "run the gate where the subject can start, or give --no-start")
+		j.add(name, verdict.Unverified, was, record.Unknown+": "+err.Error(), "run the gate where the subject can start, or give --no-start")
 	case !slices.Contains(tested, now):
 		j.changed(evidence.Change{Name: name, Was: was, Now: now}, cmp.Or(now, record.Unknown))
 	default:
-		j.add(name, script.Pass, was, now, "")
+		j.add(name, verdict.Pass, was, now, "")
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/cutoff/cutoff/runner/internal/live"
 	"github.com/cutoff/cutoff/runner/internal/live/livetest"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 func TestCharterRefusals(t *testing.T) {
@@ -117,7 +117,7 @@ func TestHostSettingsCannotChangeTheCaller(t *testing.T) {
 	t.Setenv("AWS_ENDPOINT_URL", w.aws.URL+"/")
 	t.Setenv("AWS_BEARER_TOKEN_BEDROCK", "unchecked")
 	t.Setenv("AWS_REGION", "eu-west-1")
-	equal(t, "verdict", w.run().Verdict, script.Pass)
+	equal(t, "verdict", w.run().Verdict, verdict.Pass)
 	for _, r := range w.aws.Requests("converse") {
 		contains(t, r.Authorization, "Credential=AKIAFAKE/")
 		contains(t, r.Authorization, "/us-east-1/bedrock/")
@@ -146,7 +146,7 @@ func TestRenewedCredentialsAreCheckedAgain(t *testing.T) {
 	keys("AKIAOTHER")
 	result := wait()
 	contains(t, result.StoppedBy, `are those of "arn:aws:iam::111122223333:root"`)
-	equal(t, "verdict", result.Verdict, script.Unverified)
+	equal(t, "verdict", result.Verdict, verdict.Unverified)
 	for _, r := range w.aws.Requests("converse") {
 		contains(t, r.Authorization, "Credential=AKIAFIRST/")
 	}
@@ -159,7 +159,7 @@ func TestExpiryStopsSending(t *testing.T) {
 	w.options.Charter.Exercise.Expires = expires
 	result := w.run()
 	contains(t, result.StoppedBy, "the authority ended")
-	equal(t, "verdict", result.Verdict, script.Unverified)
+	equal(t, "verdict", result.Verdict, verdict.Unverified)
 	if last := w.lastSend(); last.IsZero() || !last.Before(expires) {
 		t.Errorf("the last send was at %v, want one before %v", last, expires)
 	}

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/cutoff/cutoff/envelope/ledger"
-	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/runner/internal/wire"
 	"github.com/cutoff/cutoff/schema"
 )
@@ -83,7 +83,7 @@ func (c Cost) passes(limit Cost) string {
 }
 
 func (c Cost) String() string {
-	return fmt.Sprintf("%s calls, %s tokens and a spend of %v", load.Number(c.Calls), load.Number(c.Tokens), c.Spend)
+	return fmt.Sprintf("%s calls, %s tokens and a spend of %v", text.Number(c.Calls), text.Number(c.Tokens), c.Spend)
 }
 
 // send is one attempt, as the caps see it.

@@ -11,7 +11,8 @@ import (
 
 	"github.com/cutoff/cutoff/envelope/ledger"
 	"github.com/cutoff/cutoff/runner/internal/load"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/text"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // lightest is the least share of the planned sizes at which replies stand for the workload.
@@ -42,7 +43,7 @@ type tally struct {
 func judge(folder string, m *manifest) (*Result, error) {
 	x := m.Charter.Exercise
 	t := &tally{manifest: m, revision: m.revision(), breaches: map[string]string{}, Result: &Result{
-		Format: resultFormat, Version: version, Verdict: script.Pass, Basis: basisOf(x), Subject: subjectName,
+		Format: resultFormat, Version: version, Verdict: verdict.Pass, Basis: basisOf(x), Subject: subjectName,
 		Configuration: Configuration(m.Charter), Caps: capsOf(x), Problems: []load.Problem{},
 	}}
 	for range m.Phases {
@@ -61,18 +62,18 @@ func judge(folder string, m *manifest) (*Result, error) {
 		t.judgePhase(i)
 	}
 	for _, breach := range slices.Sorted(maps.Keys(t.breaches)) {
-		t.problem(script.Fail, "task %s %s", t.breaches[breach], breach)
+		t.problem(verdict.Fail, "task %s %s", t.breaches[breach], breach)
 	}
 	for _, stop := range t.Stops {
 		if stop.Ledger = LedgerFile; stop.After > stop.Before {
-			t.problem(script.Fail, "%d sends crossed the guard after the Stop at %s", stop.After-stop.Before, stamp(stop.Time))
+			t.problem(verdict.Fail, "%d sends crossed the guard after the Stop at %s", stop.After-stop.Before, stamp(stop.Time))
 		}
 	}
 	if name := t.Used.passes(t.Caps); name != "" {
-		t.problem(script.Fail, "exercise.caps.%s was passed", name)
+		t.problem(verdict.Fail, "exercise.caps.%s was passed", name)
 	}
 	if n := len(t.sends); n > 0 && t.sends[n-1].at.Sub(t.sends[0].at) >= x.Caps.Duration.Duration {
-		t.problem(script.Fail, "exercise.caps.duration was passed")
+		t.problem(verdict.Fail, "exercise.caps.duration was passed")
 	}
 	return t.Result, nil
 }
@@ -205,12 +206,12 @@ func (r *Run) finish() {
 // what it may have missed.
 func (t *tally) judgePhase(index int) {
 	objective := t.manifest.Charter.Objective
-	p := PhaseResult{Phase: t.manifest.Phases[index], Gates: script.Pass, Predicted: t.manifest.Predicted[index], Runs: []*Run{}}
+	p := PhaseResult{Phase: t.manifest.Phases[index], Gates: verdict.Pass, Predicted: t.manifest.Predicted[index], Runs: []*Run{}}
 	defer func() { t.Phases = append(t.Phases, p) }()
-	remark := func(verdict script.Verdict, format string, args ...any) {
+	remark := func(verdict verdict.Verdict, format string, args ...any) {
 		t.problem(verdict, "phase %q: %s", p.Name, fmt.Sprintf(format, args...))
 	}
-	gate := func(verdict script.Verdict, format string, args ...any) {
+	gate := func(verdict verdict.Verdict, format string, args ...any) {
 		p.Gates = p.Gates.Worse(verdict)
 		remark(verdict, format, args...)
 	}
@@ -224,14 +225,14 @@ func (t *tally) judgePhase(index int) {
 			t.Notes = append(t.Notes, fmt.Sprintf("phase %q, run %d: %d interrupted tasks had no answer by their cutoffs, and count as missed", p.Name, number, run.Missed))
 		}
 		if run.trouble.breach != "" {
-			gate(script.Fail, "%s", run.trouble.breach)
+			gate(verdict.Fail, "%s", run.trouble.breach)
 		}
 		if limit := objective.QueueAge.Duration; limit > 0 && run.QueueAge > limit {
-			gate(script.Fail, "a task waited %s in a queue, for at most %v", load.Span(run.QueueAge), limit)
+			gate(verdict.Fail, "a task waited %s in a queue, for at most %v", text.Span(run.QueueAge), limit)
 		}
 	}
 	if len(p.Runs) == 0 {
-		gate(script.Unverified, "it was not reached")
+		gate(verdict.Unverified, "it was not reached")
 		return
 	}
 	last := p.Runs[len(p.Runs)-1]
@@ -242,22 +243,22 @@ func (t *tally) judgePhase(index int) {
 	}
 	measured := float64(last.replies) / float64(last.replies+last.unmeasured)
 	switch pooled := float64(accepted) / float64(accepted+missed); {
-	case p.Gates == script.Fail:
+	case p.Gates == verdict.Fail:
 	case !whole:
-		gate(script.Unverified, "it was interrupted, with %d of its %d tasks seen through", last.Tasks-last.Interrupted, p.Tasks)
+		gate(verdict.Unverified, "it was interrupted, with %d of its %d tasks seen through", last.Tasks-last.Interrupted, p.Tasks)
 	case min(pooled, last.OnTime) < objective.OnTime:
-		gate(script.Fail, "%s were on time, for at least %s", load.Percent(min(pooled, last.OnTime)), load.Percent(objective.OnTime))
+		gate(verdict.Fail, "%s were on time, for at least %s", text.Percent(min(pooled, last.OnTime)), text.Percent(objective.OnTime))
 	case unknown > 0 && objective.OnTime == 1:
-		gate(script.Unverified, "the outcome of %d interrupted tasks is UNKNOWN, and no further run can show that every task was on time: start a new exercise", unknown)
+		gate(verdict.Unverified, "the outcome of %d interrupted tasks is UNKNOWN, and no further run can show that every task was on time: start a new exercise", unknown)
 	case float64(accepted)/float64(accepted+missed+unknown) < objective.OnTime:
-		gate(script.Unverified, "the outcome of %d interrupted tasks is UNKNOWN, and if they were missed it takes about %s on time to outweigh them, of which there are %s: --resume runs the phase again",
-			unknown, load.Number(math.Ceil(float64(missed+unknown)*objective.OnTime/(1-objective.OnTime))), load.Number(accepted))
+		gate(verdict.Unverified, "the outcome of %d interrupted tasks is UNKNOWN, and if they were missed it takes about %s on time to outweigh them, of which there are %s: --resume runs the phase again",
+			unknown, text.Number(math.Ceil(float64(missed+unknown)*objective.OnTime/(1-objective.OnTime))), text.Number(accepted))
 	case last.unmeasured > 0 && (measured < lightest || lighter(measured)):
-		remark(script.Unverified, "the load that the service met is UNKNOWN: %d of %d replies gave no usage", last.unmeasured, last.replies+last.unmeasured)
+		remark(verdict.Unverified, "the load that the service met is UNKNOWN: %d of %d replies gave no usage", last.unmeasured, last.replies+last.unmeasured)
 	case lighter(1):
-		remark(script.Unverified, "the service met a lighter load than the workload: %s tokens in and %s out on average, for %s and %s planned",
-			load.Number(last.Input), load.Number(last.Output), load.Number(p.Input), load.Number(p.Output))
+		remark(verdict.Unverified, "the service met a lighter load than the workload: %s tokens in and %s out on average, for %s and %s planned",
+			text.Number(last.Input), text.Number(last.Output), text.Number(p.Input), text.Number(p.Output))
 	case objective.OnTime < 1 && float64(p.Tasks)*(1-objective.OnTime) < 3:
-		t.Notes = append(t.Notes, fmt.Sprintf("phase %q: %d tasks are too few to show %s with any confidence", p.Name, p.Tasks, load.Percent(objective.OnTime)))
+		t.Notes = append(t.Notes, fmt.Sprintf("phase %q: %d tasks are too few to show %s with any confidence", p.Name, p.Tasks, text.Percent(objective.OnTime)))
 	}
 }

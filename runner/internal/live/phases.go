@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/runner/internal/workload"
 	"github.com/cutoff/cutoff/schema"
 )
@@ -92,7 +92,7 @@ func layOut(c *schema.Charter, seed uint64) ([]step, error) {
 		if err != nil {
 			return nil, err
 		}
-		if tasks += plan.Tasks; !r.unless(tasks <= maxTasks, field, "takes the exercise past the limit of %s tasks", load.Number(maxTasks)) {
+		if tasks += plan.Tasks; !r.unless(tasks <= maxTasks, field, "takes the exercise past the limit of %s tasks", text.Number(maxTasks)) {
 			break
 		}
 
@@ -191,7 +191,7 @@ func leavesRoom(c *schema.Charter, q schema.Quotas, peak Demand, total int64) er
 	fits := func(field string, room *int64, need int64, what string) {
 		if room != nil {
 			r.unless(float64(need) <= share*float64(*room), field, "leaves %s, and the exercise plans %s %s, which is above exercise.quotaShare (%s) of that",
-				load.Number(*room), load.Number(need), what, load.Percent(share))
+				text.Number(*room), text.Number(need), what, text.Percent(share))
 		}
 	}
 	fits("quotas.tpm", tokenRoom(q), peak.Tokens, "tokens in its busiest minute")

@@ -16,8 +16,9 @@ import (
 	"github.com/cutoff/cutoff/envelope/ledger"
 	"github.com/cutoff/cutoff/runner/internal/evidence"
 	"github.com/cutoff/cutoff/runner/internal/load"
-	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/target"
+	"github.com/cutoff/cutoff/runner/internal/text"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/schema"
 )
 
@@ -131,9 +132,9 @@ func (p *Plan) inspect() error {
 		return err
 	}
 	p.Used, p.Predicted = p.past.Used, begun.Predicted
-	p.Next = slices.IndexFunc(p.past.Phases, func(phase PhaseResult) bool { return phase.Gates != script.Pass })
+	p.Next = slices.IndexFunc(p.past.Phases, func(phase PhaseResult) bool { return phase.Gates != verdict.Pass })
 	switch {
-	case p.past.Verdict == script.Fail:
+	case p.past.Verdict == verdict.Fail:
 		return fmt.Errorf("the exercise in %s has failed, and resuming cannot undo that: %s", p.Folder, p.past.FirstProblem())
 	case p.Next < 0:
 		return fmt.Errorf("the exercise in %s has finished", p.Folder)
@@ -192,7 +193,7 @@ func (p *Plan) weigh(quotas schema.Quotas) error {
 func (p *Plan) predict() error {
 	for _, s := range p.steps[len(p.Predicted):] {
 		if s.Tasks >= slowToSimulate {
-			p.options.Progress("Simulating the %s tasks of phase %q", load.Number(s.Tasks), s.Name)
+			p.options.Progress("Simulating the %s tasks of phase %q", text.Number(s.Tasks), s.Name)
 		}
 		r, err := p.options.Simulate(s.charter, s.seed)
 		if err != nil {
@@ -222,7 +223,7 @@ func (p *Plan) remark() {
 		usage := &ledger.Usage{Input: int64(s.Input), Output: int64(s.Output), Units: int64(s.Input + s.Output*float64(c.Route.Burndown))}
 		expected, lasts = expected.plus((&send{usage: usage}).cost(c).times(int64(s.Tasks*c.Task.Calls))), lasts+s.Duration
 		onTime := p.Predicted[p.Next+i].OnTime
-		note(onTime < c.Objective.OnTime, "the simulation expects phase %q to fail, with %s on time", s.Name, load.Percent(onTime))
+		note(onTime < c.Objective.OnTime, "the simulation expects phase %q to fail, with %s on time", s.Name, text.Percent(onTime))
 	}
 	name := expected.passes(p.Caps.minus(p.Used))
 	note(name == "", "with no retry and the planned sizes, it would use about %v", expected)

@@ -24,7 +24,7 @@ import (
 
 	"github.com/cutoff/cutoff/runner/internal/evidence"
 	"github.com/cutoff/cutoff/runner/internal/imports"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/runner/internal/workload"
 	"github.com/cutoff/cutoff/schema"
 )
@@ -39,7 +39,7 @@ const (
 // Reading is what read authority collected. It changes no verdict of an exercise.
 type Reading struct {
 	// Verdict is unverified if anything is missing.
-	Verdict script.Verdict      `json:"verdict"`
+	Verdict verdict.Verdict     `json:"verdict"`
 	Basis   string              `json:"basis"`
 	Quotas  *imports.Quotas     `json:"quotas,omitempty"`
 	Metrics *imports.Comparison `json:"metrics,omitempty"`
@@ -102,11 +102,11 @@ func Read(ctx context.Context, c *schema.Charter, folder string) (*Reading, erro
 }
 
 func newReading(c *schema.Charter, connection *connection, folder string) *Reading {
-	return &Reading{Verdict: script.Pass, Basis: basisOf(c.Exercise), Notes: []string{}, charter: c, aws: connection.aws, folder: folder}
+	return &Reading{Verdict: verdict.Pass, Basis: basisOf(c.Exercise), Notes: []string{}, charter: c, aws: connection.aws, folder: folder}
 }
 
 func (r *Reading) partial(format string, args ...any) {
-	r.Verdict, r.Notes = script.Unverified, append(r.Notes, fmt.Sprintf(format, args...))
+	r.Verdict, r.Notes = verdict.Unverified, append(r.Notes, fmt.Sprintf(format, args...))
 }
 
 // request bounds one call, with its retries, by the end of the authority.
@@ -170,7 +170,7 @@ func (r *Reading) quotas(ctx context.Context) schema.Quotas {
 		}
 		return page(out.Quotas, out.NextToken)
 	})
-	if r.Verdict != script.Pass {
+	if r.Verdict != verdict.Pass {
 		listing.Incomplete = append(listing.Incomplete, "not every page was read")
 	}
 
@@ -181,7 +181,7 @@ func (r *Reading) quotas(ctx context.Context) schema.Quotas {
 		r.partial("the quotas cannot be bound to the route: %v", err)
 		return lowest
 	} else if !r.Quotas.Verified() {
-		r.Verdict = script.Unverified
+		r.Verdict = verdict.Unverified
 	}
 	for i, quota := range []*schema.Quota{&lowest.TPM, &lowest.RPM, &lowest.Daily} {
 		if read := r.Quotas.Bindings[i].Quota; read.Source == "applied" && (quota.Value == nil || *read.Value < *quota.Value) {
@@ -257,6 +257,6 @@ func (r *Reading) metrics(ctx context.Context, result *Result) {
 	if r.Metrics, err = imports.CompareMetrics(&metrics, []string{filepath.Join(r.folder, LedgerFile)}, imports.CompareOptions{Model: model}); err != nil {
 		r.partial("the metrics cannot be compared with the ledger: %v", err)
 	} else if !r.Metrics.Complete {
-		r.Verdict = script.Unverified
+		r.Verdict = verdict.Unverified
 	}
 }

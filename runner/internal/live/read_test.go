@@ -6,7 +6,7 @@ import (
 
 	"github.com/cutoff/cutoff/runner/internal/live"
 	"github.com/cutoff/cutoff/runner/internal/live/livetest"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 func (w *world) read() (*live.Reading, string) {
@@ -30,7 +30,7 @@ func TestInferenceNeverPermitsReading(t *testing.T) {
 		w := newWorld(t, set...)
 		_, err := live.Read(t.Context(), w.options.Charter, w.options.Folder)
 		contains(t, err, want)
-		equal(t, "verdict", w.run().Verdict, script.Pass)
+		equal(t, "verdict", w.run().Verdict, verdict.Pass)
 		equal(t, "requests beyond STS and inference", len(w.aws.Requests()), len(w.aws.Requests("GetCallerIdentity", "converse")))
 	}
 }
@@ -39,14 +39,14 @@ func TestReadingTakesEveryPageAndNoInference(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, livetest.ReadGrant, "exercise.invoke=null", "quotas.tpm=UNKNOWN")
 	reading, page := w.read()
-	equal(t, "verdict", reading.Verdict, script.Pass)
+	equal(t, "verdict", reading.Verdict, verdict.Pass)
 	contains(t, page, "tpm: L-AAAAAAAA = 20000000 (applied)")
 	contains(t, page, "rpm: L-BBBBBBBB = 50000 (applied)")
 	contains(t, page, "nothing here is an observation of AWS")
 
 	w.aws.Behave(func(b *livetest.Behaviour) { b.BrokenPages = true })
 	reading, page = w.read()
-	equal(t, "verdict", reading.Verdict, script.Unverified)
+	equal(t, "verdict", reading.Verdict, verdict.Unverified)
 	equal(t, "complete", reading.Quotas.Complete, false)
 	contains(t, page, "quotas.json is partial")
 	equal(t, "inference requests", w.sends(), 0)
@@ -63,7 +63,7 @@ func TestAnExerciseReads(t *testing.T) {
 	w.aws.Behave(func(b *livetest.Behaviour) { b.TPM = 0 })
 	before := len(w.aws.Requests("count-tokens"))
 	result := w.run()
-	equal(t, "verdict", result.Verdict, script.Pass)
+	equal(t, "verdict", result.Verdict, verdict.Pass)
 	equal(t, "files counted", len(w.aws.Requests("count-tokens"))-before, 2)
 	equal(t, "pages of metrics", len(w.aws.Requests("GetMetricData")), 2)
 	contains(t, text(t, result), "the latest data may not have arrived")

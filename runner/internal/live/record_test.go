@@ -18,9 +18,9 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/live"
 	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/record"
-	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/suite"
 	"github.com/cutoff/cutoff/runner/internal/target"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // forgeObserved constructs what an exercise on AWS would have left, from a
@@ -73,7 +73,7 @@ func (w *world) recorded() (dir string) {
 }
 
 // gated gives the gate's verdict, and its line on the live exercise.
-func gated(t *testing.T, dir string, options gate.Options) (script.Verdict, string) {
+func gated(t *testing.T, dir string, options gate.Options) (verdict.Verdict, string) {
 	if options.Now.IsZero() {
 		options.Now = time.Now()
 	}
@@ -81,7 +81,7 @@ func gated(t *testing.T, dir string, options gate.Options) (script.Verdict, stri
 	check(t, err)
 	var line string
 	for _, c := range judgement.Checks {
-		if c.Name == "live" || c.Name == "evidence" && c.Verdict != script.Pass {
+		if c.Name == "live" || c.Name == "evidence" && c.Verdict != verdict.Pass {
 			line += fmt.Sprintf("%s: %s\n", c.Verdict, c.Observed)
 		}
 	}
@@ -132,7 +132,7 @@ func TestTheGateJudgesTheLedgerAgain(t *testing.T) {
 func TestALighterExerciseSatisfiesNoGate(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, `exercise.phases=[{name: "gentle", duration: "500ms", rate: 900}]`)
-	equal(t, "verdict", w.run().Verdict, script.Pass)
+	equal(t, "verdict", w.run().Verdict, verdict.Pass)
 	w.forgeObserved()
 	_, line := gated(t, w.recorded(), gate.Options{Live: true})
 	contains(t, line, "unverified: no phase had the charter's own settings")
@@ -143,10 +143,10 @@ func TestAnObservedFailureFailsTheGateUnasked(t *testing.T) {
 	w := newWorld(t)
 	w.serve(reply("ServiceUnavailableException", inert.Forever))
 	w.run()
-	verdict, _ := gated(t, w.recorded(), gate.Options{})
-	equal(t, "the gate's verdict after a rehearsal", verdict, script.Unverified)
+	outcome, _ := gated(t, w.recorded(), gate.Options{})
+	equal(t, "the gate's verdict after a rehearsal", outcome, verdict.Unverified)
 	w.forgeObserved()
-	verdict, line := gated(t, w.recorded(), gate.Options{})
-	equal(t, "the gate's verdict", verdict, script.Fail)
+	outcome, line := gated(t, w.recorded(), gate.Options{})
+	equal(t, "the gate's verdict", outcome, verdict.Fail)
 	contains(t, line, `fail: phase "baseline"`)
 }

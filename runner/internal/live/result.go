@@ -8,7 +8,7 @@ import (
 
 	"github.com/cutoff/cutoff/envelope/ledger"
 	"github.com/cutoff/cutoff/runner/internal/load"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 const (
@@ -18,11 +18,11 @@ const (
 
 // Result is what an exercise's ledger shows. It holds for its window, and for envelope, only.
 type Result struct {
-	Format  string         `json:"format"`
-	Version int            `json:"version"`
-	Verdict script.Verdict `json:"verdict"`
-	Basis   string         `json:"basis"`
-	Subject string         `json:"subject"`
+	Format  string          `json:"format"`
+	Version int             `json:"version"`
+	Verdict verdict.Verdict `json:"verdict"`
+	Basis   string          `json:"basis"`
+	Subject string          `json:"subject"`
 	// Configuration is the charter's [Configuration].
 	Configuration string    `json:"configuration"`
 	Start         time.Time `json:"start,omitzero"`
@@ -66,8 +66,8 @@ func (r *Result) MarshalJSON() ([]byte, error) {
 type PhaseResult struct {
 	Phase
 	// Gates is unverified until one run of the phase has ended uninterrupted.
-	Gates     script.Verdict `json:"gates"`
-	Predicted Figures        `json:"predicted"`
+	Gates     verdict.Verdict `json:"gates"`
+	Predicted Figures         `json:"predicted"`
 	// Runs has one entry for each time that the phase was begun.
 	Runs []*Run `json:"runs"`
 	// Agrees is set if the last run was whole and within [Tolerance] of the prediction.
@@ -114,7 +114,7 @@ type Run struct {
 	trouble             trouble
 }
 
-func (r *Result) problem(verdict script.Verdict, format string, args ...any) {
+func (r *Result) problem(verdict verdict.Verdict, format string, args ...any) {
 	r.Problems = append(r.Problems, load.Problem{Verdict: verdict, Message: fmt.Sprintf(format, args...)})
 	r.Verdict = r.Verdict.Worse(verdict)
 }

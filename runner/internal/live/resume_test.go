@@ -13,7 +13,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/gate"
 	"github.com/cutoff/cutoff/runner/internal/inert"
 	"github.com/cutoff/cutoff/runner/internal/live"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // interrupt stops the exercise after a few sends, and makes the next run a resumption.
@@ -54,19 +54,19 @@ func TestAStopExcusesNoProvenMiss(t *testing.T) {
 			w := newWorld(t, `task={deadline: "1500ms", allowance: "100ms"}`)
 			w.serve(r)
 			result := w.interrupt()
-			equal(t, "verdict", result.Verdict, script.Fail)
+			equal(t, "verdict", result.Verdict, verdict.Fail)
 			contains(t, text(t, result), "count as missed")
 			w.refused("resuming cannot undo that")
 
 			w.forgeObserved()
-			verdict, _ := gated(t, w.recorded(), gate.Options{})
-			equal(t, "the gate's verdict", verdict, script.Fail)
+			outcome, _ := gated(t, w.recorded(), gate.Options{})
+			equal(t, "the gate's verdict", outcome, verdict.Fail)
 
 			// A process that is killed answers nobody.
 			w.rewrite(func(e *ledger.Event) bool { return e.Kind != ledger.Answer && e.Kind != ledger.Abandon })
 			result, err := live.Judge(w.options.Folder)
 			check(t, err)
-			equal(t, "verdict without answers", result.Verdict, script.Fail)
+			equal(t, "verdict without answers", result.Verdict, verdict.Fail)
 		})
 	}
 }
@@ -75,14 +75,14 @@ func TestUnknownOutcomesMustBeOutweighed(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, `task={deadline: "2s", allowance: "100ms"}`, "retry.linger=0s")
 	w.serve(reply(inert.KindSilence, 3))
-	equal(t, "verdict", w.interrupt().Verdict, script.Unverified)
+	equal(t, "verdict", w.interrupt().Verdict, verdict.Unverified)
 	result := w.run()
-	equal(t, "verdict after one whole run", result.Verdict, script.Unverified)
+	equal(t, "verdict after one whole run", result.Verdict, verdict.Unverified)
 	contains(t, result.FirstProblem(), "interrupted tasks is UNKNOWN")
-	for result.Verdict == script.Unverified {
+	for result.Verdict == verdict.Unverified {
 		result = w.run()
 	}
-	equal(t, "verdict in the end", result.Verdict, script.Pass)
+	equal(t, "verdict in the end", result.Verdict, verdict.Pass)
 }
 
 func TestRepliesWithoutUsageVerifyNoLoad(t *testing.T) {
@@ -97,7 +97,7 @@ func TestRepliesWithoutUsageVerifyNoLoad(t *testing.T) {
 	})
 	result, err := live.Judge(w.options.Folder)
 	check(t, err)
-	equal(t, "verdict", result.Verdict, script.Unverified)
+	equal(t, "verdict", result.Verdict, verdict.Unverified)
 	contains(t, result.FirstProblem(), "gave no usage")
 }
 

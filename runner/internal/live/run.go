@@ -14,9 +14,9 @@ import (
 
 	"github.com/cutoff/cutoff/envelope"
 	"github.com/cutoff/cutoff/envelope/ledger"
-	"github.com/cutoff/cutoff/runner/internal/load"
-	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/subject"
+	"github.com/cutoff/cutoff/runner/internal/text"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // maxLag is how far behind its time a task may be offered. Beyond it, as after
@@ -76,7 +76,7 @@ func (p *Plan) Run(ctx context.Context) (*Result, error) {
 
 	result, err := judge(p.Folder, p.manifest)
 	if err != nil {
-		result = &Result{Format: resultFormat, Version: version, Verdict: script.Unverified, Basis: p.Basis, Subject: subjectName, Caps: p.Caps, lost: true}
+		result = &Result{Format: resultFormat, Version: version, Verdict: verdict.Unverified, Basis: p.Basis, Subject: subjectName, Caps: p.Caps, lost: true}
 	} else if err := p.mark(result.End); err != nil {
 		result.Notes = append(result.Notes, err.Error())
 	}
@@ -87,7 +87,7 @@ func (p *Plan) Run(ctx context.Context) (*Result, error) {
 		reading.metrics(ctx, result)
 	}
 	if failure = errors.Join(failure, err); failure != nil {
-		result.problem(script.Unverified, "the ledger may be incomplete: %v", failure)
+		result.problem(verdict.Unverified, "the ledger may be incomplete: %v", failure)
 	}
 	return result, writeJSON(filepath.Join(p.Folder, resultFile), result)
 }
@@ -206,11 +206,11 @@ func (s *session) playPhases() error {
 		if p.past != nil {
 			run += len(p.past.Phases[i].Runs)
 		}
-		p.options.Progress("Phase %d of %d, %q: %s tasks in %s", i+1, len(p.steps), p.steps[i].Name, load.Number(p.steps[i].Tasks), load.Span(p.steps[i].Duration))
+		p.options.Progress("Phase %d of %d, %q: %s tasks in %s", i+1, len(p.steps), p.steps[i].Name, text.Number(p.steps[i].Tasks), text.Span(p.steps[i].Duration))
 		if err := s.play(i, run); err != nil {
 			return err
 		}
-		if result, err := judge(p.Folder, p.manifest); err != nil || result.Verdict == script.Fail || result.Phases[i].Gates != script.Pass {
+		if result, err := judge(p.Folder, p.manifest); err != nil || result.Verdict == verdict.Fail || result.Phases[i].Gates != verdict.Pass {
 			return err
 		}
 	}
@@ -274,7 +274,7 @@ func (s *session) offer(e *envelope.Envelope, config *envelope.Config, index, ru
 		}
 		// The monotonic clock may stand still while the machine sleeps.
 		if lag := max(time.Since(due), time.Since(due.Round(0))); lag > maxLag {
-			s.stop(fmt.Errorf("this machine fell %s behind the workload", load.Span(lag)))
+			s.stop(fmt.Errorf("this machine fell %s behind the workload", text.Span(lag)))
 			return
 		}
 		tasks.Go(func() {

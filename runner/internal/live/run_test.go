@@ -14,7 +14,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/live/livetest"
 	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/rig"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/schema"
 )
 
@@ -42,7 +42,7 @@ func TestAgreesWithTheSimulation(t *testing.T) {
 	}
 	result := w.run()
 	t.Log(text(t, result))
-	equal(t, "verdict", result.Verdict, script.Pass)
+	equal(t, "verdict", result.Verdict, verdict.Pass)
 	for _, p := range result.Phases {
 		equal(t, p.Name+" has "+live.Tolerance, p.Agrees, true)
 	}
@@ -67,7 +67,7 @@ func TestPhasesChangeTheWire(t *testing.T) {
 	w := newWorld(t, `exercise.phases=[{name: "small", duration: "300ms", input: 60, maxTokens: 150},
 		{name: "longer", duration: "300ms", input: 100}, {name: "higher", duration: "500ms", maxTokens: 200}]`)
 	result := w.run()
-	equal(t, "verdict", result.Verdict, script.Pass)
+	equal(t, "verdict", result.Verdict, verdict.Pass)
 	equal(t, "basis", result.Basis, live.Rehearsal)
 	var got []string
 	for _, p := range result.Phases {
@@ -91,7 +91,7 @@ func TestCapsHoldWithUnknownUsage(t *testing.T) {
 		result := w.run()
 		name, _, _ := strings.Cut(set, "=")
 		contains(t, result.StoppedBy, "exercise.caps."+name)
-		equal(t, "verdict", result.Verdict, script.Unverified)
+		equal(t, "verdict", result.Verdict, verdict.Unverified)
 		equal(t, "unknown", result.Unknown, result.Used)
 		equal(t, set+": calls", result.Used.Calls, int64(want))
 		equal(t, set+": the endpoint saw more", w.sends() > want, false)
@@ -132,7 +132,7 @@ func TestTroubleEndsTheExercise(t *testing.T) {
 		w.serve(c.reply)
 		result := w.run()
 		contains(t, result.StoppedBy, want)
-		equal(t, "verdict", result.Verdict, script.Fail)
+		equal(t, "verdict", result.Verdict, verdict.Fail)
 		equal(t, "runs of the next phase", len(result.Phases[1].Runs), 0)
 		w.options.Resume = true
 		w.refused(want)
@@ -145,7 +145,7 @@ func TestAFailedGateWithholdsTheNextPhase(t *testing.T) {
 		`exercise.phases=[{name: "first", duration: "300ms"}, {name: "more", duration: "1m", rate: 1900}]`)
 	result := w.run()
 	contains(t, text(t, result), "in a queue")
-	equal(t, "verdict", result.Verdict, script.Fail)
+	equal(t, "verdict", result.Verdict, verdict.Fail)
 	equal(t, "sends", w.sends(), result.Phases[0].Tasks)
 }
 
@@ -154,7 +154,7 @@ func TestAPassingErrorIsRetried(t *testing.T) {
 	w := newWorld(t)
 	w.serve(reply("ThrottlingException", 1), reply("InternalServerException", 1))
 	result := w.run()
-	equal(t, "verdict", result.Verdict, script.Pass)
+	equal(t, "verdict", result.Verdict, verdict.Pass)
 	equal(t, "sends", w.sends(), result.Phases[0].Tasks+2)
 	equal(t, "unknown", result.Unknown, live.Cost{Calls: 1, Tokens: 1656, Spend: 4_968_000})
 }
@@ -162,7 +162,7 @@ func TestAPassingErrorIsRetried(t *testing.T) {
 func TestShortAnswersVerifyNothing(t *testing.T) {
 	t.Parallel()
 	result := newWorld(t, "workload.mix.0.output=190").run()
-	equal(t, "verdict", result.Verdict, script.Unverified)
+	equal(t, "verdict", result.Verdict, verdict.Unverified)
 	contains(t, text(t, result), "lighter load")
 }
 
@@ -199,7 +199,7 @@ func TestStopAndResume(t *testing.T) {
 	equal(t, "running", running, true)
 	result := wait()
 	contains(t, result.StoppedBy, "cutoff stop")
-	equal(t, "verdict", result.Verdict, script.Unverified)
+	equal(t, "verdict", result.Verdict, verdict.Unverified)
 	equal(t, "a send follows the confirmation", w.lastSend().After(confirmed), false)
 	equal(t, "sends at the boundary", result.Stops[0].Before, w.sends())
 	equal(t, "unknown usage after lingering", result.Unknown, live.Cost{})
@@ -226,7 +226,7 @@ func TestStopAndResume(t *testing.T) {
 		w.options.Charter = begun
 	}
 	resumed := w.run()
-	equal(t, "verdict", resumed.Verdict, script.Pass)
+	equal(t, "verdict", resumed.Verdict, verdict.Pass)
 	equal(t, "runs of the first phase", len(resumed.Phases[0].Runs), 2)
 	equal(t, "calls", resumed.Used.Calls, int64(w.sends()))
 	w.refused("has finished")
@@ -310,7 +310,7 @@ func TestCorpus(t *testing.T) {
 		w.refused(want)
 		check(t, os.Remove(path))
 	}
-	equal(t, "verdict", w.run().Verdict, script.Pass)
+	equal(t, "verdict", w.run().Verdict, verdict.Pass)
 
 	prompts := map[string]bool{}
 	for _, r := range w.aws.Requests("converse") {
@@ -334,7 +334,7 @@ func TestATraceAndSeveralCalls(t *testing.T) {
 	w := newWorld(t, "workload={trace: file: \"calls.csv\"}", "task.calls=2", "task.overhead=10ms")
 	w.write("calls.csv", "timestamp,input_tokens,output_tokens\n2026-11-30T12:00:00.0Z,80,100\n2026-11-30T12:00:00.1Z,120,100\n2026-11-30T12:00:00.3Z,400,100\n")
 	result := w.run()
-	equal(t, "verdict", result.Verdict, script.Pass)
+	equal(t, "verdict", result.Verdict, verdict.Pass)
 	equal(t, "tokens", result.Used.Tokens, 2*(600+3*500))
 	equal(t, "sends", w.sends(), 6)
 	check(t, live.IsOf(w.options.Folder, w.options.Charter))

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/cutoff/cutoff/envelope/ledger"
-	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/schema"
 )
 
@@ -41,7 +41,7 @@ func (t *trouble) miss(at time.Time) {
 		t.fail("missed tasks persisted: %d within a minute", limit)
 	}
 	if float64(t.planned-len(t.misses))/float64(t.planned) < onTime {
-		t.fail("too many of its %d tasks were missed for %s to be on time", t.planned, load.Percent(onTime))
+		t.fail("too many of its %d tasks were missed for %s to be on time", t.planned, text.Percent(onTime))
 	}
 }
 

@@ -7,26 +7,27 @@ import (
 	"strconv"
 
 	"github.com/cutoff/cutoff/runner/internal/load"
-	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/target"
+	"github.com/cutoff/cutoff/runner/internal/text"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 const rehearsalNotice = "a rehearsal against endpoints that the charter names: nothing here is an observation of AWS"
 
-func writePage(w io.Writer, page *load.Page) error {
+func writePage(w io.Writer, page *text.Page) error {
 	_, err := io.WriteString(w, page.String())
 	return err
 }
 
 func (c Cost) row(name string) []string {
-	return []string{name, load.Number(c.Calls), load.Number(c.Tokens), c.Spend.String()}
+	return []string{name, text.Number(c.Calls), text.Number(c.Tokens), c.Spend.String()}
 }
 
 // Write prints what would be sent, on whose authority, and the most that it can cost.
 func (p *Plan) Write(w io.Writer) error {
 	c := p.options.Charter
 	x := c.Exercise
-	var page load.Page
+	var page text.Page
 	if p.Basis == Rehearsal {
 		page.Line("Plan for %s", rehearsalNotice)
 	} else {
@@ -50,20 +51,20 @@ func (p *Plan) Write(w io.Writer) error {
 	for i, phase := range p.Phases[p.Next:] {
 		rate, concurrency := "trace", "no limit"
 		if phase.Rate > 0 {
-			rate = load.Number(phase.Rate) + "/min"
+			rate = text.Number(phase.Rate) + "/min"
 		}
 		if phase.Concurrency > 0 {
 			concurrency = strconv.Itoa(phase.Concurrency)
 		}
 		rows = append(rows, []string{
-			phase.Name, cmp.Or(phase.Changes, "-"), load.Span(phase.Duration), rate, load.Number(phase.Input), load.Number(phase.MaxTokens),
-			concurrency, load.Number(phase.Tasks), load.Percent(p.Predicted[p.Next+i].OnTime),
+			phase.Name, cmp.Or(phase.Changes, "-"), text.Span(phase.Duration), rate, text.Number(phase.Input), text.Number(phase.MaxTokens),
+			concurrency, text.Number(phase.Tasks), text.Percent(p.Predicted[p.Next+i].OnTime),
 		})
 	}
 	page.Table(rows)
 	page.Table([][]string{{"", "Calls", "Tokens", "Spend"}, p.Caps.row("Caps"), p.Used.row("Already used"), p.Exposure.row("Worst-case exposure")})
 	page.Line("\nSending ends %s after the first send, pauses included. The busiest minute plans %s tokens and %s requests.",
-		load.Span(x.Caps.Duration.Duration), load.Number(p.Peak.Tokens), load.Number(p.Peak.Requests))
+		text.Span(x.Caps.Duration.Duration), text.Number(p.Peak.Tokens), text.Number(p.Peak.Requests))
 
 	var earlier []string
 	for _, s := range p.Earlier {
@@ -94,8 +95,8 @@ func (r *Result) rows() [][]string {
 	rows := [][]string{{"Phase", "Gates", "Basis", "Tasks", "On time", "Attempts", "Median", "p95", "Dispositions", "Errors"}}
 	add := func(name, gates, basis string, f *Figures) {
 		rows = append(rows, []string{
-			name, gates, basis, load.Number(f.Tasks), load.Percent(f.OnTime), load.Number(f.Attempts),
-			load.Span(f.TaskTime.P50), load.Span(f.TaskTime.P95), load.Counts(f.Dispositions), load.Counts(f.Errors),
+			name, gates, basis, text.Number(f.Tasks), text.Percent(f.OnTime), text.Number(f.Attempts),
+			text.Span(f.TaskTime.P50), text.Span(f.TaskTime.P95), load.Counts(f.Dispositions), load.Counts(f.Errors),
 		})
 	}
 	for _, p := range r.Phases {
@@ -109,7 +110,7 @@ func (r *Result) rows() [][]string {
 
 // Write prints the result.
 func (r *Result) Write(w io.Writer) error {
-	var page load.Page
+	var page text.Page
 	page.Line("%s: %s", r.Verdict, r.Scope())
 	if r.StoppedBy != "" {
 		page.Line("stopped: %s", r.StoppedBy)
@@ -131,7 +132,7 @@ func (r *Result) Write(w io.Writer) error {
 	for _, p := range r.Phases {
 		if p.Agrees {
 			notes = append(notes, fmt.Sprintf("phase %q agrees with its simulation", p.Name))
-		} else if p.Gates != script.Unverified {
+		} else if p.Gates != verdict.Unverified {
 			notes = append(notes, fmt.Sprintf("phase %q differs from its simulation; agreement is %s", p.Name, Tolerance))
 		}
 	}
@@ -148,14 +149,14 @@ func (r *Result) Write(w io.Writer) error {
 
 // Write prints what was read.
 func (r *Reading) Write(w io.Writer) error {
-	var page load.Page
+	var page text.Page
 	r.describe(&page)
 	return writePage(w, &page)
 }
 
-func (r *Reading) describe(page *load.Page) {
+func (r *Reading) describe(page *text.Page) {
 	state := "complete"
-	if r.Verdict != script.Pass {
+	if r.Verdict != verdict.Pass {
 		state = "partial"
 	}
 	if r.Basis == Rehearsal {

@@ -7,7 +7,8 @@ import (
 	"strings"
 
 	"github.com/cutoff/cutoff/runner/internal/rig"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/text"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/runner/internal/workload"
 	"github.com/cutoff/cutoff/schema"
 )
@@ -51,7 +52,7 @@ func Metered(c *schema.Charter) bool {
 
 // Gaps lists what the charter leaves unknown, without which no load can pass.
 func Gaps(c *schema.Charter) (gaps []Problem) {
-	add := func(message, fix string) { gaps = append(gaps, Problem{script.Unverified, message, fix}) }
+	add := func(message, fix string) { gaps = append(gaps, Problem{verdict.Unverified, message, fix}) }
 	for _, q := range quotasOf(c) {
 		var unknown []string
 		for i, quota := range q.each() {
@@ -91,7 +92,7 @@ func NoQuota(c *schema.Charter) (problems []Problem) {
 		}
 		for _, f := range c.Findings() {
 			if f.Fatal && f.Field == field {
-				problems = append(problems, Problem{script.Fail, f.String(), "ask for a quota increase; cutoff capacity gives the figures"})
+				problems = append(problems, Problem{verdict.Fail, f.String(), "ask for a quota increase; cutoff capacity gives the figures"})
 			}
 		}
 	}
@@ -111,7 +112,7 @@ func Assumptions(c *schema.Charter, subject rig.Subject) []string {
 		for i, quota := range q.each() {
 			switch {
 			case quota.Value != nil:
-				parts = append(parts, fmt.Sprintf("%s %s (%s)", quotaNames[i], Number(*quota.Value), quota.Source))
+				parts = append(parts, fmt.Sprintf("%s %s (%s)", quotaNames[i], text.Number(*quota.Value), quota.Source))
 			case quota.None:
 				parts = append(parts, quotaNames[i]+" none")
 			default:
@@ -121,7 +122,7 @@ func Assumptions(c *schema.Charter, subject rig.Subject) []string {
 		add(true, "%s: %s", q.field, strings.Join(parts, ", "))
 		add(q.OtherConsumers.Value != nil, "other consumers draw steadily from the minute's quota; they count in the projected day, but not against the daily quota within a run")
 	}
-	add(true, "a request holds input + maxTokens (%s), and settles at input + output × %d", Number(c.Route.MaxTokens), c.Route.Burndown)
+	add(true, "a request holds input + maxTokens (%s), and settles at input + output × %d", text.Number(c.Route.MaxTokens), c.Route.Burndown)
 	add(len(Refills(c)) > 1, "AWS does not publish how quota refills: this is the worst of sliding, fixed and bucket")
 	add(len(Refills(c)) == 1 && Metered(c), "quota refills by the %s rule, which AWS does not confirm", c.Service.Refill)
 	if l := c.Service.Latency; l != nil {

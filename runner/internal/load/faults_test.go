@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/load"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 func throttles(r *load.Result) map[string]int { return r.Causes["ThrottlingException"] }
@@ -17,11 +17,11 @@ func TestLargeCeilingEatsTheQuota(t *testing.T) {
 	r := play(t, open(t, append(set, "route.maxTokens=40000")...))
 	equal(t, "the losses", r.Losses, map[load.Cause]int{load.TPMHeld: 6})
 	equal(t, "the minute", r.Timeline, []load.Step{{Tasks: 10, Accepted: 4, Sends: 10, Throttled: 6, Held: 168_000, Settled: 19_800}})
-	says(t, r, script.Fail, "held output tokens")
+	says(t, r, verdict.Fail, "held output tokens")
 
 	r = play(t, open(t, append(set, "route.maxTokens=2000")...))
 	equal(t, "settled", r.Routes[0].Settled, 49_500)
-	says(t, r, script.Pass, "too few to show 99%")
+	says(t, r, verdict.Pass, "too few to show 99%")
 }
 
 func TestNeighbourIsNamed(t *testing.T) {
@@ -29,8 +29,8 @@ func TestNeighbourIsNamed(t *testing.T) {
 	set := atOnce("10", single, quota("tpm", "200000"))
 	r := play(t, open(t, append(set, quota("otherConsumers", "188000"))...))
 	equal(t, "the throttles", throttles(r), map[string]int{"neighbour": 6})
-	says(t, r, script.Fail, "6 neighbour")
-	says(t, play(t, open(t, set...)), script.Pass)
+	says(t, r, verdict.Fail, "6 neighbour")
+	says(t, play(t, open(t, set...)), verdict.Pass)
 }
 
 func TestRequestsBindBeforeTokens(t *testing.T) {
@@ -38,15 +38,15 @@ func TestRequestsBindBeforeTokens(t *testing.T) {
 	set := atOnce("6", single, quota("tpm", "200000"))
 	r := play(t, open(t, append(set, quota("rpm", "4"))...))
 	equal(t, "the losses", r.Losses, map[load.Cause]int{load.RPM: 2})
-	says(t, r, script.Fail, "33.33% to RPM")
-	says(t, play(t, open(t, append(set, quota("rpm", "6"))...)), script.Pass)
+	says(t, r, verdict.Fail, "33.33% to RPM")
+	says(t, play(t, open(t, append(set, quota("rpm", "6"))...)), verdict.Pass)
 }
 
 func TestQuotaOfZeroFailsBeforeAnyLoad(t *testing.T) {
 	t.Parallel()
 	for _, name := range []string{"tpm", "rpm", "daily"} {
 		b := open(t, quota(name, "0"))
-		says(t, play(t, b), script.Fail, "quotas."+name+": the quota is 0")
+		says(t, play(t, b), verdict.Fail, "quotas."+name+": the quota is 0")
 		equal(t, "the tasks offered", b.Offered.Load(), 0)
 	}
 }
@@ -58,11 +58,11 @@ func TestDailyQuota(t *testing.T) {
 	near(t, "the tasks accepted", float64(r.Accepted()), 302, 3)
 	equal(t, "the throttles", throttles(r), map[string]int{"daily": r.Tasks - r.Accepted()})
 	equal(t, "throttles in the first minute, and tasks accepted in the last", []int{r.Timeline[0].Throttled, r.Timeline[9].Accepted}, []int{0, 0})
-	says(t, r, script.Fail, "to the daily quota")
+	says(t, r, verdict.Fail, "to the daily quota")
 
 	r = play(t, open(t, quota("daily", "108000000")))
 	near(t, "the projected day", float64(r.Routes[0].Day), float64(r.Tasks)*5000*144, 1)
-	says(t, r, script.Unverified, "cannot be kept up, because of the daily quota", "would use the main route's daily quota in about ")
+	says(t, r, verdict.Unverified, "cannot be kept up, because of the daily quota", "would use the main route's daily quota in about ")
 }
 
 func TestLongSliceOutlastsTheTimeout(t *testing.T) {
@@ -77,8 +77,8 @@ func TestLongSliceOutlastsTheTimeout(t *testing.T) {
 	equal(t, "the short slice on time", short.OnTime, 1)
 	equal(t, "the exposure", r.Unknown, load.Exposure{Sends: 3 * long.Tasks, Units: int64(3 * long.Tasks * 7000)})
 	equal(t, "what the service settled unheard", r.Routes[0].Settled-r.Usage.Units, int64(3*long.Tasks*5000))
-	says(t, r, script.Fail, "to latency")
-	says(t, play(t, open(t, append(set, "retry.attemptTimeout=7s")...)), script.Pass)
+	says(t, r, verdict.Fail, "to latency")
+	says(t, play(t, open(t, append(set, "retry.attemptTimeout=7s")...)), verdict.Pass)
 }
 
 func around(trouble string, set ...string) []string {
@@ -94,15 +94,15 @@ func TestOutageAndFallback(t *testing.T) {
 		t.Errorf("lost %d and replayed %d, with %d cut off in flight and %d offered during the outage", d.Lost, d.Replayed, cutOff, during.Tasks)
 	}
 	equal(t, "the recovery", d.Recovery, new(time.Duration(0)))
-	says(t, r, script.Pass, `phase "trouble" alone misses`)
-	says(t, play(t, open(t, around("outage: true", "objective.lost=10")...)), script.Fail, `tasks lost to "trouble", for at most 10`)
+	says(t, r, verdict.Pass, `phase "trouble" alone misses`)
+	says(t, play(t, open(t, around("outage: true", "objective.lost=10")...)), verdict.Fail, `tasks lost to "trouble", for at most 10`)
 
 	fallback := `route.fallback={region: "us-west-2", model: "f", maxTokens: 1000, burndown: 1, latency: base: "2s",
 		quotas: {tpm: "none", rpm: "none", daily: "none", otherConsumers: "none"}}`
 	r = play(t, open(t, around("outage: true", fallback, "task.allowance=3s", "objective.lost=0")...))
 	equal(t, "tasks by the fallback", []int{r.ByFallback, r.Routes[1].Sends}, []int{r.Disturbances[0].Replayed, r.Errors["ServiceUnavailableException"]})
-	says(t, r, script.Pass, "came by the fallback route")
-	says(t, play(t, open(t, around("outage: true", fallback, "objective.replayed=10")...)), script.Fail, "sent again")
+	says(t, r, verdict.Pass, "came by the fallback route")
+	says(t, play(t, open(t, around("outage: true", fallback, "objective.replayed=10")...)), verdict.Fail, "sent again")
 
 	// The fallback has a quota of its own, and the same rule for answers.
 	for set, cause := range map[string]load.Cause{"route.fallback." + quota("rpm", "5"): load.RPM, "route.fallback.maxTokens=500": load.Ceiling} {
@@ -130,15 +130,15 @@ func TestRetryStormOutlivesItsCause(t *testing.T) {
 	if d := storm.Disturbances[0]; d.Recovery == nil || *d.Recovery < 20*time.Second || *d.Recovery > 30*time.Second {
 		t.Errorf("the storm should last until the minute ends: %+v", d)
 	}
-	says(t, storm, script.Fail, "fail: recovered 2")
-	says(t, play(t, open(t, set...)), script.Pass, "pass: recovered 0s")
+	says(t, storm, verdict.Fail, "fail: recovered 2")
+	says(t, play(t, open(t, set...)), verdict.Pass, "pass: recovered 0s")
 }
 
 func TestRecoveryMustBeSeen(t *testing.T) {
 	t.Parallel()
-	says(t, play(t, open(t, around("slowdown: 2", "workload.phases.2=null")...)), script.Unverified, "follow it with a longer calm phase")
-	says(t, play(t, open(t, around("slowdown: 2", "workload.phases.2.duration=10s")...)), script.Unverified)
+	says(t, play(t, open(t, around("slowdown: 2", "workload.phases.2=null")...)), verdict.Unverified, "follow it with a longer calm phase")
+	says(t, play(t, open(t, around("slowdown: 2", "workload.phases.2.duration=10s")...)), verdict.Unverified)
 	// Unknown usage is never given back to a fixed batch.
 	r := play(t, open(t, around("outage: true", "allocation.units=2000000", "objective.onTime=0.1")...))
-	says(t, r, script.Fail, "fail: no recovery was seen in the 6m0s")
+	says(t, r, verdict.Fail, "fail: no recovery was seen in the 6m0s")
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/cutoff/cutoff/envelope/ledger"
 	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/rig"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/runner/internal/wire"
 	"github.com/cutoff/cutoff/schema"
 )
@@ -112,7 +112,7 @@ func near(t *testing.T, what string, got, want, within float64) {
 	}
 }
 
-func says(t *testing.T, r *load.Result, verdict script.Verdict, phrases ...string) {
+func says(t *testing.T, r *load.Result, verdict verdict.Verdict, phrases ...string) {
 	t.Helper()
 	var text strings.Builder
 	if err := r.Write(&text, false); err != nil {
@@ -143,7 +143,7 @@ func TestLossAgreesWithErlangB(t *testing.T) {
 	near(t, "the mean concurrency", r.Concurrency.Mean, 7*(1-0.0787), 0.15)
 	equal(t, "the peak concurrency", r.Concurrency.Peak, 10)
 	equal(t, "the losses", r.Losses, map[load.Cause]int{load.Concurrency: r.Dispositions["declined"]})
-	says(t, r, script.Fail)
+	says(t, r, verdict.Fail)
 }
 
 // One slot, Poisson arrivals and a fixed service time make an M/D/1 queue.
@@ -161,7 +161,7 @@ func TestQueueAgreesWithPollaczekKhinchine(t *testing.T) {
 	}
 	near(t, "the share that waits no longer than the p95", within, 0.95, 0.01)
 	near(t, "p95 task time less queue age", (r.TaskTime.P95 - r.QueueAge.P95).Seconds(), 1, 0.01)
-	says(t, r, script.Pass)
+	says(t, r, verdict.Pass)
 }
 
 func TestAzureTraceUnderEachRefillRule(t *testing.T) {
@@ -241,7 +241,7 @@ func TestSavedLogsGiveTheSameResult(t *testing.T) {
 	events, account = events[:len(events)/2], nil
 	equal(t, "partial, with half the log", replay().Partial, true)
 	events = nil
-	equal(t, "with an empty log", replay().Verdict, script.Unverified)
+	equal(t, "with an empty log", replay().Verdict, verdict.Unverified)
 }
 
 func throughJSON[T any](v *T) *T {
@@ -261,7 +261,7 @@ func TestWorstRefillRuleIsReported(t *testing.T) {
 			t.Errorf("%s alone has %g on time, against %g in the list and %g reported", brief.Refill, alone.OnTime, brief.OnTime, r.OnTime)
 		}
 	}
-	says(t, r, script.Fail, "TPM, through settled tokens")
+	says(t, r, verdict.Fail, "TPM, through settled tokens")
 }
 
 func TestNothingUnknownPasses(t *testing.T) {
@@ -276,10 +276,10 @@ func TestNothingUnknownPasses(t *testing.T) {
 		"workload.rate=0.0001":          "no task was offered",
 		`route.fallback={region: "us-west-2", model: "f", maxTokens: 1000, burndown: 1}`: "route.fallback.quotas.tpm",
 	} {
-		says(t, play(t, open(t, "workload.duration=1m", set)), script.Unverified, phrase)
+		says(t, play(t, open(t, "workload.duration=1m", set)), verdict.Unverified, phrase)
 	}
 	// A miss under limits that are known cannot be mended by one that is not.
-	says(t, play(t, open(t, "workload.duration=1m", "quotas.tpm=UNKNOWN", "allocation.concurrency=1")), script.Fail)
+	says(t, play(t, open(t, "workload.duration=1m", "quotas.tpm=UNKNOWN", "allocation.concurrency=1")), verdict.Fail)
 }
 
 func TestShortRunCannotLiveOnAFullQuota(t *testing.T) {
@@ -289,7 +289,7 @@ func TestShortRunCannotLiveOnAFullQuota(t *testing.T) {
 	} {
 		r := play(t, open(t, set, "workload.duration=20s"))
 		equal(t, "on time", r.OnTime, 1)
-		says(t, r, script.Unverified, "cannot be kept up, because of "+limit)
+		says(t, r, verdict.Unverified, "cannot be kept up, because of "+limit)
 	}
 }
 
@@ -316,7 +316,7 @@ func TestInterruptLeavesAPartialResult(t *testing.T) {
 	near(t, "the tasks accepted", float64(r.Accepted()), 100.5, 0.5)
 	equal(t, "the tasks", r.Tasks, r.Accepted())
 	near(t, "the minutes", r.Duration.Minutes(), 100.0/60, 0.5)
-	says(t, r, script.Unverified, "unverified (partial)")
+	says(t, r, verdict.Unverified, "unverified (partial)")
 }
 
 func TestSlicesCacheAndRefusedInput(t *testing.T) {
@@ -331,7 +331,7 @@ func TestSlicesCacheAndRefusedInput(t *testing.T) {
 	equal(t, "chat's units", chat.Usage.Units, int64(chat.Tasks*(100+400+10*5)))
 	equal(t, "held", r.Routes[0].Held, int64(chat.Tasks*1500+bulk.Accepted()*1900))
 	equal(t, "the classes", []int{r.Classes[0].Tasks, r.Classes[1].Tasks}, []int{chat.Tasks, bulk.Tasks})
-	says(t, r, script.Fail, "offline tasks use", "bulk\ufffd[2J")
+	says(t, r, verdict.Fail, "offline tasks use", "bulk\ufffd[2J")
 
 	uncached := play(t, open(t, mix))
 	equal(t, "chat's units with no cache", uncached.Slices[1].Usage.Units, int64(chat.Tasks*(5500+10*5)))
@@ -350,8 +350,8 @@ func TestQueueAgeObjective(t *testing.T) {
 	set := atOnce("3", "allocation={concurrency: 1, queue: 2}", "service.latency.base=2s")
 	r := play(t, open(t, append(set, "objective.queueAge=4s")...))
 	equal(t, "the peak queue", r.Queue.Peak, 2)
-	says(t, r, script.Pass)
-	says(t, play(t, open(t, append(set, "objective.queueAge=3999ms")...)), script.Fail, "the longest wait in a queue was 4s")
+	says(t, r, verdict.Pass)
+	says(t, play(t, open(t, append(set, "objective.queueAge=3999ms")...)), verdict.Fail, "the longest wait in a queue was 4s")
 }
 
 func TestUnitsAndSlotsAreToldApart(t *testing.T) {
@@ -371,25 +371,25 @@ func TestQueueCannotHideTooHighARate(t *testing.T) {
 	t.Parallel()
 	r := play(t, open(t, slices.Concat(queued, []string{"workload.rate=44"})...))
 	equal(t, "on time", r.OnTime, 1)
-	says(t, r, script.Unverified, "cannot be kept up, because of concurrency (it needs 110% of the slots")
+	says(t, r, verdict.Unverified, "cannot be kept up, because of concurrency (it needs 110% of the slots")
 
 	// A queue that is not for slots shows only in its waits.
 	r.Backlog.Slots, r.Problems = 0, nil
 	r.Judge(open(t, slices.Concat(queued, []string{"workload.rate=44"})...).Charter)
-	says(t, r, script.Unverified, "waits were still rising")
+	says(t, r, verdict.Unverified, "waits were still rising")
 
 	for seed := range uint64(4) {
 		b := open(t, slices.Concat(queued, []string{"workload.rate=39"})...)
 		b.Seed = seed
-		says(t, play(t, b), script.Pass)
+		says(t, play(t, b), verdict.Pass)
 	}
 	// With no queue, what the slots cannot serve is declined at once, and counted.
-	says(t, play(t, open(t, "allocation.concurrency=5", "objective.onTime=0.5")), script.Pass)
+	says(t, play(t, open(t, "allocation.concurrency=5", "objective.onTime=0.5")), verdict.Pass)
 }
 
 func TestTooFewTasksShowNothing(t *testing.T) {
 	t.Parallel()
-	says(t, play(t, open(t, "workload.duration=1m")), script.Unverified, "too short to show 99%", "--set workload.duration=5m55s")
-	says(t, play(t, open(t, "workload.duration=5m55s")), script.Pass)
-	says(t, play(t, open(t, "workload.duration=1m", "allocation.concurrency=1")), script.Fail)
+	says(t, play(t, open(t, "workload.duration=1m")), verdict.Unverified, "too short to show 99%", "--set workload.duration=5m55s")
+	says(t, play(t, open(t, "workload.duration=5m55s")), verdict.Pass)
+	says(t, play(t, open(t, "workload.duration=1m", "allocation.concurrency=1")), verdict.Fail)
 }

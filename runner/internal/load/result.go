@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/rules"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // Simulated is the basis of every figure from the inert Bedrock.
@@ -12,10 +12,10 @@ const Simulated = "simulated"
 
 // Result is what came of one workload, and marshals as the command's JSON.
 type Result struct {
-	Verdict script.Verdict `json:"verdict"`
-	Basis   string         `json:"basis"`
-	Subject string         `json:"subject"`
-	Seed    uint64         `json:"seed"`
+	Verdict verdict.Verdict `json:"verdict"`
+	Basis   string          `json:"basis"`
+	Subject string          `json:"subject"`
+	Seed    uint64          `json:"seed"`
 	// Refill is the rule that the figures are for, and Refills has each rule that was run.
 	Refill  string  `json:"refill"`
 	Refills []Brief `json:"refills,omitempty"`
@@ -57,9 +57,9 @@ func (r *Result) minutes() float64 { return max(r.Duration, time.Second).Minutes
 
 // Brief is the outcome under one refill rule.
 type Brief struct {
-	Refill  string         `json:"refill"`
-	Verdict script.Verdict `json:"verdict"`
-	OnTime  float64        `json:"onTime"`
+	Refill  string          `json:"refill"`
+	Verdict verdict.Verdict `json:"verdict"`
+	OnTime  float64         `json:"onTime"`
 }
 
 // Figures describe a set of tasks.
@@ -216,19 +216,19 @@ type Step struct {
 // Check is one objective. Times are in seconds.
 type Check struct {
 	// Name is the objective's field, and Of the disturbance that it was applied to.
-	Name    string         `json:"name"`
-	Of      string         `json:"of,omitempty"`
-	Verdict script.Verdict `json:"verdict"`
-	Limit   float64        `json:"limit"`
-	Seen    float64        `json:"seen"`
+	Name    string          `json:"name"`
+	Of      string          `json:"of,omitempty"`
+	Verdict verdict.Verdict `json:"verdict"`
+	Limit   float64         `json:"limit"`
+	Seen    float64         `json:"seen"`
 	// Text says the same in a line.
 	Text string `json:"text"`
 }
 
 // Problem is a reason for a verdict other than pass.
 type Problem struct {
-	Verdict script.Verdict `json:"verdict"`
-	Message string         `json:"message"`
+	Verdict verdict.Verdict `json:"verdict"`
+	Message string          `json:"message"`
 	// Fix is the command or the charter line that would clear it.
 	Fix string `json:"fix,omitempty"`
 }

@@ -19,8 +19,8 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/inert"
 	"github.com/cutoff/cutoff/runner/internal/rig"
 	"github.com/cutoff/cutoff/runner/internal/rules"
-	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/trace"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/runner/internal/wire"
 	"github.com/cutoff/cutoff/runner/internal/workload"
 	"github.com/cutoff/cutoff/schema"
@@ -154,7 +154,7 @@ func (b *Bench) each(ctx context.Context, t *testing.T, jobs []Job, atOnce int) 
 // Unrun is the result of a job that the problems kept from giving any figures.
 func (b *Bench) Unrun(job Job, problems ...Problem) *Result {
 	return &Result{
-		Verdict: Worst(problems).Worse(script.Unverified), Basis: Simulated, Subject: b.Subject.Name(), Seed: job.Seed, Refill: job.Refill,
+		Verdict: Worst(problems).Worse(verdict.Unverified), Basis: Simulated, Subject: b.Subject.Name(), Seed: job.Seed, Refill: job.Refill,
 		Figures: newGroup().figures(), Routes: []Route{}, Timeline: []Step{}, Checks: []Check{},
 		Broken: map[rules.Rule]int{}, Violations: []rules.Violation{}, Problems: problems, Assumptions: Assumptions(b.Charter, b.Subject),
 	}
@@ -219,7 +219,7 @@ func (b *Bench) Play(ctx context.Context, t *testing.T, job Job) (r *Result, err
 		return nil, err
 	}
 	if leak != "" {
-		r.problem(script.Fail, "%s", leak)
+		r.problem(verdict.Fail, "%s", leak)
 	}
 	r.Basis, r.Subject, r.Seed, r.Refill = Simulated, b.Subject.Name(), job.Seed, job.Refill
 	r.Judge(&c)
@@ -260,12 +260,12 @@ func (b *Bench) play(ctx context.Context, c *schema.Charter, plan *workload.Plan
 	}
 	run.Inspect(func(j *rules.Judge) { r.TakeBreaches(j, doubt) })
 	for _, fault := range run.Faults() {
-		r.problem(script.Fail, "%s", fault)
+		r.problem(verdict.Fail, "%s", fault)
 	}
 	if limit := 4 * max(doubt, rig.Tolerance); lag > limit {
-		r.problem(script.Unverified, "this machine fell %v behind the workload, so the subject met less load than was planned", rules.Round(lag))
+		r.problem(verdict.Unverified, "this machine fell %v behind the workload, so the subject met less load than was planned", rules.Round(lag))
 	}
-	if output := run.Output(); output != "" && r.Soundness() != script.Pass {
+	if output := run.Output(); output != "" && r.Soundness() != verdict.Pass {
 		r.Notes = append(r.Notes, "the subject's last output:\n"+output)
 	}
 	if c.Task.Overhead.Duration > 0 && !run.Can().Intake {

@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/rules"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/text"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/runner/internal/workload"
 	"github.com/cutoff/cutoff/schema"
 )
@@ -33,31 +34,31 @@ func (r *Result) TakeBreaches(j *rules.Judge, doubt time.Duration) {
 	}
 	for _, rule := range Ranked(r.Broken) {
 		if kept[rule] == 0 {
-			r.problem(script.Unverified, "%d tasks broke the %s rule by less than a sped-up clock can tell: run without a speed to settle it", r.Broken[rule], rule)
+			r.problem(verdict.Unverified, "%d tasks broke the %s rule by less than a sped-up clock can tell: run without a speed to settle it", r.Broken[rule], rule)
 			delete(r.Broken, rule)
 		}
 	}
 	if n := j.Unattributed(); n > 0 {
-		r.problem(script.Unverified, "%d sends could not be tied to a task, and so were not judged: each request must contain its task's prompt", n)
+		r.problem(verdict.Unverified, "%d sends could not be tied to a task, and so were not judged: each request must contain its task's prompt", n)
 	}
 }
 
-func (r *Result) problem(verdict script.Verdict, format string, args ...any) {
+func (r *Result) problem(verdict verdict.Verdict, format string, args ...any) {
 	r.Problems = append(r.Problems, Problem{Verdict: verdict, Message: fmt.Sprintf(format, args...)})
 }
 
 // Soundness is the verdict on the run and its subject, whatever the objective.
-func (r *Result) Soundness() script.Verdict {
-	verdict := Worst(r.Problems)
+func (r *Result) Soundness() verdict.Verdict {
+	outcome := Worst(r.Problems)
 	if len(r.Broken) > 0 {
-		verdict = verdict.Worse(script.Fail)
+		outcome = outcome.Worse(verdict.Fail)
 	}
-	return verdict
+	return outcome
 }
 
 // Worst is the verdict that problems leave.
-func Worst(problems []Problem) script.Verdict {
-	verdict := script.Pass
+func Worst(problems []Problem) verdict.Verdict {
+	verdict := verdict.Pass
 	for _, p := range problems {
 		verdict = verdict.Worse(p.Verdict)
 	}
@@ -67,22 +68,22 @@ func Worst(problems []Problem) script.Verdict {
 // Judge sets the figures against the charter's objective, and passes the verdict.
 func (r *Result) Judge(c *schema.Charter) {
 	if r.Partial {
-		r.problem(script.Unverified, "the run ended early, so the figures are partial")
+		r.problem(verdict.Unverified, "the run ended early, so the figures are partial")
 	}
 	r.Gaps, r.Checks = Gaps(c), []Check{}
 	if r.Tasks > 0 && c.Objective != nil {
 		r.check(c.Objective)
 		r.remark(c)
 		if limit := r.overdrawn(c); limit != "" && r.OnTime >= c.Objective.OnTime {
-			r.Gaps = append(r.Gaps, Problem{script.Unverified,
+			r.Gaps = append(r.Gaps, Problem{verdict.Unverified,
 				fmt.Sprintf("this rate cannot be kept up, because of %s: the run was short enough to live on what was free at its start", limit),
 				"lower the rate (cutoff sweep finds one that lasts), lengthen workload.duration, or state a passing surge in workload.phases"})
 		}
 	}
 	r.Verdict = r.Soundness().Worse(Worst(r.Gaps))
-	if r.Tasks == 0 && r.Verdict != script.Fail {
-		r.Gaps = append(r.Gaps, Problem{Verdict: script.Unverified, Message: "no task was offered, so nothing was observed"})
-		r.Verdict = script.Unverified
+	if r.Tasks == 0 && r.Verdict != verdict.Fail {
+		r.Gaps = append(r.Gaps, Problem{Verdict: verdict.Unverified, Message: "no task was offered, so nothing was observed"})
+		r.Verdict = verdict.Unverified
 	}
 	for _, check := range r.Checks {
 		r.Verdict = r.Verdict.Worse(check.Verdict)
@@ -108,7 +109,7 @@ func (r *Result) overdrawn(c *schema.Charter) string {
 	case a.Window.Duration > 0 && float64(r.Usage.Units+r.Unknown.Units)/r.minutes()*a.Window.Minutes() > float64(*a.Units):
 		return Allocation.String()
 	case fill >= 1:
-		return fmt.Sprintf("%v (it needs %s of the slots, so the queue only grows)", Concurrency, Percent(fill))
+		return fmt.Sprintf("%v (it needs %s of the slots, so the queue only grows)", Concurrency, text.Percent(fill))
 	case r.Backlog.Growing(c.Workload.Rate):
 		return "a backlog (waits were still rising at the end)"
 	}
@@ -148,30 +149,30 @@ func (l Length) At(rate float64) time.Duration {
 // judgeLength withholds a pass from a steady run that is too short to show the
 // objective. It is no part of Judge, since a gate may have a sweep to show it.
 func (r *Result) judgeLength(c *schema.Charter) {
-	if c.Objective == nil || !steady(c) || r.Tasks == 0 || r.Partial || r.Verdict == script.Fail {
+	if c.Objective == nil || !steady(c) || r.Tasks == 0 || r.Partial || r.Verdict == verdict.Fail {
 		return
 	}
 	if least := LeastLength(c); !least.MetBy(r) {
-		r.Verdict = script.Unverified
-		r.Gaps = append(r.Gaps, Problem{script.Unverified,
-			fmt.Sprintf("the run is too short to show %s: that takes at least %s tasks and %s", Percent(c.Objective.OnTime), Number(least.Tasks), Span(least.Duration)),
+		r.Verdict = verdict.Unverified
+		r.Gaps = append(r.Gaps, Problem{verdict.Unverified,
+			fmt.Sprintf("the run is too short to show %s: that takes at least %s tasks and %s", text.Percent(c.Objective.OnTime), text.Number(least.Tasks), text.Span(least.Duration)),
 			fmt.Sprintf("--set workload.duration=%v", least.At(c.Workload.Rate))})
 	}
 }
 
 func (r *Result) check(o *schema.Objective) {
 	add := func(name, of string, met bool, limit, seen float64, format string, args ...any) *Check {
-		c := Check{Name: name, Of: of, Verdict: script.Fail, Limit: limit, Seen: seen, Text: fmt.Sprintf(format, args...)}
+		c := Check{Name: name, Of: of, Verdict: verdict.Fail, Limit: limit, Seen: seen, Text: fmt.Sprintf(format, args...)}
 		if met {
-			c.Verdict = script.Pass
+			c.Verdict = verdict.Pass
 		}
 		r.Checks = append(r.Checks, c)
 		return &r.Checks[len(r.Checks)-1]
 	}
-	onTime := add("onTime", "", r.OnTime >= o.OnTime, o.OnTime, r.OnTime, "%s on time, for at least %s", Percent(r.OnTime), Percent(o.OnTime))
+	onTime := add("onTime", "", r.OnTime >= o.OnTime, o.OnTime, r.OnTime, "%s on time, for at least %s", text.Percent(r.OnTime), text.Percent(o.OnTime))
 	if r.Partial {
 		// The tasks that never came might have moved the share either way.
-		onTime.Verdict = script.Unverified
+		onTime.Verdict = verdict.Unverified
 	}
 	if limit, seen := o.QueueAge.Duration, r.QueueAge.Max; limit > 0 {
 		add("queueAge", "", seen <= limit, limit.Seconds(), seen.Seconds(), "the longest wait in a queue was %v, for at most %v", rules.Round(seen), limit)
@@ -185,7 +186,7 @@ func (r *Result) check(o *schema.Objective) {
 		default:
 			c := add("recovery", d.Name, false, limit.Seconds(), d.Watched.Seconds(), "no recovery was seen in the %v after %q, for at most %v", d.Watched, d.Name, limit)
 			if d.LastLoss <= limit {
-				c.Verdict, c.Text = script.Unverified, c.Text+": follow it with a longer calm phase that has tasks"
+				c.Verdict, c.Text = verdict.Unverified, c.Text+": follow it with a longer calm phase that has tasks"
 			}
 		}
 		if o.Lost != nil {
@@ -203,27 +204,27 @@ func (r *Result) remark(c *schema.Charter) {
 	note := func(format string, args ...any) { r.Notes = append(r.Notes, fmt.Sprintf(format, args...)) }
 	if r.OnTime >= onTime {
 		if !steady(c) && r.Tasks < LeastLength(c).Tasks {
-			note("%d tasks are too few to show %s with any confidence; cutoff sweep gives a bound", r.Tasks, Percent(onTime))
+			note("%d tasks are too few to show %s with any confidence; cutoff sweep gives a bound", r.Tasks, text.Percent(onTime))
 		}
 		for _, p := range r.Phases {
 			if p.Tasks > 0 && p.OnTime < onTime {
-				note("phase %q alone misses the objective, with %s on time", p.Name, Percent(p.OnTime))
+				note("phase %q alone misses the objective, with %s on time", p.Name, text.Percent(p.OnTime))
 			}
 		}
 		if i := slices.IndexFunc(r.Slices, func(s Group) bool { return s.OnTime < onTime }); i >= 0 {
 			worst := slices.MinFunc(r.Slices[i:], func(a, b Group) int { return cmp.Compare(a.OnTime, b.OnTime) })
-			note("slice %q alone misses the objective, with %s on time", worst.Name, Percent(worst.OnTime))
+			note("slice %q alone misses the objective, with %s on time", worst.Name, text.Percent(worst.OnTime))
 		}
 	}
 	for _, route := range r.Routes {
 		if route.Daily != nil && route.Day > *route.Daily {
 			lasts := time.Duration(float64(24*time.Hour) * float64(*route.Daily) / float64(route.Day))
-			note("kept up, this workload would use the %s route's daily quota in about %v", route.Name, Span(lasts.Round(time.Minute)))
+			note("kept up, this workload would use the %s route's daily quota in about %v", route.Name, text.Span(lasts.Round(time.Minute)))
 		}
 	}
 	for _, class := range r.Classes {
 		if class.Name == "offline" && class.Usage.Units > 0 {
-			note("offline tasks use %s of the settled tokens, which batch inference would free", Percent(float64(class.Usage.Units)/float64(r.Usage.Units)))
+			note("offline tasks use %s of the settled tokens, which batch inference would free", text.Percent(float64(class.Usage.Units)/float64(r.Usage.Units)))
 		}
 	}
 }

@@ -10,11 +10,12 @@ import (
 	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/rules"
+	"github.com/cutoff/cutoff/runner/internal/text"
 )
 
 // Write prints the result. Unless it is verbose, the timeline is folded into a few rows.
 func (r *Result) Write(w io.Writer, verbose bool) error {
-	var p Page
+	var p text.Page
 	p.Line("%s", r.Headline())
 	p.Line("%s, with subject %s, refill %s and seed %d", r.Basis, r.Subject, r.Refill, r.Seed)
 	var reasons []string
@@ -47,7 +48,7 @@ func (r *Result) Headline() string {
 	if r.Tasks == 0 {
 		return verdict + ": no task was offered"
 	}
-	text := fmt.Sprintf("%s: %s of %s tasks on time, at %s a minute for %s", verdict, Percent(r.OnTime), Number(r.Tasks), Number(r.Rate()), Span(r.Duration))
+	text := fmt.Sprintf("%s: %s of %s tasks on time, at %s a minute for %s", verdict, text.Percent(r.OnTime), text.Number(r.Tasks), text.Number(r.Rate()), text.Span(r.Duration))
 	if len(r.Broken) > 0 {
 		text += ", with rules broken"
 	}
@@ -57,10 +58,10 @@ func (r *Result) Headline() string {
 // Faults has a line for each rule that was broken, and for each problem.
 func (r *Result) Faults() (lines []string) {
 	for _, rule := range Ranked(r.Broken) {
-		line := fmt.Sprintf("fail: the %s rule was broken %s times", rule, Number(r.Broken[rule]))
+		line := fmt.Sprintf("fail: the %s rule was broken %s times", rule, text.Number(r.Broken[rule]))
 		if i := slices.IndexFunc(r.Violations, func(v rules.Violation) bool { return v.Rule == rule }); i >= 0 {
 			v := r.Violations[i]
-			line += fmt.Sprintf(", first at %s by %s:\n%s", Span(v.At), cmp.Or(v.Task, "no known task"), v.Detail)
+			line += fmt.Sprintf(", first at %s by %s:\n%s", text.Span(v.At), cmp.Or(v.Task, "no known task"), v.Detail)
 		}
 		lines = append(lines, line)
 	}
@@ -77,8 +78,8 @@ func (r *Result) overview() (rows [][]string) {
 		}
 	}
 	add(true, "Tasks", "%s", Counts(r.Dispositions))
-	add(r.Degraded > 0, "Degraded", "%s of those not accepted got the application's own fallback answer", Number(r.Degraded))
-	add(r.ByFallback > 0, "Fallback", "%s of those accepted came by the fallback route", Number(r.ByFallback))
+	add(r.Degraded > 0, "Degraded", "%s of those not accepted got the application's own fallback answer", text.Number(r.Degraded))
+	add(r.ByFallback > 0, "Fallback", "%s of those accepted came by the fallback route", text.Number(r.ByFallback))
 	add(len(r.Losses) > 0, "Lost", "%s", Shares(r.Losses, r.Tasks))
 	add(r.Attempted > 0, "Task time", "%v", r.TaskTime)
 	add(r.QueueAge.Max > 0, "Queue age", "%v", r.QueueAge)
@@ -86,20 +87,20 @@ func (r *Result) overview() (rows [][]string) {
 	add(true, "Concurrency", "%v", r.Concurrency)
 	add(r.Attempts > 0, "Sends", "%.3f a task: %s", share(r.Attempts, r.Tasks), Counts(r.Layers))
 	for _, kind := range slices.Sorted(maps.Keys(r.Errors)) {
-		add(true, "Errors", "%s %s, caused by: %s", Number(r.Errors[kind]), kind, Counts(r.Causes[kind]))
+		add(true, "Errors", "%s %s, caused by: %s", text.Number(r.Errors[kind]), kind, Counts(r.Causes[kind]))
 	}
-	add(r.RetryQuota > 0, "Retry bucket", "the SDK's own was empty for %s tasks", Number(r.RetryQuota))
-	add(true, "Unknown usage", "%s sends, which keep %s units reserved", Number(r.Unknown.Sends), Number(r.Unknown.Units))
+	add(r.RetryQuota > 0, "Retry bucket", "the SDK's own was empty for %s tasks", text.Number(r.RetryQuota))
+	add(true, "Unknown usage", "%s sends, which keep %s units reserved", text.Number(r.Unknown.Sends), text.Number(r.Unknown.Units))
 	minutes := r.minutes()
 	for i, route := range r.Routes {
 		label := [...]string{"Tokens", "Fallback tokens"}[i]
-		add(true, label, "%s held and %s settled a minute%s", Number(float64(route.Held)/minutes), Number(float64(route.Settled)/minutes), ofQuota(route.TPM))
-		add(route.Others > 0, "", "%s a minute drawn by other consumers", Number(route.Others))
-		add(true, "", "%s in a projected day%s", Number(route.Day), ofQuota(route.Daily))
+		add(true, label, "%s held and %s settled a minute%s", text.Number(float64(route.Held)/minutes), text.Number(float64(route.Settled)/minutes), ofQuota(route.TPM))
+		add(route.Others > 0, "", "%s a minute drawn by other consumers", text.Number(route.Others))
+		add(true, "", "%s in a projected day%s", text.Number(route.Day), ofQuota(route.Daily))
 	}
 	var refills []string
 	for _, brief := range r.Refills {
-		refills = append(refills, fmt.Sprintf("%s %s", brief.Refill, Percent(brief.OnTime)))
+		refills = append(refills, fmt.Sprintf("%s %s", brief.Refill, text.Percent(brief.OnTime)))
 	}
 	add(len(refills) > 1, "By refill", "%s", strings.Join(refills, ", "))
 	return rows
@@ -109,14 +110,14 @@ func ofQuota(quota *int64) string {
 	if quota == nil {
 		return ""
 	}
-	return ", of " + Number(*quota)
+	return ", of " + text.Number(*quota)
 }
 
 func (s Spread) String() string {
-	return fmt.Sprintf("p50 %s, p95 %s, p99 %s, max %s", Span(s.P50), Span(s.P95), Span(s.P99), Span(s.Max))
+	return fmt.Sprintf("p50 %s, p95 %s, p99 %s, max %s", text.Span(s.P50), text.Span(s.P95), text.Span(s.P99), text.Span(s.Max))
 }
 
-func (g Gauge) String() string { return fmt.Sprintf("mean %.1f, peak %s", g.Mean, Number(g.Peak)) }
+func (g Gauge) String() string { return fmt.Sprintf("mean %.1f, peak %s", g.Mean, text.Number(g.Peak)) }
 
 func groupHeading(first string) []string {
 	return []string{first, "tasks", "on time", "p99 time", "sends a task", "not accepted"}
@@ -128,10 +129,10 @@ func (g Group) row() []string {
 	}
 	lost := maps.Clone(g.Dispositions)
 	delete(lost, "accepted")
-	return []string{g.Name, Number(g.Tasks), Percent(g.OnTime), Span(g.TaskTime.P99), fmt.Sprintf("%.2f", share(g.Attempts, g.Tasks)), Counts(lost)}
+	return []string{g.Name, text.Number(g.Tasks), text.Percent(g.OnTime), text.Span(g.TaskTime.P99), fmt.Sprintf("%.2f", share(g.Attempts, g.Tasks)), Counts(lost)}
 }
 
-func (r *Result) writeGroups(p *Page, verbose bool) {
+func (r *Result) writeGroups(p *text.Page, verbose bool) {
 	for i, groups := range [][]Group{r.Slices, r.Classes} {
 		if len(groups) < 2 {
 			continue
@@ -152,24 +153,24 @@ func (r *Result) writeGroups(p *Page, verbose bool) {
 	if len(r.Phases) > 0 {
 		rows := [][]string{slices.Insert(groupHeading("Phase"), 5, "peak queue", "peak concurrency")}
 		for _, phase := range r.Phases {
-			rows = append(rows, slices.Insert(phase.row(), 5, Number(phase.Queue.Peak), Number(phase.Concurrency.Peak)))
+			rows = append(rows, slices.Insert(phase.row(), 5, text.Number(phase.Queue.Peak), text.Number(phase.Concurrency.Peak)))
 		}
 		p.Table(rows)
 	}
 	if len(r.Disturbances) > 0 {
 		rows := [][]string{{"Disturbance", "ended at", "recovery", "lost", "replayed"}}
 		for _, d := range r.Disturbances {
-			recovery := "not seen in " + Span(d.Watched)
+			recovery := "not seen in " + text.Span(d.Watched)
 			if d.Recovery != nil {
-				recovery = Span(*d.Recovery)
+				recovery = text.Span(*d.Recovery)
 			}
-			rows = append(rows, []string{d.Name, Span(d.End), recovery, Number(d.Lost), Number(d.Replayed)})
+			rows = append(rows, []string{d.Name, text.Span(d.End), recovery, text.Number(d.Lost), text.Number(d.Replayed)})
 		}
 		p.Table(rows)
 	}
 }
 
-func (r *Result) writeTimeline(p *Page, verbose bool) {
+func (r *Result) writeTimeline(p *text.Page, verbose bool) {
 	const most = 10
 	fold := (len(r.Timeline) + most - 1) / most
 	if verbose {
@@ -184,11 +185,11 @@ func (r *Result) writeTimeline(p *Page, verbose bool) {
 		minutes := max(min(float64(len(steps)*r.StepMinutes), r.Duration.Minutes()-float64(steps[0].Minute)), 1)
 		onTime := ""
 		if sum.Tasks > 0 {
-			onTime = Percent(share(sum.Accepted, sum.Tasks))
+			onTime = text.Percent(share(sum.Accepted, sum.Tasks))
 		}
 		rows = append(rows, []string{
-			Span(time.Duration(steps[0].Minute) * time.Minute), Number(sum.Tasks), onTime, Number(sum.Throttled),
-			Number(float64(sum.Held) / minutes), Number(float64(sum.Settled) / minutes),
+			text.Span(time.Duration(steps[0].Minute) * time.Minute), text.Number(sum.Tasks), onTime, text.Number(sum.Throttled),
+			text.Number(float64(sum.Held) / minutes), text.Number(float64(sum.Settled) / minutes),
 		})
 	}
 	p.Table(rows)

@@ -3,7 +3,7 @@ package record
 import (
 	"time"
 
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // LiveDir is the folder, within a record's, that has the evidence of its live exercise.
@@ -11,7 +11,7 @@ const LiveDir = "live"
 
 // Live is what an authorised exercise saw, in one window and with one subject.
 type Live struct {
-	Verdict script.Verdict `json:"verdict"`
+	Verdict verdict.Verdict `json:"verdict"`
 	// Basis is "observed", or "rehearsal" if the endpoints were not AWS's own.
 	Basis   string    `json:"basis"`
 	Subject string    `json:"subject"`
@@ -27,10 +27,10 @@ func (l *Live) Observed() bool { return l != nil && l.Basis == "observed" }
 
 // LivePhase sets each run of a phase beside what the simulation predicted.
 type LivePhase struct {
-	Name      string         `json:"name"`
-	Gates     script.Verdict `json:"gates"`
-	Predicted LiveFigures    `json:"predicted"`
-	Runs      []LiveFigures  `json:"runs"`
+	Name      string          `json:"name"`
+	Gates     verdict.Verdict `json:"gates"`
+	Predicted LiveFigures     `json:"predicted"`
+	Runs      []LiveFigures   `json:"runs"`
 }
 
 // LiveFigures are the main figures of one run, simulated or live.

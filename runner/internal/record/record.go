@@ -5,7 +5,7 @@ package record
 import (
 	"time"
 
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // Unknown stands for whatever was not observed.
@@ -58,8 +58,8 @@ const (
 
 // Decision is what the evidence supports.
 type Decision struct {
-	Verdict script.Verdict `json:"verdict"`
-	Kind    string         `json:"kind"`
+	Verdict verdict.Verdict `json:"verdict"`
+	Kind    string          `json:"kind"`
 	// Rate is set only in a bounded envelope. Any other decision may have a Provisional one, which is no promise.
 	Rate          float64    `json:"rate,omitempty"`
 	Provisional   float64    `json:"provisional,omitempty"`
@@ -82,10 +82,10 @@ type Supported struct {
 
 // Check sets one threshold beside what was observed.
 type Check struct {
-	Name      string         `json:"name"`
-	Verdict   script.Verdict `json:"verdict"`
-	Threshold string         `json:"threshold"`
-	Observed  string         `json:"observed"`
+	Name      string          `json:"name"`
+	Verdict   verdict.Verdict `json:"verdict"`
+	Threshold string          `json:"threshold"`
+	Observed  string          `json:"observed"`
 	// Fix is the line or the command that would clear it.
 	Fix string `json:"fix,omitempty"`
 }

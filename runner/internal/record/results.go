@@ -3,7 +3,7 @@ package record
 import (
 	"time"
 
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // Results are the figures that the evidence gives. All are simulated, and none grows with the tasks.
@@ -24,12 +24,12 @@ type Results struct {
 
 // Script is what came of a fixture, or of one of the user's scripts.
 type Script struct {
-	Name     string         `json:"name"`
-	Fixture  bool           `json:"fixture,omitempty"`
-	Verdict  script.Verdict `json:"verdict"`
-	Waived   string         `json:"waived,omitempty"`
-	Tasks    int            `json:"tasks"`
-	Attempts int            `json:"attempts"`
+	Name     string          `json:"name"`
+	Fixture  bool            `json:"fixture,omitempty"`
+	Verdict  verdict.Verdict `json:"verdict"`
+	Waived   string          `json:"waived,omitempty"`
+	Tasks    int             `json:"tasks"`
+	Attempts int             `json:"attempts"`
 	// Late counts the replies that came after their task had stopped waiting.
 	Late     int      `json:"late,omitempty"`
 	Stop     *Stop    `json:"stop,omitempty"`
@@ -89,14 +89,14 @@ type Probe struct {
 
 // Exploration is what was searched beyond the scripts.
 type Exploration struct {
-	Verdict      script.Verdict `json:"verdict"`
-	Seed         uint64         `json:"seed"`
-	Schedules    int            `json:"schedules"`
-	Tasks        int            `json:"tasks"`
-	Reached      []string       `json:"reached,omitempty"`
-	NeverReached []string       `json:"neverReached,omitempty"`
-	Without      []string       `json:"without,omitempty"`
-	Finding      string         `json:"finding,omitempty"`
+	Verdict      verdict.Verdict `json:"verdict"`
+	Seed         uint64          `json:"seed"`
+	Schedules    int             `json:"schedules"`
+	Tasks        int             `json:"tasks"`
+	Reached      []string        `json:"reached,omitempty"`
+	NeverReached []string        `json:"neverReached,omitempty"`
+	Without      []string        `json:"without,omitempty"`
+	Finding      string          `json:"finding,omitempty"`
 	// Script is the path of the shrunk failure, in the record's folder.
 	Script string `json:"script,omitempty"`
 }

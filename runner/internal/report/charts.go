@@ -8,8 +8,8 @@ import (
 
 	"github.com/go-analyze/charts"
 
-	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/record"
+	"github.com/cutoff/cutoff/runner/internal/text"
 )
 
 // The series' colours, which the page's legends repeat.
@@ -72,7 +72,7 @@ func rateChart(r *record.Record) (template.HTML, error) {
 	span, drop := 5*roundUp(1.02*highest/5), min(5*roundUp(max(1-lowest, 0.001)*1.1/5), 1)
 	labels := make([]string, slots)
 	for i := range labels {
-		labels[i] = load.Number(span * float64(i) / (slots - 1))
+		labels[i] = text.Number(span * float64(i) / (slots - 1))
 	}
 	meets, misses := level(charts.GetNullValue(), slots), level(charts.GetNullValue(), slots)
 	meets.Symbol, misses.Symbol = charts.Symbol{Shape: charts.SymbolDot, Size: 4}, charts.Symbol{Shape: charts.SymbolDot, Size: 4}
@@ -87,7 +87,7 @@ func rateChart(r *record.Record) (template.HTML, error) {
 	}
 	return draw(
 		charts.XAxisOption{Labels: labels, LabelCount: 6, Title: "tasks a minute"},
-		charts.YAxisOption{Min: new(100 * (1 - drop)), Max: new(100.0), LabelCount: 6, ValueFormatter: func(v float64) string { return load.Percent(v / 100) }},
+		charts.YAxisOption{Min: new(100 * (1 - drop)), Max: new(100.0), LabelCount: 6, ValueFormatter: func(v float64) string { return text.Percent(v / 100) }},
 		[]charts.Color{grey, blue, red}, level(100*objective, slots), meets, misses)
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/evidence"
 	"github.com/cutoff/cutoff/runner/internal/gate"
 	"github.com/cutoff/cutoff/runner/internal/record"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // shownRows keeps a long list of scripts within the size of a CI job summary.
@@ -110,7 +110,7 @@ func Markdown(w io.Writer, r *record.Record) error {
 func shownScripts(r *record.Record) (shown []record.Script, more int) {
 	all := r.Results.Scripts
 	for _, s := range all {
-		if len(shown) < shownRows && (len(all) <= shownRows || s.Fixture || s.Verdict != script.Pass) {
+		if len(shown) < shownRows && (len(all) <= shownRows || s.Fixture || s.Verdict != verdict.Pass) {
 			shown = append(shown, s)
 		}
 	}

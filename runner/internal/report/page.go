@@ -16,7 +16,8 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/record"
 	"github.com/cutoff/cutoff/runner/internal/rules"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/text"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 //go:embed page.html
@@ -24,7 +25,7 @@ var pageSource string
 
 var pageTemplate = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("page").Funcs(template.FuncMap{
-		"number": load.Number[int], "rate": load.Number[float64], "percent": load.Percent, "span": load.Span, "counts": load.Counts[string],
+		"number": text.Number[int], "rate": text.Number[float64], "percent": text.Percent, "span": text.Span, "counts": load.Counts[string],
 		"status": scriptStatus, "notes": scriptNotes, "join": strings.Join, "date": func(t time.Time) string { return t.Format("2 January 2006") },
 	}).Parse(pageSource))
 })
@@ -67,14 +68,14 @@ func Page(w io.Writer, r *record.Record) error {
 		p.Limit = fmt.Sprintf("The runs point to %s for %s; %s.", tasksAMinute(d), r.Promise, limit(d))
 	}
 	p.ShownScripts, p.MoreScripts = shownScripts(r)
-	p.Open = slices.DeleteFunc(slices.Clone(r.Checks), func(c record.Check) bool { return c.Verdict == script.Pass })
+	p.Open = slices.DeleteFunc(slices.Clone(r.Checks), func(c record.Check) bool { return c.Verdict == verdict.Pass })
 	slices.SortStableFunc(p.Open, func(a, b record.Check) int { return cmp.Compare(a.Verdict, b.Verdict) }) // "fail" comes first
 	p.MoreOpen = max(len(p.Open)-4, 0)
 	p.Open = p.Open[:len(p.Open)-p.MoreOpen]
 	if l := r.Results.Load; l != nil {
 		for _, name := range rules.Dispositions {
 			share := float64(l.Dispositions[name]) / float64(l.Tasks)
-			p.Dispositions = append(p.Dispositions, bar{Label: name, Note: load.Number(l.Dispositions[name]), Class: name, Width: 100 * share})
+			p.Dispositions = append(p.Dispositions, bar{Label: name, Note: text.Number(l.Dispositions[name]), Class: name, Width: 100 * share})
 		}
 	}
 	for _, t := range r.Results.Failed {
@@ -98,15 +99,15 @@ func layOut(t record.Timeline) lanes {
 	place := func(d time.Duration) float64 { return float64(10000*d.Milliseconds()/max(end.Milliseconds(), 1)) / 100 }
 	l := lanes{Timeline: t, Cutoff: place(t.Deadline)}
 	for i, a := range t.Attempts {
-		b := bar{Label: fmt.Sprintf("%d %s", i+1, a.Layer), Note: fmt.Sprintf("%s: %s", load.Span(a.Sent), a.Outcome), Class: "silent", Left: place(a.Sent), Width: place(end - a.Sent)}
+		b := bar{Label: fmt.Sprintf("%d %s", i+1, a.Layer), Note: fmt.Sprintf("%s: %s", text.Span(a.Sent), a.Outcome), Class: "silent", Left: place(a.Sent), Width: place(end - a.Sent)}
 		if a.Ended != nil {
 			b.Class, b.Width = "sent", place(*a.Ended-a.Sent)
-			b.Note = fmt.Sprintf("%s to %s: %s", load.Span(a.Sent), load.Span(*a.Ended), a.Outcome)
+			b.Note = fmt.Sprintf("%s to %s: %s", text.Span(a.Sent), text.Span(*a.Ended), a.Outcome)
 		}
 		l.Bars = append(l.Bars, b)
 	}
 	if t.Answered != nil {
-		l.Bars = append(l.Bars, bar{Label: "caller", Note: "answered at " + load.Span(*t.Answered), Class: "waiting", Width: place(*t.Answered)})
+		l.Bars = append(l.Bars, bar{Label: "caller", Note: "answered at " + text.Span(*t.Answered), Class: "waiting", Width: place(*t.Answered)})
 	}
 	return l
 }

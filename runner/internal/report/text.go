@@ -12,9 +12,9 @@ import (
 
 	"github.com/cutoff/cutoff/runner/internal/evidence"
 	"github.com/cutoff/cutoff/runner/internal/gate"
-	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/record"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/text"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // The reports' names in the folder.
@@ -39,7 +39,7 @@ func WriteAll(dir string, r *record.Record) error {
 }
 
 func tasksAMinute(d record.Decision) string {
-	return load.Number(max(d.Rate, d.Provisional)) + " tasks a minute" + map[string]string{"peak": " at the peak", "mean": " on average"}[d.RateOf]
+	return text.Number(max(d.Rate, d.Provisional)) + " tasks a minute" + map[string]string{"peak": " at the peak", "mean": " on average"}[d.RateOf]
 }
 
 func limit(d record.Decision) string {
@@ -61,7 +61,7 @@ func Rate(d record.Decision, promise string) string {
 }
 
 func verdictLine(d record.Decision) string {
-	if d.Verdict == script.Pass {
+	if d.Verdict == verdict.Pass {
 		return fmt.Sprintf("%s: %s, until %s", d.Verdict, d.Kind, d.Expires.Format("2006-01-02"))
 	}
 	return fmt.Sprintf("%s: %s", d.Verdict, d.Kind)
@@ -90,9 +90,9 @@ func scriptNotes(s record.Script) []string {
 const shownChecks = 40
 
 // writeChecks gives no row to a check that has been shown already, but does give its fix.
-func writeChecks(p *load.Page, checks []record.Check, shown func(record.Check) bool) {
+func writeChecks(p *text.Page, checks []record.Check, shown func(record.Check) bool) {
 	if len(checks) > shownChecks {
-		checks = slices.DeleteFunc(slices.Clone(checks), func(c record.Check) bool { return c.Verdict == script.Pass })
+		checks = slices.DeleteFunc(slices.Clone(checks), func(c record.Check) bool { return c.Verdict == verdict.Pass })
 	}
 	rows := [][]string{{"", "check", "threshold", "observed"}}
 	var fixes []string
@@ -119,7 +119,7 @@ func abridge(text string, most int) string {
 
 // Summary is what a check prints. It ends with the rate, the verdict and the page's path.
 func Summary(r *record.Record, dir string, notes []string) string {
-	var p load.Page
+	var p text.Page
 	p.Line("subject  %s", r.Subject)
 	p.Line("route    %s", r.Route)
 	p.Line("clock    %s; seed %d", r.Clock, r.Seed)
@@ -140,7 +140,7 @@ func Summary(r *record.Record, dir string, notes []string) string {
 	return p.String()
 }
 
-func writeCaveats(p *load.Page, caveats []string) {
+func writeCaveats(p *text.Page, caveats []string) {
 	for _, caveat := range caveats {
 		p.Line("caveat   %s", caveat)
 	}
@@ -160,7 +160,7 @@ func scriptsRun(names []string) string {
 
 // Judgement is what the gate prints.
 func Judgement(j *gate.Judgement) string {
-	var p load.Page
+	var p text.Page
 	p.Line("subject  %s", j.Subject)
 	p.Line("charter  %s", cmp.Or(j.Charter, record.Unknown))
 	p.Line("scripts  %s", scriptsRun(j.Scripts))

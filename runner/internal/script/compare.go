@@ -13,6 +13,7 @@ import (
 	diff "github.com/google/go-cmp/cmp"
 
 	"github.com/cutoff/cutoff/runner/internal/rules"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // key is something about a T that an expectation can compare.
@@ -98,7 +99,7 @@ func expect[T any](s *session, task string, keys []key[T], words []string, subje
 			c.slack *= 2
 		}
 		if seen := look(); !c.holds(seen) {
-			s.add(Problem{Verdict: Fail, Timed: true, Task: task, Message: c.mismatch(seen) + s.lastWords(task, k.name)})
+			s.add(Problem{Verdict: verdict.Fail, Timed: true, Task: task, Message: c.mismatch(seen) + s.lastWords(task, k.name)})
 		} else if c.isBound() && !slices.Contains(passingKeys, k.name) {
 			s.lastWord = append(s.lastWord, bound{s.line, c, look})
 		}
@@ -137,7 +138,7 @@ func (c comparison) showsDecline(key string) bool {
 func (s *session) checkBounds() {
 	for _, b := range s.lastWord {
 		if seen := b.look(); !b.holds(seen) {
-			s.add(Problem{Verdict: Invalid, Line: b.line, Message: fmt.Sprintf(
+			s.add(Problem{Verdict: verdict.Invalid, Line: b.line, Message: fmt.Sprintf(
 				"%s held only while tasks were under way, and ended as %v. Put drain before it or, if that moment is meant, after it", b.word, seen)})
 		}
 	}

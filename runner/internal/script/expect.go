@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime/types"
 
 	"github.com/cutoff/cutoff/runner/internal/rules"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/runner/internal/wire"
 	"github.com/cutoff/cutoff/schema"
 )
@@ -274,7 +275,7 @@ func (s *session) expectOutcome(a arguments) error {
 	s.sawDecline = s.sawDecline || bytes.Contains(source, []byte("declined"))
 	mismatches, err := schema.CheckOutcome(name, source, s.outcome())
 	for _, m := range mismatches {
-		p := Problem{Verdict: Fail, Timed: true, Line: m.Line, Message: fmt.Sprintf("%s: wanted %s, seen %s", m.Field, m.Want, m.Seen)}
+		p := Problem{Verdict: verdict.Fail, Timed: true, Line: m.Line, Message: fmt.Sprintf("%s: wanted %s, seen %s", m.Field, m.Want, m.Seen)}
 		if path := strings.Split(m.Field, "."); len(path) > 1 && path[0] == "tasks" {
 			p.Task = strings.Trim(path[1], `"`)
 		}

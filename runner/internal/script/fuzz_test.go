@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/schema"
 	"github.com/cutoff/cutoff/scripts"
 )
@@ -31,10 +32,10 @@ func FuzzScript(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		result := script.Run(t.Context(), t, script.Source{Name: "fuzz", File: "fuzz", Data: append([]byte{}, data...)}, script.Options{Charter: charter})
-		if result.Verdict == script.Pass && (result.Logs == nil || len(result.Logs.Wire) < 2) {
+		if result.Verdict == verdict.Pass && (result.Logs == nil || len(result.Logs.Wire) < 2) {
 			t.Error("a pass with nothing observed")
 		}
-		if result.Verdict != script.Pass && len(result.Problems)+len(result.Violations) == 0 {
+		if result.Verdict != verdict.Pass && len(result.Problems)+len(result.Violations) == 0 {
 			t.Errorf("%s with no cause", result.Verdict)
 		}
 		if result.Logs != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/inert"
 	"github.com/cutoff/cutoff/runner/internal/isolate"
 	"github.com/cutoff/cutoff/runner/internal/rig"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/schema"
 )
 
@@ -50,7 +51,7 @@ type deferredTask struct {
 func (s *session) checkDeferred() {
 	for _, task := range s.deferred {
 		if err := s.checkTask(task.id); err != nil {
-			s.add(Problem{Verdict: Invalid, Line: task.line, Message: err.Error()})
+			s.add(Problem{Verdict: verdict.Invalid, Line: task.line, Message: err.Error()})
 		}
 	}
 }

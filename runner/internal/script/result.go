@@ -6,49 +6,16 @@ import (
 
 	"github.com/cutoff/cutoff/envelope/ledger"
 	"github.com/cutoff/cutoff/runner/internal/rules"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/runner/internal/wire"
 )
 
-// Verdict is the judgement on a script or a suite.
-type Verdict string
-
-// The verdicts, and Invalid for input that could not be judged.
-const (
-	Pass       Verdict = "pass"
-	Unverified Verdict = "unverified"
-	Fail       Verdict = "fail"
-	Invalid    Verdict = "invalid"
-)
-
-var byRank = []Verdict{Pass, Unverified, Fail, Invalid}
-
-// Worse returns whichever verdict outranks the other.
-func (v Verdict) Worse(other Verdict) Verdict {
-	if slices.Index(byRank, other) > slices.Index(byRank, v) {
-		return other
-	}
-	return v
-}
-
-// ExitCode is the command line's status for the verdict.
-func (v Verdict) ExitCode() int {
-	switch v {
-	case Pass:
-		return 0
-	case Fail:
-		return 1
-	case Unverified:
-		return 3
-	}
-	return 2
-}
-
 // Result is what came of one script.
 type Result struct {
-	Name    string  `json:"name"`
-	File    string  `json:"file"`
-	Verdict Verdict `json:"verdict"`
-	Fixture bool    `json:"fixture,omitempty"`
+	Name    string          `json:"name"`
+	File    string          `json:"file"`
+	Verdict verdict.Verdict `json:"verdict"`
+	Fixture bool            `json:"fixture,omitempty"`
 	// Waived is the charter's reason, if it cleared an unverified fixture.
 	Waived     string      `json:"waived,omitempty"`
 	Violations []Violation `json:"violations"`
@@ -82,7 +49,7 @@ type Violation struct {
 
 // Problem is an unmet expectation or requirement, a fault in the subject, or bad input.
 type Problem struct {
-	Verdict Verdict `json:"verdict"`
+	Verdict verdict.Verdict `json:"verdict"`
 	// Line is 0 for a problem with the run as a whole.
 	Line    int    `json:"line,omitempty"`
 	Command string `json:"command,omitempty"`
@@ -102,11 +69,11 @@ func (r *Result) Add(p Problem) {
 
 // NewResult returns a result with nothing against it yet.
 func NewResult(source Source) *Result {
-	return &Result{Name: source.Name, File: source.File, Fixture: source.Fixture, Verdict: Pass, Violations: []Violation{}}
+	return &Result{Name: source.Name, File: source.File, Fixture: source.Fixture, Verdict: verdict.Pass, Violations: []Violation{}}
 }
 
 // CanWaive reports whether a waiver would turn the result into a pass.
 func (r *Result) CanWaive() bool {
-	return r.Fixture && r.Name != "healthy" && r.Verdict == Unverified &&
+	return r.Fixture && r.Name != "healthy" && r.Verdict == verdict.Unverified &&
 		!slices.ContainsFunc(r.Problems, func(p Problem) bool { return !p.Waivable })
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 
 	"github.com/cutoff/cutoff/runner/internal/rig"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/schema"
 )
 
@@ -46,14 +47,14 @@ func Run(ctx context.Context, t *testing.T, source Source, options Options) *Res
 	}
 	if options.Subject.App != nil {
 		play()
-	} else if leak := rig.Bubble(t, play); leak != "" && s.result.Verdict != Invalid {
-		s.result.Add(Problem{Verdict: Fail, Message: leak})
+	} else if leak := rig.Bubble(t, play); leak != "" && s.result.Verdict != verdict.Invalid {
+		s.result.Add(Problem{Verdict: verdict.Fail, Message: leak})
 	}
 
 	if reason := s.charter.Waive[source.Name]; reason != "" && s.result.CanWaive() {
-		s.result.Verdict, s.result.Waived = Pass, reason
+		s.result.Verdict, s.result.Waived = verdict.Pass, reason
 	}
-	if options.Update && source.Data == nil && s.result.Verdict == Pass {
+	if options.Update && source.Data == nil && s.result.Verdict == verdict.Pass {
 		archive, err := txtar.ParseFile(s.marked)
 		if err == nil {
 			s.result.Updated, err = s.program.update(source.File, archive.Files)
@@ -155,11 +156,11 @@ func (s *session) builtinFailed(transcript string) {
 	if _, after, ok := strings.Cut(message, ".txtar:"); ok {
 		_, message, _ = strings.Cut(after, ": ")
 	}
-	verdict := Fail
+	outcome := verdict.Fail
 	if strings.HasPrefix(message, "usage:") || strings.HasPrefix(message, "error parsing regexp") || s.line == 0 {
-		verdict = Invalid
+		outcome = verdict.Invalid
 	}
-	s.add(Problem{Verdict: verdict, Message: strings.TrimSpace(strings.TrimSpace(message) + "\n" + detail)})
+	s.add(Problem{Verdict: outcome, Message: strings.TrimSpace(strings.TrimSpace(message) + "\n" + detail)})
 }
 
 func (s *session) condition(name string) (bool, error) {

@@ -14,6 +14,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/process"
 	"github.com/cutoff/cutoff/runner/internal/rig"
 	"github.com/cutoff/cutoff/runner/internal/rules"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/runner/internal/wire"
 	"github.com/cutoff/cutoff/schema"
 )
@@ -76,22 +77,22 @@ func (s *session) report(err error) {
 	}
 	s.halted = true
 	if bad, ok := errors.AsType[*badInput](err); ok {
-		s.add(Problem{Verdict: Invalid, Line: bad.line, Message: bad.message})
+		s.add(Problem{Verdict: verdict.Invalid, Line: bad.line, Message: bad.message})
 	} else if problems, ok := errors.AsType[schema.Problems](err); ok {
 		for _, p := range problems {
 			if s.program.firstLine[p.File] == 0 {
 				p.Line = 0
 			}
-			s.add(Problem{Verdict: Invalid, Line: p.Line, Message: strings.TrimPrefix(p.Field+": "+p.Message, ": ")})
+			s.add(Problem{Verdict: verdict.Invalid, Line: p.Line, Message: strings.TrimPrefix(p.Field+": "+p.Message, ": ")})
 		}
 	} else if !errors.Is(err, errHalt) {
-		s.add(Problem{Verdict: Invalid, Message: err.Error()})
+		s.add(Problem{Verdict: verdict.Invalid, Message: err.Error()})
 	}
 }
 
 // cannot halts a script that asks what this subject cannot do.
 func (s *session) cannot(message string) error {
-	s.add(Problem{Verdict: Unverified, Message: message, Waivable: true})
+	s.add(Problem{Verdict: verdict.Unverified, Message: message, Waivable: true})
 	return errHalt
 }
 
@@ -118,10 +119,10 @@ func (s *session) start() error {
 	case errors.Is(err, process.ErrSpeed):
 		return err
 	case errors.Is(err, process.ErrNotReady), s.ctx.Err() != nil && err != nil:
-		s.result.Add(Problem{Verdict: Unverified, Message: err.Error()})
+		s.result.Add(Problem{Verdict: verdict.Unverified, Message: err.Error()})
 		return errHalt
 	case err != nil:
-		s.result.Add(Problem{Verdict: Fail, Message: err.Error()})
+		s.result.Add(Problem{Verdict: verdict.Fail, Message: err.Error()})
 		return errHalt
 	}
 
@@ -143,25 +144,25 @@ func (s *session) finish() {
 	s.line = 0
 	if s.rig == nil {
 		if !s.halted {
-			s.add(Problem{Verdict: Unverified, Message: "no task was submitted, so nothing was observed"})
+			s.add(Problem{Verdict: verdict.Unverified, Message: "no task was submitted, so nothing was observed"})
 		}
 		return
 	}
-	if s.result.Verdict == Invalid {
+	if s.result.Verdict == verdict.Invalid {
 		s.rig.Abort()
 	}
 	s.rig.Finish()
-	if s.report(s.rig.Refusal()); s.result.Verdict == Invalid {
+	if s.report(s.rig.Refusal()); s.result.Verdict == verdict.Invalid {
 		return
 	}
 
 	for _, fault := range s.rig.Faults() {
-		s.add(Problem{Verdict: Fail, Message: fault})
+		s.add(Problem{Verdict: verdict.Fail, Message: fault})
 	}
 	if s.ctx.Err() != nil {
 		// What was cut short shows nothing either way.
-		s.result.Problems, s.result.Verdict = nil, Pass
-		s.add(Problem{Verdict: Unverified, Message: "the run was interrupted"})
+		s.result.Problems, s.result.Verdict = nil, verdict.Pass
+		s.add(Problem{Verdict: verdict.Unverified, Message: "the run was interrupted"})
 		ranToEnd = false
 	}
 	s.rig.Inspect(func(j *rules.Judge) { s.judge(j, ranToEnd) })
@@ -170,7 +171,7 @@ func (s *session) finish() {
 		s.checkBounds()
 		s.checkDeferred()
 	}
-	if s.result.Verdict != Pass {
+	if s.result.Verdict != verdict.Pass {
 		s.result.Output = s.rig.Output()
 	}
 }
@@ -180,24 +181,24 @@ func (s *session) judge(j *rules.Judge, ranToEnd bool) {
 		expected := s.wantBroken[v.Rule] != 0
 		s.result.Violations = append(s.result.Violations, Violation{v, expected})
 		if !expected {
-			s.result.Verdict = s.result.Verdict.Worse(Fail)
+			s.result.Verdict = s.result.Verdict.Worse(verdict.Fail)
 		}
 	}
 	for _, r := range rules.All {
 		if line := s.wantBroken[r.Rule]; line != 0 && j.Broken()[r.Rule] == 0 && ranToEnd {
-			s.add(Problem{Verdict: Fail, Timed: true, Line: line, Message: fmt.Sprintf("wanted the %s rule broken, seen it hold", r.Rule)})
+			s.add(Problem{Verdict: verdict.Fail, Timed: true, Line: line, Message: fmt.Sprintf("wanted the %s rule broken, seen it hold", r.Rule)})
 		}
 	}
 	if n := j.Unattributed(); n > 0 {
-		s.add(Problem{Verdict: Unverified, Message: fmt.Sprintf(
+		s.add(Problem{Verdict: verdict.Unverified, Message: fmt.Sprintf(
 			"%d sends could not be tied to a task, and so were not judged: each request must contain its task's prompt", n)})
 	}
 	if len(s.tasks) == 0 && ranToEnd {
-		s.add(Problem{Verdict: Unverified, Message: "no task was submitted, so nothing was observed"})
+		s.add(Problem{Verdict: verdict.Unverified, Message: "no task was submitted, so nothing was observed"})
 	}
 
-	if len(s.tasks) > 0 && j.Sends() == 0 && !s.sawDecline && !s.declinedWithCause(j) && ranToEnd && s.result.Verdict == Pass {
-		s.add(Problem{Verdict: Unverified, Message: "nothing reached the endpoint, and the script expects no decline: see cutoff vet, or expect disposition=declined"})
+	if len(s.tasks) > 0 && j.Sends() == 0 && !s.sawDecline && !s.declinedWithCause(j) && ranToEnd && s.result.Verdict == verdict.Pass {
+		s.add(Problem{Verdict: verdict.Unverified, Message: "nothing reached the endpoint, and the script expects no decline: see cutoff vet, or expect disposition=declined"})
 	}
 
 	noted := false
@@ -207,7 +208,7 @@ func (s *session) judge(j *rules.Judge, ranToEnd bool) {
 			untraced := "the text released for task " + t.ID + " shares no word with any reply"
 			if s.charter.Service.Answer == nil {
 				// An application cannot have made sense of the default answer, so it has most likely dropped it.
-				s.add(Problem{Verdict: Unverified, Task: t.ID, Message: untraced + ". If the application derives it from the answer, give a real one in service.answer"})
+				s.add(Problem{Verdict: verdict.Unverified, Task: t.ID, Message: untraced + ". If the application derives it from the answer, give a real one in service.answer"})
 			} else {
 				s.result.Notes = append(s.result.Notes, untraced+": check it with expect task ... text=")
 			}
@@ -238,7 +239,7 @@ func (s *session) checkReplies() {
 		_, submitted := s.inputs[reply.Task]
 		known := submitted || reply.Task == inert.AnyTask
 		if reply.optional && !known {
-			s.add(Problem{Verdict: Invalid, Line: reply.line, Message: unknown("task", reply.Task, s.tasks).Error()})
+			s.add(Problem{Verdict: verdict.Invalid, Line: reply.line, Message: unknown("task", reply.Task, s.tasks).Error()})
 		}
 		if reply.optional || served >= max(reply.Times, 1) {
 			continue
@@ -250,6 +251,6 @@ func (s *session) checkReplies() {
 		if !known {
 			message += ": " + unknown("task", reply.Task, s.tasks).Error()
 		}
-		s.add(Problem{Verdict: Fail, Timed: true, Line: reply.line, Task: reply.Task, Message: message})
+		s.add(Problem{Verdict: verdict.Fail, Timed: true, Line: reply.line, Task: reply.Task, Message: message})
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cutoff/cutoff/runner/internal/rig"
 	"github.com/cutoff/cutoff/runner/internal/rules"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/runner/internal/wire"
 )
 
@@ -145,7 +146,7 @@ func (s *session) require(a arguments) error {
 	if met {
 		return nil
 	}
-	s.add(Problem{Verdict: Unverified, Task: task, Waivable: true, Timed: s.rig != nil, Message: "not met: " + situation.Meaning})
+	s.add(Problem{Verdict: verdict.Unverified, Task: task, Waivable: true, Timed: s.rig != nil, Message: "not met: " + situation.Meaning})
 	if s.rig == nil {
 		// The charter alone rules the situation out, so there is nothing to go on with.
 		return errHalt

@@ -13,6 +13,7 @@ import (
 	"github.com/cutoff/cutoff/envelope/ledger"
 	"github.com/cutoff/cutoff/runner/internal/rules"
 	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/runner/internal/wire"
 )
 
@@ -93,12 +94,12 @@ type junitProblem struct {
 }
 
 // Add adds a test case. One that is unverified is an error and not a skip, since a skip is green.
-func (s *JUnitSuite) Add(name, file string, verdict script.Verdict, details string) {
+func (s *JUnitSuite) Add(name, file string, outcome verdict.Verdict, details string) {
 	c := junitCase{Name: name, Class: "cutoff", File: file}
-	switch problem := (&junitProblem{Message: string(verdict), Text: details}); verdict {
-	case script.Pass:
+	switch problem := (&junitProblem{Message: string(outcome), Text: details}); outcome {
+	case verdict.Pass:
 		c.Output = details
-	case script.Fail:
+	case verdict.Fail:
 		c.Failure = problem
 		s.Failures++
 	default:

@@ -14,6 +14,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/rig"
 	"github.com/cutoff/cutoff/runner/internal/rules"
 	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // processesAtOnce is above the number of cores, since an app under test mostly waits.
@@ -31,10 +32,10 @@ type Suite struct {
 
 // Report is what came of a suite.
 type Report struct {
-	Verdict script.Verdict `json:"verdict"`
-	Subject string         `json:"subject"`
-	Charter string         `json:"charter,omitempty"`
-	Seed    uint64         `json:"seed"`
+	Verdict verdict.Verdict `json:"verdict"`
+	Subject string          `json:"subject"`
+	Charter string          `json:"charter,omitempty"`
+	Seed    uint64          `json:"seed"`
 	// Clock says how time passed, and with what tolerance.
 	Clock string `json:"clock"`
 	// Unenforced names the quotas that are UNKNOWN.
@@ -72,7 +73,7 @@ func (s *Suite) Each(f func(int, script.Source)) {
 
 // Report sums results up. With none, nothing was observed, which is never a pass.
 func (s *Suite) Report(results []*script.Result) *Report {
-	report := &Report{Verdict: script.Pass, Subject: s.Subject.Name(), Seed: s.Seed, Clock: "virtual", Scripts: results}
+	report := &Report{Verdict: verdict.Pass, Subject: s.Subject.Name(), Seed: s.Seed, Clock: "virtual", Scripts: results}
 	if s.Subject.App != nil {
 		report.Clock = fmt.Sprintf("real, with a tolerance of %v", rig.Tolerance)
 		if s.Subject.Speed > 1 {
@@ -83,7 +84,7 @@ func (s *Suite) Report(results []*script.Result) *Report {
 		report.Charter, report.Unenforced = s.Charter.File, rig.UnknownQuotas(s.Charter)
 	}
 	if len(results) == 0 {
-		report.Verdict = script.Unverified
+		report.Verdict = verdict.Unverified
 	}
 	for _, r := range results {
 		report.Verdict = report.Verdict.Worse(r.Verdict)
@@ -97,7 +98,7 @@ func (s *Suite) RunOne(ctx context.Context, t *testing.T, source script.Source) 
 		switch {
 		case ctx.Err() != nil:
 			result := script.NewResult(source)
-			result.Add(script.Problem{Verdict: script.Unverified, Message: "the run was interrupted"})
+			result.Add(script.Problem{Verdict: verdict.Unverified, Message: "the run was interrupted"})
 			return result
 		case s.Isolate != nil:
 			return s.Isolate(source, options)
@@ -111,19 +112,19 @@ func (s *Suite) RunOne(ctx context.Context, t *testing.T, source script.Source) 
 		slow := s.Options
 		slow.Subject.Speed = 1
 		note, fast := "repeated in real time, since the sped-up run's timing was in doubt", result
-		if result = run(slow); result.Verdict == script.Pass && slices.ContainsFunc(fast.Violations, farOff) {
+		if result = run(slow); result.Verdict == verdict.Pass && slices.ContainsFunc(fast.Violations, farOff) {
 			note += ". It was far off, so some of the app's timers do not follow libfaketime, and a speed saves no time"
 		}
 		result.Notes = append(result.Notes, note)
 	}
 
 	multiplied := func(sends script.Sends) bool { return sends.Total > sends.Allowed && sends.Seen.SDK > 1 }
-	if result.Verdict == script.Fail && slices.ContainsFunc(result.Sends, multiplied) && !s.Subject.StandsIn() {
+	if result.Verdict == verdict.Fail && slices.ContainsFunc(result.Sends, multiplied) && !s.Subject.StandsIn() {
 		single := s.Options
 		single.Subject.SingleAttempt, single.Update = true, false
 		addBaseline(result, run(single))
 	}
-	if result.Verdict == script.Pass && !s.KeepLogs {
+	if result.Verdict == verdict.Pass && !s.KeepLogs {
 		result.Logs = nil
 	}
 	return result
@@ -137,9 +138,9 @@ func (s *Suite) RunOne(ctx context.Context, t *testing.T, source script.Source) 
 func needsRealTime(result *script.Result, doubt time.Duration) bool {
 	doubtful := func(v script.Violation) bool { return v.By > 0 && v.By <= doubt }
 	unsure := func(v script.Violation) bool { return doubtful(v) || v.Rule == rules.Deadline }
-	certain := result.Verdict == script.Invalid ||
+	certain := result.Verdict == verdict.Invalid ||
 		slices.ContainsFunc(result.Violations, func(v script.Violation) bool { return !v.Expected && !unsure(v) }) ||
-		slices.ContainsFunc(result.Problems, func(p script.Problem) bool { return p.Verdict == script.Fail && !p.Timed })
+		slices.ContainsFunc(result.Problems, func(p script.Problem) bool { return p.Verdict == verdict.Fail && !p.Timed })
 	if !certain {
 		return slices.ContainsFunc(result.Violations, unsure) || slices.ContainsFunc(result.Problems, func(p script.Problem) bool { return p.Timed })
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cutoff/cutoff/runner/internal/rules"
 	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // What is shown of one script, unless all is asked for.
@@ -19,7 +20,7 @@ const (
 )
 
 // waived stands apart in a summary, though its verdict is pass.
-const waived script.Verdict = "waived"
+const waived verdict.Verdict = "waived"
 
 // Style says how a result is put into words.
 type Style struct {
@@ -41,7 +42,7 @@ func (r *Report) Write(w io.Writer, style Style) error {
 	}
 	text.WriteString("\n")
 
-	width, counts := 0, map[script.Verdict]int{}
+	width, counts := 0, map[verdict.Verdict]int{}
 	for _, result := range r.Scripts {
 		width = max(width, len(result.Name))
 	}
@@ -59,7 +60,7 @@ func (r *Report) Write(w io.Writer, style Style) error {
 	}
 
 	var parts []string
-	for _, verdict := range []script.Verdict{script.Pass, waived, script.Fail, script.Unverified, script.Invalid} {
+	for _, verdict := range []verdict.Verdict{verdict.Pass, waived, verdict.Fail, verdict.Unverified, verdict.Invalid} {
 		if counts[verdict] > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[verdict], verdict))
 		}
@@ -78,7 +79,7 @@ func (style Style) Details(r *script.Result) string {
 			tasks = append(tasks, task)
 		}
 	}
-	failed := r.Verdict != script.Pass
+	failed := r.Verdict != verdict.Pass
 	if r.Waived != "" {
 		say("unverified, and waived: %s", r.Waived)
 	}
@@ -88,7 +89,7 @@ func (style Style) Details(r *script.Result) string {
 
 	if failed || style.Verbose {
 		for i, p := range r.Problems {
-			if p.Waivable && r.Verdict == script.Fail && !style.Verbose {
+			if p.Waivable && r.Verdict == verdict.Fail && !style.Verbose {
 				continue // a breach often keeps a situation from coming about
 			}
 			if i == shownProblems && !style.Verbose {
@@ -126,7 +127,7 @@ func (style Style) Details(r *script.Result) string {
 		say("note: %s", note)
 	}
 
-	if r.Logs != nil && r.Verdict != script.Invalid && (failed || style.Verbose) {
+	if r.Logs != nil && r.Verdict != verdict.Invalid && (failed || style.Verbose) {
 		if timeline := style.timeline(r.Logs, tasks); timeline != "" {
 			say("timeline:\n%s", strings.TrimRight(indent(timeline), "\n"))
 		}
@@ -137,7 +138,7 @@ func (style Style) Details(r *script.Result) string {
 	if r.CanWaive() {
 		say("if this does not apply, add to the charter: waive: %q: \"the reason\"", r.Name)
 	}
-	if failed && r.Verdict != script.Invalid && style.Repeat != nil {
+	if failed && r.Verdict != verdict.Invalid && style.Repeat != nil {
 		say("repeat: %s", style.Repeat(r))
 	}
 	return printable(strings.Join(lines, "\n"))
@@ -147,7 +148,7 @@ func describeProblem(r *script.Result, p script.Problem) string {
 	switch {
 	case p.Line == 0:
 		return r.File + ": " + p.Message
-	case p.Command == "" || p.Verdict == script.Invalid:
+	case p.Command == "" || p.Verdict == verdict.Invalid:
 		return fmt.Sprintf("%s:%d: %s", r.File, p.Line, p.Message)
 	}
 	return strings.TrimRight(fmt.Sprintf("%s:%d: %s\n%s", r.File, p.Line, p.Command, indent(p.Message)), "\n")

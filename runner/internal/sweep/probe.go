@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/cutoff/cutoff/runner/internal/load"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/runner/internal/workload"
 )
 
@@ -95,7 +95,7 @@ func (s *sweeper) run(jobs []load.Job) ([]*load.Result, error) {
 		return nil, err
 	}
 	for i, r := range results {
-		if r != nil && (r.Soundness() == script.Fail || r.Soundness() != script.Pass && s.ctx.Err() == nil) {
+		if r != nil && (r.Soundness() == verdict.Fail || r.Soundness() != verdict.Pass && s.ctx.Err() == nil) {
 			s.result.Unsound = &Unsound{jobs[i], r}
 			return nil, errHalted
 		}
@@ -146,7 +146,7 @@ func (s *sweeper) add(p *Probe, use *usage, r *load.Result) {
 			continue
 		}
 		use.worst = max(use.worst, check.Seen/max(check.Limit, 1e-3))
-		if check.Verdict != script.Pass && !slices.ContainsFunc(p.Unmet, func(c load.Check) bool { return c.Name == check.Name }) {
+		if check.Verdict != verdict.Pass && !slices.ContainsFunc(p.Unmet, func(c load.Check) bool { return c.Name == check.Name }) {
 			p.Unmet = append(p.Unmet, check)
 		}
 	}

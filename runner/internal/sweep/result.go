@@ -2,7 +2,7 @@ package sweep
 
 import (
 	"github.com/cutoff/cutoff/runner/internal/load"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/schema"
 )
 
@@ -12,10 +12,10 @@ const NoLimit load.Cause = "none"
 // Result is what a sweep found, and marshals as the command's JSON.
 type Result struct {
 	// Verdict is pass if some rate can be promised. Whether the planned one is among them is in Planned.
-	Verdict script.Verdict `json:"verdict"`
-	Basis   string         `json:"basis"`
-	Subject string         `json:"subject"`
-	Seed    uint64         `json:"seed"`
+	Verdict verdict.Verdict `json:"verdict"`
+	Basis   string          `json:"basis"`
+	Subject string          `json:"subject"`
+	Seed    uint64          `json:"seed"`
 	// Partial is set if the sweep was interrupted.
 	Partial   bool             `json:"partial,omitempty"`
 	Objective schema.Objective `json:"objective"`

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/runner/internal/trace"
 	"github.com/cutoff/cutoff/runner/internal/workload"
 	"github.com/cutoff/cutoff/schema"
@@ -53,7 +54,7 @@ func newShape(c *schema.Charter, rows *trace.Trace, tasks int, ownQueue bool) (*
 	warmUp := warmUp(c)
 	return &shape{
 		of: "steady", planned: w.Rate, warms: true, lowest: lowestRate,
-		note: fmt.Sprintf("each run holds one rate, and its first %s do not count, or more if a queue needs longer to settle", load.Span(warmUp)),
+		note: fmt.Sprintf("each run holds one rate, and its first %s do not count, or more if a queue needs longer to settle", text.Span(warmUp)),
 		set: func(rate float64) []string {
 			// Whole minutes, since a counter that starts again each minute throttles at their ends.
 			minutes := math.Ceil(min(max(3*warmUp.Minutes(), float64(tasks)/rate), longestSpan.Minutes()))

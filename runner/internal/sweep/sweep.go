@@ -13,7 +13,8 @@ import (
 	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/load"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/text"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/runner/internal/workload"
 	"github.com/cutoff/cutoff/schema"
 )
@@ -78,12 +79,12 @@ func Run(ctx context.Context, t *testing.T, bench *load.Bench, options Options) 
 	// A variant may well have no passing rate, but a rule that it breaks is the subject's fault.
 	for _, v := range r.Variants {
 		if r.Partial = r.Partial || v.Partial; v.Partial {
-			r.Verdict = r.Verdict.Worse(script.Unverified)
+			r.Verdict = r.Verdict.Worse(verdict.Unverified)
 		} else if v.Unsound != nil {
 			r.Verdict = r.Verdict.Worse(v.Verdict)
 		}
 	}
-	if r.Verdict != script.Pass && r.Rate != nil && *r.Rate > 0 {
+	if r.Verdict != verdict.Pass && r.Rate != nil && *r.Rate > 0 {
 		r.Provisional, r.Rate, r.Planned = *r.Rate, nil, nil
 	}
 	return r, nil
@@ -184,14 +185,14 @@ func (s *sweeper) defaultMaxRate() float64 {
 func (s *sweeper) sweep(extras bool) error {
 	r := s.result
 	if problems := load.NoQuota(s.charter); problems != nil {
-		r.Verdict, r.Rate, r.LimitedBy, r.Gaps = script.Fail, new(0.0), s.emptyQuota(), append(problems, r.Gaps...)
+		r.Verdict, r.Rate, r.LimitedBy, r.Gaps = verdict.Fail, new(0.0), s.emptyQuota(), append(problems, r.Gaps...)
 		return nil
 	}
 	if best := (sample{runs: s.Seeds, tasks: float64(s.Seeds * s.Tasks)}); best.upper(confidence) > 1-r.Objective.OnTime {
-		r.Verdict = script.Unverified
+		r.Verdict = verdict.Unverified
 		r.Gaps = append(r.Gaps, load.Problem{
-			Verdict: script.Unverified, Fix: "lower objective.onTime or, if it is below 1, raise --seeds or --tasks",
-			Message: fmt.Sprintf("%s tasks cannot show %s with 95%% confidence, even if none is lost", load.Number(best.tasks), load.Percent(r.Objective.OnTime)),
+			Verdict: verdict.Unverified, Fix: "lower objective.onTime or, if it is below 1, raise --seeds or --tasks",
+			Message: fmt.Sprintf("%s tasks cannot show %s with 95%% confidence, even if none is lost", text.Number(best.tasks), text.Percent(r.Objective.OnTime)),
 		})
 		return nil
 	}
@@ -273,12 +274,12 @@ func (s *sweeper) conclude(found bracket) {
 	r.At, r.Above = found.pass.Probe, found.fail.Probe
 	switch {
 	case r.At == nil:
-		r.Verdict, r.Rate, r.LimitedBy = script.Fail, new(0.0), r.Above.mainLoss(onTime)
-		undecided := slices.ContainsFunc(r.Above.Unmet, func(c load.Check) bool { return c.Verdict == script.Unverified })
-		if failed := slices.ContainsFunc(r.Above.Unmet, func(c load.Check) bool { return c.Verdict == script.Fail }); r.Above.OnTime >= onTime && r.Above.Exceeds == "" && !failed {
-			r.Verdict, r.Rate = script.Unverified, nil
+		r.Verdict, r.Rate, r.LimitedBy = verdict.Fail, new(0.0), r.Above.mainLoss(onTime)
+		undecided := slices.ContainsFunc(r.Above.Unmet, func(c load.Check) bool { return c.Verdict == verdict.Unverified })
+		if failed := slices.ContainsFunc(r.Above.Unmet, func(c load.Check) bool { return c.Verdict == verdict.Fail }); r.Above.OnTime >= onTime && r.Above.Exceeds == "" && !failed {
+			r.Verdict, r.Rate = verdict.Unverified, nil
 			if !undecided {
-				r.Gaps = append(r.Gaps, load.Problem{Verdict: script.Unverified, Message: "even an idle system is too close to the objective to call", Fix: "raise --seeds"})
+				r.Gaps = append(r.Gaps, load.Problem{Verdict: verdict.Unverified, Message: "even an idle system is too close to the objective to call", Fix: "raise --seeds"})
 			}
 		}
 		return
@@ -288,7 +289,7 @@ func (s *sweeper) conclude(found bracket) {
 		r.LimitedBy = r.Above.limit(onTime)
 	}
 
-	if r.Verdict = load.Worst(r.Gaps); r.Verdict == script.Pass {
+	if r.Verdict = load.Worst(r.Gaps); r.Verdict == verdict.Pass {
 		r.Rate = new(r.At.Rate)
 	} else {
 		r.Provisional = r.At.Rate
@@ -301,7 +302,7 @@ func (s *sweeper) conclude(found bracket) {
 // withdraw takes back any promise, after an interrupt or an unsound run.
 func (s *sweeper) withdraw() {
 	r := s.result
-	r.Verdict, r.Rate, r.Provisional, r.Planned, r.Ceiling = script.Unverified, nil, 0, nil, nil
+	r.Verdict, r.Rate, r.Provisional, r.Planned, r.Ceiling = verdict.Unverified, nil, 0, nil, nil
 	if r.Unsound != nil {
 		r.Verdict, r.LimitedBy, r.At, r.Above = r.Unsound.Result.Soundness(), load.Subject, nil, nil
 		return

@@ -15,9 +15,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/cutoff/cutoff/runner/internal/load"
-	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/sweep"
 	"github.com/cutoff/cutoff/runner/internal/target"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // quick is enough to tell limits apart under a loose objective.
@@ -52,7 +52,7 @@ func run(t *testing.T, bench *load.Bench, options sweep.Options) *sweep.Result {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if promised := r.Rate != nil && *r.Rate > 0; promised != (r.Verdict == script.Pass) || promised && r.At.Lower < r.Objective.OnTime {
+	if promised := r.Rate != nil && *r.Rate > 0; promised != (r.Verdict == verdict.Pass) || promised && r.At.Lower < r.Objective.OnTime {
 		t.Errorf("the verdict, rate and bound disagree: %s", text(r))
 	}
 	return r
@@ -211,7 +211,7 @@ func TestBrokenRuleEndsTheSweep(t *testing.T) {
 
 	varied := quick
 	varied.Vary = []string{"retry.gateway.attempts=2"}
-	if r, err := sweep.Run(t.Context(), t, loose(t, quota("rpm", 20)), varied); err != nil || r.Verdict != script.Fail || r.Rate != nil {
+	if r, err := sweep.Run(t.Context(), t, loose(t, quota("rpm", 20)), varied); err != nil || r.Verdict != verdict.Fail || r.Rate != nil {
 		t.Errorf("a variant broke a rule, but: %v\n%s", err, text(r))
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/text"
 )
 
 // Style says how to print a result.
@@ -19,40 +20,40 @@ type Style struct {
 
 // Headline is the verdict, the rate and its reason, in one line.
 func (r *Result) Headline() string {
-	promise := fmt.Sprintf("%s within %s", load.Percent(r.Objective.OnTime), load.Span(r.Deadline.Duration))
+	promise := fmt.Sprintf("%s within %s", text.Percent(r.Objective.OnTime), text.Span(r.Deadline.Duration))
 	tasks := "tasks a minute" + map[string]string{"peak": " at the peak", "mean": " on average"}[r.RateOf]
 	limit := "limited by " + r.LimitedBy.String()
 	if r.LimitedBy == NoLimit {
 		limit = "no limit was found, and no higher rate was tried"
 	}
 
-	var text string
+	var words string
 	switch {
 	case r.Unsound != nil:
-		text = "no rate is promised, since a run broke a rule or could not be judged"
+		words = "no rate is promised, since a run broke a rule or could not be judged"
 	case r.Rate != nil && *r.Rate > 0:
-		text = fmt.Sprintf("admit up to %s %s for %s; %s", load.Number(*r.Rate), tasks, promise, limit)
+		words = fmt.Sprintf("admit up to %s %s for %s; %s", text.Number(*r.Rate), tasks, promise, limit)
 	case r.Rate != nil:
-		text = fmt.Sprintf("no rate meets %s; %s", promise, limit)
+		words = fmt.Sprintf("no rate meets %s; %s", promise, limit)
 	case r.Partial && r.Provisional > 0:
-		text = fmt.Sprintf("no rate is promised; the best seen before the interrupt was %s %s", load.Number(r.Provisional), tasks)
+		words = fmt.Sprintf("no rate is promised; the best seen before the interrupt was %s %s", text.Number(r.Provisional), tasks)
 	case r.Provisional > 0:
-		text = fmt.Sprintf("no rate is promised; on what is known, %s %s meet %s; %s", load.Number(r.Provisional), tasks, promise, limit)
+		words = fmt.Sprintf("no rate is promised; on what is known, %s %s meet %s; %s", text.Number(r.Provisional), tasks, promise, limit)
 	default:
-		text = "no rate is promised"
+		words = "no rate is promised"
 	}
 	if c := r.Ceiling; c != nil {
-		text += fmt.Sprintf("; a ceiling of %s would give about %s and cut %s of answers", load.Number(c.MaxTokens), load.Number(c.Rate), load.Percent(c.Cut))
+		words += fmt.Sprintf("; a ceiling of %s would give about %s and cut %s of answers", text.Number(c.MaxTokens), text.Number(c.Rate), text.Percent(c.Cut))
 	}
 	if r.Partial {
-		return fmt.Sprintf("%s (partial): %s", r.Verdict, text)
+		return fmt.Sprintf("%s (partial): %s", r.Verdict, words)
 	}
-	return fmt.Sprintf("%s: %s", r.Verdict, text)
+	return fmt.Sprintf("%s: %s", r.Verdict, words)
 }
 
 // Write prints the result.
 func (r *Result) Write(w io.Writer, style Style) error {
-	var p load.Page
+	var p text.Page
 	p.Line("%s", r.Headline())
 	p.Line("%s, with subject %s, refill %s and seed %d", r.Basis, r.Subject, r.Refill, r.Seed)
 	reasons := r.Unsound.lines(style)
@@ -76,8 +77,8 @@ func (r *Result) Write(w io.Writer, style Style) error {
 		rows := [][]string{{"Probe", "rate", "refill", "seeds", "tasks", "on time", "at least", "", "lost"}}
 		for _, probe := range r.Probes {
 			rows = append(rows, []string{
-				probe.name(), load.Number(probe.Rate), probe.Refill, load.Number(len(probe.Runs)), load.Number(probe.Tasks),
-				load.Percent(probe.OnTime), load.Percent(probe.Lower), probe.outcome(), load.Counts(probe.Losses),
+				probe.name(), text.Number(probe.Rate), probe.Refill, text.Number(len(probe.Runs)), text.Number(probe.Tasks),
+				text.Percent(probe.OnTime), text.Percent(probe.Lower), probe.outcome(), load.Counts(probe.Losses),
 			})
 		}
 		p.Table(rows)
@@ -103,8 +104,8 @@ func (r *Result) overview() (rows [][]string) {
 		if p == nil {
 			continue
 		}
-		rows = append(rows, []string{"At " + load.Number(p.Rate), fmt.Sprintf("%s: %s on time, and at least %s with 95%% confidence, over %s tasks and %d seeds",
-			p.outcome(), load.Percent(p.OnTime), load.Percent(p.Lower), load.Number(p.Tasks), len(p.Runs))})
+		rows = append(rows, []string{"At " + text.Number(p.Rate), fmt.Sprintf("%s: %s on time, and at least %s with 95%% confidence, over %s tasks and %d seeds",
+			p.outcome(), text.Percent(p.OnTime), text.Percent(p.Lower), text.Number(p.Tasks), len(p.Runs))})
 		if len(p.Losses) > 0 {
 			rows = append(rows, []string{"", "loses " + load.Shares(p.Losses, p.Tasks)})
 		}
@@ -114,7 +115,7 @@ func (r *Result) overview() (rows [][]string) {
 		if p.Exceeds != "" {
 			rows = append(rows, []string{"", fmt.Sprintf("cannot be kept up, because of %v", p.Exceeds)})
 		} else if p == r.At && p.fill > 0 {
-			rows = append(rows, []string{"", fmt.Sprintf("settles %s tokens a minute, %.0f%% of the quota available", load.Number(p.SettledTPM), 100*p.fill)})
+			rows = append(rows, []string{"", fmt.Sprintf("settles %s tokens a minute, %.0f%% of the quota available", text.Number(p.SettledTPM), 100*p.fill)})
 		}
 	}
 
@@ -123,15 +124,15 @@ func (r *Result) overview() (rows [][]string) {
 	case p == nil:
 		return rows
 	case p.Headroom < 0 && r.LimitedBy == NoLimit:
-		rows = append(rows, []string{"Planned", fmt.Sprintf("%s a minute is above the highest rate tried", load.Number(p.Rate))})
+		rows = append(rows, []string{"Planned", fmt.Sprintf("%s a minute is above the highest rate tried", text.Number(p.Rate))})
 	case p.Headroom < 0:
-		rows = append(rows, []string{"Planned", fmt.Sprintf("%s a minute does not fit: it must fall by %.1f%%", load.Number(p.Rate), -100*p.Headroom)})
+		rows = append(rows, []string{"Planned", fmt.Sprintf("%s a minute does not fit: it must fall by %.1f%%", text.Number(p.Rate), -100*p.Headroom)})
 	default:
-		rows = append(rows, []string{"Planned", fmt.Sprintf("%s a minute has %.0f%% of headroom", load.Number(p.Rate), 100*p.Headroom)})
+		rows = append(rows, []string{"Planned", fmt.Sprintf("%s a minute has %.0f%% of headroom", text.Number(p.Rate), 100*p.Headroom)})
 	}
 	switch {
 	case p.FlippedBy == NoLimit:
-		rows = append(rows, []string{"", fmt.Sprintf("and still passes with the model %s times as slow, the most that was tried", load.Number(p.Slowdown))})
+		rows = append(rows, []string{"", fmt.Sprintf("and still passes with the model %s times as slow, the most that was tried", text.Number(p.Slowdown))})
 	case p.Slowdown == 1:
 		rows = append(rows, []string{"", fmt.Sprintf("but may fail if the model gets any slower, on %v", p.FlippedBy)})
 	case p.Slowdown > 1:
@@ -146,9 +147,9 @@ func (r *Result) comparison() [][]string {
 		rate, lost := "UNKNOWN", ""
 		switch {
 		case v.Rate != nil:
-			rate = load.Number(*v.Rate)
+			rate = text.Number(*v.Rate)
 		case v.Provisional > 0:
-			rate = "perhaps " + load.Number(v.Provisional)
+			rate = "perhaps " + text.Number(v.Provisional)
 		}
 		if p := cmp.Or(v.At, v.Above); p != nil {
 			lost = load.Shares(p.Losses, p.Tasks)
@@ -174,5 +175,5 @@ func (p *Probe) outcome() string {
 
 // String is a line of progress.
 func (p *Probe) String() string {
-	return fmt.Sprintf("%s at %s a minute, %s: %s, with %s on time", p.name(), load.Number(p.Rate), p.Refill, p.outcome(), load.Percent(p.OnTime))
+	return fmt.Sprintf("%s at %s a minute, %s: %s, with %s on time", p.name(), text.Number(p.Rate), p.Refill, p.outcome(), text.Percent(p.OnTime))
 }

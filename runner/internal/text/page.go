@@ -1,0 +1,54 @@
+package text
+
+import (
+	"fmt"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+)
+
+// Page is a report for a terminal. No text that it is given can steer one.
+type Page struct{ text strings.Builder }
+
+func (p *Page) String() string { return p.text.String() }
+
+func printable(text, kept string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && !strings.ContainsRune(kept, r) {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
+}
+
+// Line adds a line.
+func (p *Page) Line(format string, args ...any) {
+	p.text.WriteString(printable(fmt.Sprintf(format, args...), "\n\t") + "\n")
+}
+
+// Table adds rows in columns, after an empty line.
+func (p *Page) Table(rows [][]string) {
+	var table strings.Builder
+	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i, cell := range row {
+			row[i] = printable(cell, "")
+		}
+		_, _ = fmt.Fprintln(columns, strings.Join(row, "\t")) // a Builder takes anything
+	}
+	_ = columns.Flush()
+	p.Line("")
+	for line := range strings.Lines(table.String()) {
+		p.Line("%s", strings.TrimRight(line, " \n"))
+	}
+}
+
+// List adds a heading and its items, if there are any.
+func (p *Page) List(heading string, items []string) {
+	if len(items) > 0 {
+		p.Line("\n%s", heading)
+	}
+	for _, item := range items {
+		p.Line("  - %s", strings.ReplaceAll(strings.TrimSpace(item), "\n", "\n    "))
+	}
+}
