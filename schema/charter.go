@@ -38,14 +38,21 @@ type Charter struct {
 
 // Task says when one task is done, and by when.
 type Task struct {
-	Name       string   `json:"name,omitempty"`
-	Deadline   Duration `json:"deadline"`
-	Allowance  Duration `json:"allowance"`
-	Validation Duration `json:"validation"`
-	Margin     Duration `json:"margin"`
-	Calls      int      `json:"calls"`
-	Overhead   Duration `json:"overhead"`
-	Accept     Accept   `json:"accept"`
+	Name     string   `json:"name,omitempty"`
+	Deadline Duration `json:"deadline"`
+	// Allowance is 0 if the charter sets none aside.
+	Allowance  Duration    `json:"allowance,omitzero"`
+	Validation Duration    `json:"validation"`
+	Margin     Duration    `json:"margin"`
+	Calls      int         `json:"calls"`
+	Overhead   Duration    `json:"overhead"`
+	Accept     Accept      `json:"accept"`
+	Offline    OfflineTask `json:"offline,omitzero"`
+}
+
+// OfflineTask is what differs for offline tasks. A zero deadline is that of the others.
+type OfflineTask struct {
+	Deadline Duration `json:"deadline"`
 }
 
 // Accept is the content rule.
@@ -55,6 +62,8 @@ type Accept struct {
 	Pattern     string   `json:"pattern,omitempty"`
 	// Shape is CUE source that a JSON answer must satisfy.
 	Shape string `json:"shape,omitempty"`
+	// Derived is set if what is released need not be the answer's own words.
+	Derived bool `json:"derived,omitempty"`
 }
 
 // Target is a model, and how it is called.
@@ -93,11 +102,14 @@ type Subject struct {
 	// Kind is "envelope", "go", "process" or "http".
 	Kind string `json:"kind"`
 	// Command is a shell-style command line if it has one element, else the words themselves.
-	Command Strings           `json:"command,omitempty"`
-	HTTP    *HTTP             `json:"http,omitempty"`
-	Env     map[string]string `json:"env,omitempty"`
-	Sources []string          `json:"sources,omitempty"`
-	Startup Duration          `json:"startup"`
+	Command      Strings           `json:"command,omitempty"`
+	HTTP         *HTTP             `json:"http,omitempty"`
+	Env          map[string]string `json:"env,omitempty"`
+	Sources      []string          `json:"sources,omitempty"`
+	Ignore       []string          `json:"ignore,omitempty"`
+	Config       []string          `json:"config,omitempty"`
+	Deduplicates bool              `json:"deduplicates,omitempty"`
+	Startup      Duration          `json:"startup"`
 }
 
 // HTTP says how to give a task to an HTTP service. Numbers in Body are

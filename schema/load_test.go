@@ -104,16 +104,16 @@ func TestTypicalSize(t *testing.T) {
 }
 
 func TestEveryErrorAtOnce(t *testing.T) {
-	const want = `%[1]s:2: task.allowance: is required: want a duration above "0s" and at most "8760h", such as "15s"
-%[1]s:3: task.deadline: want a duration above "0s" and at most "8760h", such as "15s", got 15; add a unit
+	const want = `%[1]s:3: task.deadline: want a duration above "0s" and at most "8760h", such as "15s", got 15; add a unit
+%[1]s:4: route.burndown: is required: want a whole number from 1 to 1,000
 %[1]s:6: route.maxtokens: unknown field; did you mean maxTokens?
 %[1]s:9: allocation.window: needs units, the amount allowed in each window
 %[1]s:10: allocation.concurrency: want a whole number from 1 to 10,000,000, got 0
 %[1]s:11: extra: unknown field; here the fields are charter`
 	for name, text := range map[string]string{
-		"c.yaml": "charter:\n task:\n  deadline: 15\n route: {\n  region: us-east-1, model: m,\n  maxtokens: 1,\n  burndown: 1}\n allocation:\n  window: 1m\n  concurrency: 0\nextra: 1\n",
-		"c.cue":  "charter: #Charter & {\ntask: {\ndeadline: 15}\nroute: {\nregion: \"us-east-1\", model: \"m\"\nmaxtokens: 1\nburndown: 1}\nallocation: {\nwindow: \"1m\"\nconcurrency: 0}}\nextra: 1\n",
-		"c.json": strings.ReplaceAll("{'charter': {\n'task': {\n'deadline': 15},\n'route': {\n'region': 'us-east-1', 'model': 'm',\n'maxtokens': 1,\n'burndown': 1},\n'allocation': {\n'window': '1m',\n'concurrency': 0}},\n'extra': 1}\n", "'", `"`),
+		"c.yaml": "charter:\n task:\n  deadline: 15\n route: {\n  region: us-east-1, model: m,\n  maxtokens: 1,\n  }\n allocation:\n  window: 1m\n  concurrency: 0\nextra: 1\n",
+		"c.cue":  "charter: #Charter & {\ntask: {\ndeadline: 15}\nroute: {\nregion: \"us-east-1\", model: \"m\"\nmaxtokens: 1\n}\nallocation: {\nwindow: \"1m\"\nconcurrency: 0}}\nextra: 1\n",
+		"c.json": strings.ReplaceAll("{'charter': {\n'task': {\n'deadline': 15},\n'route': {\n'region': 'us-east-1', 'model': 'm',\n'maxtokens': 1,\n'tier': 'flex'},\n'allocation': {\n'window': '1m',\n'concurrency': 0}},\n'extra': 1}\n", "'", `"`),
 	} {
 		_, err := schema.Parse(name, []byte(text))
 		if diff := cmp.Diff(fmt.Sprintf(want, name), problemsOf(t, err).Error()); diff != "" {

@@ -48,9 +48,10 @@ charter!: #Charter
 	name?: #Text
 	// From intake to the cutoff. Nothing ever resets it.
 	deadline!: #PositiveSpan
-	// The time set aside for one attempt. A planning figure, not a timeout.
-	allowance!: #PositiveSpan
-	// The time set aside for the content check.
+	// The time set aside for one attempt. A planning figure, not a timeout. With it, no send may start
+	// unless allowance, validation and margin end before the cutoff. Without it, any send before the cutoff may.
+	allowance?: #PositiveSpan
+	// The time that the content check takes.
 	validation: *"0s" | #Span
 	// Spare time before the cutoff.
 	margin: *"0s" | #Span
@@ -60,6 +61,13 @@ charter!: #Charter
 	overhead: *"0s" | #Span
 	// The content rule that an answer must pass to be released.
 	accept: #Accept
+	// What differs for the workload's offline tasks.
+	offline?: {
+		// Their deadline, which is no shorter than that of other tasks.
+		deadline!: #PositiveSpan
+	}
+
+	_offline: {if offline != _|_ if time.ParseDuration(offline.deadline) < time.ParseDuration(deadline) {error("needs a deadline of at least task.deadline")}}
 }
 
 #Accept: {
@@ -71,6 +79,9 @@ charter!: #Charter
 	pattern?: #Filled & regexp.Valid | error("want a regular expression in RE2 syntax")
 	// The answer must be JSON that satisfies this, and has every regular field that it names.
 	shape?: #Text | error("want CUE source in a string, such as \"{title: string}\"")
+	// Whether the application releases something that it derives from the answer, such as a label,
+	// and not the answer's own words.
+	derived: *false | #Bool
 }
 
 #Target: {
@@ -80,7 +91,7 @@ charter!: #Charter
 	model!: #ModelID
 	// The inference profile that goes on the wire in the model's place.
 	profile?: #ModelID
-	// The ceiling on output tokens that every request carries.
+	// The highest ceiling on output tokens that a request carries.
 	maxTokens!: #PositiveTokens
 	// Quota units that one output token costs. See the model's card; no default is safe.
 	burndown!: #Attempts
@@ -123,8 +134,14 @@ charter!: #Charter
 	http?: #HTTP
 	// Extra environment variables.
 	env?: {[#EnvName]: string}
-	// Files, folders or globs whose hash is the application's revision.
+	// Files, folders or globs that belong to the application's revision, beside its folder or module.
 	sources?: [...#Text]
+	// Files, folders or globs to leave out of the revision, beside those that git ignores.
+	ignore?: [...#Text]
+	// The files that hold this charter's `cutoff export`. Without it, every export in the revision does.
+	config?: [...#Text]
+	// Whether it knows task IDs, and so releases a task once however often that is delivered.
+	deduplicates: *false | #Bool
 	// Real time that it may take to get ready.
 	startup: *"30s" | #PositiveSpan
 
@@ -289,6 +306,8 @@ charter!: #Charter
 	rate?: #Rate
 	// How long tasks keep arriving. Without it, an hour, or the whole of a trace.
 	duration?: #PositiveSpan
+	// How many times a day the whole workload runs, evenly spaced. Without it, one rate goes on all day.
+	runsPerDay?: #Factor
 	// The kinds of task.
 	mix?: [#Slice, ...#Slice] | error("want a list of at least one {name, input, output}")
 	// Recorded arrivals and sizes, in place of rate and mix.
@@ -357,6 +376,8 @@ charter!: #Charter
 	scale: *1 | #Factor
 	// How many times it is played, end to end.
 	repeat: *1 | #PositiveCount
+	// Whether the workload's duration or phases may end the trace early.
+	cut: *false | #Bool
 	// The names of its columns, where they cannot be recognised.
 	columns?: {
 		// The arrival time.
@@ -404,8 +425,13 @@ charter!: #Charter
 }
 
 #Objective: {
-	// Tasks accepted, as a share of all those offered, declined ones included.
-	onTime!: number & >0 & <=1 | error("want a share above 0 and at most 1, such as 0.99")
+	// Tasks accepted, as a share of all those offered, declined ones included. Interactive tasks must meet it alone.
+	onTime!: #Goal
+	// What differs for the workload's offline tasks.
+	offline?: {
+		// The share of them that must be accepted.
+		onTime!: #Goal
+	}
 	// The longest that a task may wait in a queue.
 	queueAge?: #PositiveSpan
 	// How soon after a disturbance ends onTime must be met again.
@@ -607,6 +633,7 @@ charter!: #Charter
 #Rate:           number & >=0.000001 & <=10M | error("want a number from 0.000001 to 10,000,000")
 #Factor:         number & >=0.000001 & <=1M | error("want a number from 0.000001 to 1,000,000")
 #Share:          number & >=0 & <=1 | error("want a share from 0 to 1")
+#Goal:           number & >0 & <=1 | error("want a share above 0 and at most 1, such as 0.99")
 #Bool:           bool | error("want true or false")
 
 #Filled:     string & !="" | error("want a string that is not empty")
@@ -622,8 +649,8 @@ charter!: #Charter
 #StopReason: "end_turn" | "stop_sequence" | "tool_use" | "max_tokens" | "guardrail_intervened" | "content_filtered" |
 	"malformed_model_output" | "malformed_tool_use" | "model_context_window_exceeded" |
 		error("want end_turn, stop_sequence, tool_use, max_tokens, guardrail_intervened, content_filtered, malformed_model_output, malformed_tool_use or model_context_window_exceeded")
-#Waivable: "throttle" | "not-ready" | "unknown-usage" | "output-limit" | "last-slot" | "stop-retry" | "late-reply" |
-	error("want throttle, not-ready, unknown-usage, output-limit, last-slot, stop-retry or late-reply; healthy cannot be waived")
+#Waivable: "throttle" | "not-ready" | "unknown-usage" | "output-limit" | "last-slot" | "stop-retry" | "late-reply" | "recovers" |
+	error("want throttle, not-ready, unknown-usage, output-limit, last-slot, stop-retry, late-reply or recovers; healthy cannot be waived")
 
 // What cutoff check writes as record.json. To check one with stock CUE:
 //

@@ -65,7 +65,7 @@ func TestSetRefuses(t *testing.T) {
 		`task..deadline=1s`:              "want PATH=VALUE",
 		`task.dedline=null`:              "task.dedline: unknown field; did you mean deadline?",
 		`task.deadline=null`:             "task.deadline: is required",
-		`task=null`:                      "task: is required, with deadline, allowance",
+		`task=null`:                      "task: is required, with deadline",
 		`task.deadline.x=1`:              "deadline has no fields",
 		`task.deadline=`:                 `got ""`,
 		`task.accept.stopReasons.5=x`:    "want a list index from 0 to 2",

@@ -8,9 +8,11 @@ type Workload struct {
 	// Rate is in tasks a minute.
 	Rate     float64  `json:"rate,omitempty"`
 	Duration Duration `json:"duration,omitzero"`
-	Mix      []Slice  `json:"mix,omitempty"`
-	Trace    *Trace   `json:"trace,omitempty"`
-	Phases   []Phase  `json:"phases,omitempty"`
+	// RunsPerDay is 0 if the charter does not say how often the workload runs.
+	RunsPerDay float64 `json:"runsPerDay,omitempty"`
+	Mix        []Slice `json:"mix,omitempty"`
+	Trace      *Trace  `json:"trace,omitempty"`
+	Phases     []Phase `json:"phases,omitempty"`
 }
 
 // Slice is one kind of task in a mix.
@@ -75,6 +77,7 @@ type Trace struct {
 	File       string       `json:"file,omitempty"`
 	Scale      float64      `json:"scale"`
 	Repeat     int          `json:"repeat"`
+	Cut        bool         `json:"cut,omitempty"`
 	Columns    TraceColumns `json:"columns,omitzero"`
 	TimeUnit   string       `json:"timeUnit,omitempty"`
 	TimeFormat string       `json:"timeFormat,omitempty"`
@@ -111,10 +114,16 @@ type Phase struct {
 
 // Objective is what a workload must achieve. A zero duration sets no bound.
 type Objective struct {
-	OnTime   float64  `json:"onTime"`
-	QueueAge Duration `json:"queueAge,omitzero"`
-	Recovery Duration `json:"recovery,omitzero"`
+	OnTime   float64          `json:"onTime"`
+	Offline  OfflineObjective `json:"offline,omitzero"`
+	QueueAge Duration         `json:"queueAge,omitzero"`
+	Recovery Duration         `json:"recovery,omitzero"`
 	// Lost and Replayed count tasks in one disturbance. nil sets no bound.
 	Lost     *int `json:"lost,omitempty"`
 	Replayed *int `json:"replayed,omitempty"`
+}
+
+// OfflineObjective is what differs for offline tasks. A zero share is that of the others.
+type OfflineObjective struct {
+	OnTime float64 `json:"onTime"`
 }

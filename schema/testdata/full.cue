@@ -8,11 +8,13 @@ charter: {
 		margin:     "1s"
 		calls:      2
 		overhead:   "300ms"
+		offline: deadline: "10m0s"
 		accept: {
 			stopReasons: ["tool_use"]
 			contains: ["title"]
 			pattern: "^\\{"
 			shape:   "{title: string}"
+			derived: true
 		}
 	}
 	route: {
@@ -55,7 +57,10 @@ charter: {
 		}
 		env: LOG_LEVEL: "debug"
 		sources: ["*.py"]
-		startup: "10s"
+		ignore: ["*.log"]
+		config: ["envelope.json"]
+		deduplicates: true
+		startup:      "10s"
 	}
 	retry: {
 		maxAttempts: 48
@@ -80,7 +85,8 @@ charter: {
 		defaultMaxTokens: 8192
 	}
 	workload: {
-		rate: 70.5
+		rate:       70.5
+		runsPerDay: 2
 		mix: [{
 			name:   "short"
 			weight: 3
@@ -99,7 +105,7 @@ charter: {
 		}]
 		phases: [{name: "peak", duration: "5m0s", rate: 100, rampTo: 200, burst: 10, slowdown: 2, capacityErrors: 0.1, outage: true}]
 	}
-	objective: {onTime: 0.99, queueAge: "2s", recovery: "1m0s"}
+	objective: {onTime: 0.99, offline: onTime: 0.9, queueAge: "2s", recovery: "1m0s"}
 	waive: "stop-retry": "The service has no Stop yet."
 	acceptAssumptions: "The quota request is approved."
 	exercise: {
