@@ -24,6 +24,7 @@ func (c *Charter) Findings() []Finding {
 	a.checkTimeouts()
 	a.checkAllocation()
 	a.checkRoutes()
+	a.checkModels()
 	a.checkContent()
 	a.checkWorkload()
 	slices.SortStableFunc(a.found, func(x, y Finding) int {

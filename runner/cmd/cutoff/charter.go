@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -21,7 +22,8 @@ func (c *cli) vetCommand() *cobra.Command {
 		Use:   "vet [CHARTER]",
 		Short: "Check a charter, and do the arithmetic that needs no run",
 		Long: "Check a charter, and do the arithmetic that needs no run.\n\n" +
-			"It exits with 2 if the charter is not valid, and with 1 if no task can succeed. Other findings only warn.",
+			"It exits with 2 if the charter is not valid, with 1 if no task can succeed or a known model refuses its maxTokens, " +
+			"and with 3 if a burndown is below a known model's. Other findings only warn.",
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			if len(args) == 1 && c.spec.Charter != "" {
@@ -52,13 +54,11 @@ func (c *cli) vet() error {
 		return err
 	} else {
 		result.Findings = append(result.Findings, charter.Findings()...)
+		contradictions := charter.Contradictions()
 		for _, f := range result.Findings {
-			if f.Fatal {
-				c.verdict = verdict.Fail
-				fmt.Fprintf(&text, "%s (no task can succeed)\n", f.Problem)
-			} else {
-				fmt.Fprintf(&text, "%s (warning)\n", f.Problem)
-			}
+			outcome, label := weigh(f, slices.Contains(contradictions, f))
+			c.verdict = c.verdict.Worse(outcome)
+			fmt.Fprintf(&text, "%s (%s)\n", f.Problem, label)
 		}
 		fmt.Fprintf(&text, "%s: %s\n", charter.File, c.verdict)
 	}
@@ -68,6 +68,19 @@ func (c *cli) vet() error {
 	}
 	_, err = io.WriteString(c.stdout, text.String())
 	return err
+}
+
+// weigh gives the verdict that a finding leads to, and the words that say so.
+func weigh(f schema.Finding, isContradiction bool) (verdict.Verdict, string) {
+	switch {
+	case isContradiction && f.Fatal:
+		return verdict.Fail, "fail"
+	case isContradiction:
+		return verdict.Unverified, "unverified"
+	case f.Fatal:
+		return verdict.Fail, "no task can succeed"
+	}
+	return verdict.Pass, "warning"
 }
 
 func (c *cli) schemaCommand() *cobra.Command {

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cutoff/cutoff/runner/internal/starter"
+	"github.com/cutoff/cutoff/schema"
 )
 
 func init() { commands = append(commands, (*cli).initCommand) }
@@ -21,9 +22,9 @@ func (c *cli) initCommand() *cobra.Command {
 		Example: "  cutoff init --deadline 20s --tpm 400000 --input 3000 --output 400 --rate 40\n  cutoff sweep",
 	}
 	flags := command.Flags()
-	flags.StringVar(&n.Model, "model", "us.anthropic.claude-sonnet-4-5-20250929-v1:0", "the model or inference profile `ID`; it needs --burndown")
+	flags.StringVar(&n.Model, "model", "us.anthropic.claude-sonnet-4-5-20250929-v1:0", "the model or inference profile `ID`")
 	flags.StringVar(&n.Region, "region", "us-east-1", "the `REGION` that is called")
-	flags.Int64Var(&n.Burndown, "burndown", 5, "the `N` quota units that one output token costs on that model")
+	flags.Int64Var(&n.Burndown, "burndown", 0, "the `N` quota units that one output token costs; needed unless cutoff knows the model's")
 	flags.Int64Var(&n.MaxTokens, "max-tokens", 1000, "the ceiling of `N` output tokens")
 	flags.DurationVar(&n.Deadline, "deadline", 15*time.Second, "the `TIME` from intake to the cutoff")
 	flags.Int64Var(&n.Input, "input", 2000, "`N` input tokens a task")
@@ -35,10 +36,18 @@ func (c *cli) initCommand() *cobra.Command {
 	flags.Var(&n.Others, "other-consumers", "the tokens a minute that others draw from the same quota, or none")
 
 	command.RunE = func(_ *cobra.Command, args []string) error {
-		if flags.Changed("model") && !flags.Changed("burndown") {
-			return errors.New("--model needs --burndown, which has no safe default: AWS lists each model's rate under \"token burndown\" (5 for Claude Sonnet 4.5)")
+		model := schema.Target{Model: n.Model}.Known()
+		if !flags.Changed("burndown") {
+			n.Burndown = model.Burndown
 		}
-		if n.Output > n.MaxTokens {
+		switch {
+		case n.Burndown < model.Burndown:
+			return fmt.Errorf("--burndown %d is below the %d that AWS lists for %s: leave it out", n.Burndown, model.Burndown, model.Name)
+		case n.Burndown == 0:
+			return errors.New("this --model needs --burndown, which has no safe default: AWS lists each model's rate under \"token burndown\"")
+		case model.MaxTokens > 0 && n.MaxTokens > model.MaxTokens:
+			return fmt.Errorf("--max-tokens %d is above the %d that Bedrock accepts for %s", n.MaxTokens, model.MaxTokens, model.Name)
+		case n.Output > n.MaxTokens:
 			return fmt.Errorf("--output %d is above the ceiling of %d, so every answer would be cut: give --max-tokens", n.Output, n.MaxTokens)
 		}
 		charter, script, err := n.Write(append(args, ".")[0])

@@ -56,6 +56,8 @@ type Route struct {
 	Burndown      int64
 	Limits        Limits
 	Latency       Latency
+	// MaxTokens is the highest ceiling that the model accepts, or 0 for any.
+	MaxTokens int64
 }
 
 // Latency is base + per-token time, times a log-normal factor of sigma Spread.

@@ -95,6 +95,7 @@ func (b *Bedrock) handle(request *http.Request) (response, error) {
 		return response{status: http.StatusOK, body: fmt.Appendf(nil, `{"inputTokens":%d}`, c.Input)}, nil
 	}
 
+	c.checkCeiling(b.config.Routes)
 	ctx := request.Context()
 	if c.task == "" {
 		c.task = b.attribute(ctx)

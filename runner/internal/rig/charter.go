@@ -73,7 +73,7 @@ func Service(c *schema.Charter, seed uint64) inert.Config {
 
 func serviceRoute(t schema.Target, quotas schema.Quotas, latency *schema.Latency) inert.Route {
 	route := inert.Route{
-		Region: t.Region, Model: t.WireModel(), Burndown: t.Burndown,
+		Region: t.Region, Model: t.WireModel(), Burndown: t.Burndown, MaxTokens: t.Known().MaxTokens,
 		Limits:  inert.Limits{TPM: quotas.TPM.Value, RPM: quotas.RPM.Value, Daily: quotas.Daily.Value},
 		Latency: inert.Latency{Base: defaultLatency},
 	}

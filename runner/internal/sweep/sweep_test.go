@@ -123,7 +123,7 @@ func TestEachLimitIsNamed(t *testing.T) {
 		// A run is too short to drain a bucket that is a tenth too small.
 		{load.TPMSettled, 30, 40 / 0.8, []string{quota("tpm", 200_000), "service.refill=bucket"}},
 		{load.RPM, 30, 40 / 0.8, []string{quota("rpm", 40), "service.refill=bucket"}},
-		{load.TPMHeld, 20, 41, []string{quota("tpm", 500_000), "route.maxTokens=90000"}},
+		{load.TPMHeld, 20, 41, []string{quota("tpm", 500_000), "route.model=unlisted", "route.maxTokens=90000"}},
 	} {
 		t.Run(string(c.limit), func(t *testing.T) {
 			t.Parallel()
