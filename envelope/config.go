@@ -16,7 +16,7 @@ type Config struct {
 	// Deadline runs from a task's intake to its cutoff.
 	Deadline Duration `json:"deadline"`
 	// An attempt goes only if Allowance, Validation and Margin together end
-	// strictly before the cutoff.
+	// strictly before the cutoff. Each may be zero.
 	Allowance  Duration `json:"allowance"`
 	Validation Duration `json:"validation"`
 	Margin     Duration `json:"margin"`
@@ -159,7 +159,7 @@ func (c *Config) validate() error {
 	}
 
 	need(c.Deadline.Duration > 0, "deadline", "above 0s")
-	need(c.Allowance.Duration > 0, "allowance", "above 0s")
+	need(c.Allowance.Duration >= 0, "allowance", "0s or more")
 	need(c.Validation.Duration >= 0, "validation", "0s or more")
 	need(c.Margin.Duration >= 0, "margin", "0s or more")
 	need(c.Calls > 0, "calls", "at least 1")

@@ -27,6 +27,12 @@ func windowed(n int64, window time.Duration) envelope.Config {
 	return limits(envelope.Allocation{Units: &n, Window: span(window)})
 }
 
+func withoutAllowance() envelope.Config {
+	config := units(100)
+	config.Allowance, config.Validation, config.Margin = span(0), span(time.Minute), span(time.Minute)
+	return config
+}
+
 // contract is what [envelope.Store] promises.
 var contract = []struct {
 	name   string
@@ -96,6 +102,10 @@ var contract = []struct {
 		s.refuse(aged("a", long), envelope.RefusedTime)
 		s.refuse(claim("a", 1), envelope.RefusedTime)
 		s.grant(aged("b", long-time.Minute))
+	}},
+	{"with no allowance, the gate keeps validation and margin", withoutAllowance(), func(_ *testing.T, s checked) {
+		s.grant(aged("a", 2*long-3*time.Minute))
+		s.refuse(aged("b", 2*long-2*time.Minute), envelope.RefusedTime)
 	}},
 	{"a task is forgotten after its cutoff and linger", units(100), func(_ *testing.T, s checked) {
 		s.refuse(aged("a", 3*long-short), envelope.RefusedTime)

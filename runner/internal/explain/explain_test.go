@@ -51,22 +51,36 @@ func (e *echo) Do(request *http.Request) (*http.Response, error) {
 
 // work runs a production envelope with a ledger file. Call it in a bubble.
 func work(t *testing.T, path string, intake time.Time, ids ...string) {
+	serve(t, path, exported(t), func(e *envelope.Envelope) {
+		for _, id := range ids {
+			do(e, envelope.Task{ID: id, Intake: intake})
+		}
+	})
+}
+
+func exported(t *testing.T) envelope.Config {
 	charter, err := schema.Load("../../../scripts/scenarios/charter.cue")
 	must(t, err)
+	return charter.Envelope()
+}
+
+func serve(t *testing.T, path string, config envelope.Config, use func(*envelope.Envelope)) {
 	file, err := ledger.OpenFile(path, ledger.FileOptions{Durable: true})
 	must(t, err)
 	cfg := baseline.Config()
 	cfg.HTTPClient, cfg.Credentials = &echo{}, credentials.NewStaticCredentialsProvider(canary+"KEY", canary+"SECRET", canary+"TOKEN")
-	e, err := envelope.New(cfg, charter.Envelope(), envelope.Options{Ledger: file})
+	e, err := envelope.New(cfg, config, envelope.Options{Ledger: file})
 	must(t, err)
-	for _, id := range ids {
-		task := envelope.Task{ID: id, Intake: intake, Input: baseline.Input(canary + " prompt"), InputTokens: 20}
-		if intake.IsZero() {
-			task.Intake = time.Now()
-		}
-		_, _ = e.Do(context.Background(), task) // the ledger says how it went
-	}
+	use(e)
 	must(t, errors.Join(e.Close(), file.Close()))
+}
+
+func do(e *envelope.Envelope, task envelope.Task) {
+	task.Input, task.InputTokens = baseline.Input(canary+" prompt"), 20
+	if task.Intake.IsZero() {
+		task.Intake = time.Now()
+	}
+	_, _ = e.Do(context.Background(), task) // the ledger says how it went
 }
 
 func tell(t *testing.T, path, id string) (*explain.Explanation, string) {
@@ -146,4 +160,16 @@ func TestRoundingNeverHidesTheDecision(t *testing.T) {
 		_, text := tell(t, path, "t")
 		wantAll(t, text, want)
 	}
+}
+
+func TestGateWithoutAllowance(t *testing.T) {
+	path, config := filepath.Join(t.TempDir(), "ledger"), exported(t)
+	config.Allowance.Duration = 0
+	synctest.Test(t, func(t *testing.T) {
+		serve(t, path, config, func(e *envelope.Envelope) {
+			do(e, envelope.Task{ID: "t", Intake: time.Now().Add(-9 * time.Second)})
+		})
+	})
+	_, text := tell(t, path, "t")
+	wantAll(t, text, "9 + 0 + 0 + 2 + 1 = 12 s, before 15 s", "11 + 1 + 0 + 2 + 1 = 15 s, not before 15 s")
 }
