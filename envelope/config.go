@@ -43,7 +43,8 @@ type Accept struct {
 type Route struct {
 	Region string `json:"region"`
 	// Model is the ID or ARN that goes on the wire.
-	Model     string `json:"model"`
+	Model string `json:"model"`
+	// MaxTokens is the highest ceiling on output, and that of an input that sets none.
 	MaxTokens int32  `json:"maxTokens"`
 	// Burndown is the number of quota units that one output token costs.
 	Burndown int64  `json:"burndown"`

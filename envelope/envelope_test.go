@@ -157,7 +157,7 @@ func TestUnboundTasksAreNeverSent(t *testing.T) {
 		for name, change := range map[string]func(*bedrockruntime.ConverseInput){
 			"model": func(in *bedrockruntime.ConverseInput) { in.ModelId = aws.String("other") },
 			"ceiling": func(in *bedrockruntime.ConverseInput) {
-				in.InferenceConfig = &types.InferenceConfiguration{MaxTokens: aws.Int32(9)}
+				in.InferenceConfig = &types.InferenceConfiguration{MaxTokens: aws.Int32(1001)}
 			},
 			"tier": func(in *bedrockruntime.ConverseInput) { in.ServiceTier = &types.ServiceTier{Type: "flex"} },
 			"caching": func(in *bedrockruntime.ConverseInput) {

@@ -230,7 +230,7 @@ func (r *run) dispatch() *attempt {
 	var err error
 	a.grant, err = e.options.Store.Dispatch(r.ctx, Claim{
 		Task: r.state.id, Call: r.call, Intake: r.state.intake, Now: now, Until: a.until,
-		Units: r.route.reservation(r.inputTokens),
+		Units: r.route.reservation(r.inputTokens, r.ceiling),
 	})
 	if err != nil {
 		if !errors.Is(err, ErrSlotsTaken) || !r.park() {
@@ -242,7 +242,7 @@ func (r *run) dispatch() *attempt {
 	// The store may have been slow.
 	if now = time.Now(); r.mayAttempt(now, 0) {
 		err = r.commit(ledger.Event{Kind: ledger.Dispatch, Time: now, Attempt: a.grant.Attempt, Layer: r.layer, Request: &ledger.Request{
-			Revision: e.config.Revision, Fallback: r.route == e.fallback, Call: r.call + 1, MaxTokens: r.route.MaxTokens,
+			Revision: e.config.Revision, Fallback: r.route == e.fallback, Call: r.call + 1, MaxTokens: r.ceiling,
 			InputTokens: r.inputTokens, InputSource: r.inputSource, Reserved: a.grant.Units,
 		}})
 		switch {

@@ -57,12 +57,12 @@ func (r *resolvedOnce) ResolveEndpoint(ctx context.Context, params bedrockruntim
 
 // reservation is the most that one attempt can cost. Burndown is at least 1,
 // so this also covers the service's first hold of input + maxTokens.
-func (b *boundRoute) reservation(inputTokens int64) int64 {
-	return inputTokens + int64(b.MaxTokens)*b.Burndown
+func (b *boundRoute) reservation(inputTokens int64, ceiling int32) int64 {
+	return inputTokens + int64(ceiling)*b.Burndown
 }
 
 // bind returns a copy of input for this route. What the input already sets must
-// be what was tested, which is the primary route even when this is the fallback.
+// fit what was tested, which is the primary route even when this is the fallback.
 func (b *boundRoute) bind(input *bedrockruntime.ConverseInput, tested *boundRoute) (*bedrockruntime.ConverseInput, error) {
 	if input == nil {
 		return nil, errors.New("the input is nil")
@@ -71,11 +71,15 @@ func (b *boundRoute) bind(input *bedrockruntime.ConverseInput, tested *boundRout
 	if input.InferenceConfig != nil {
 		inference = *input.InferenceConfig
 	}
+	ceiling := b.MaxTokens
+	if inference.MaxTokens != nil {
+		ceiling = min(ceiling, *inference.MaxTokens)
+	}
 	switch {
 	case input.ModelId != nil && *input.ModelId != tested.Model:
 		return nil, fmt.Errorf("the model is %s, but the route's is %s", *input.ModelId, tested.Model)
-	case inference.MaxTokens != nil && *inference.MaxTokens != tested.MaxTokens:
-		return nil, fmt.Errorf("maxTokens is %d, but the route's is %d", *inference.MaxTokens, tested.MaxTokens)
+	case ceiling < 1 || aws.ToInt32(inference.MaxTokens) > tested.MaxTokens:
+		return nil, fmt.Errorf("maxTokens is %d, but the route allows 1 to %d", *inference.MaxTokens, tested.MaxTokens)
 	case input.ServiceTier != nil && string(input.ServiceTier.Type) != tested.Tier:
 		return nil, fmt.Errorf("the service tier is %q, but the route's is %q", input.ServiceTier.Type, tested.Tier)
 	case hasCachePoint(input) != b.Caching:
@@ -83,7 +87,7 @@ func (b *boundRoute) bind(input *bedrockruntime.ConverseInput, tested *boundRout
 	}
 
 	bound := *input
-	inference.MaxTokens = &b.MaxTokens
+	inference.MaxTokens = &ceiling
 	bound.ModelId, bound.InferenceConfig, bound.ServiceTier = &b.Model, &inference, nil
 	if tier := types.ServiceTierType(b.Tier); tier != types.ServiceTierTypeDefault {
 		bound.ServiceTier = &types.ServiceTier{Type: tier}

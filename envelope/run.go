@@ -41,6 +41,7 @@ type run struct {
 	// The call in hand.
 	call        int
 	route       *boundRoute
+	ceiling     int32
 	inputTokens int64
 	inputSource ledger.InputSource
 	layer       ledger.Layer
@@ -199,6 +200,7 @@ func (r *run) converse(input *bedrockruntime.ConverseInput, tokens int64) *Answe
 			return nil
 		}
 
+		r.ceiling = *bound.InferenceConfig.MaxTokens
 		r.sdkAttempts, r.failure.retryable = 0, false
 		growStack(0)
 		output, err := r.route.client.Converse(r.ctx, bound, r.install)

@@ -22,7 +22,7 @@ type Task struct {
 	// Intake is when the task first entered the system, before any queue.
 	Intake time.Time
 	// Input is not modified. Its model, ceiling and tier may be left out; if
-	// they are set, they must be the route's.
+	// they are set, they must be the route's, though the ceiling may be lower.
 	Input *bedrockruntime.ConverseInput
 	// InputTokens is the size of Input, cache writes included. If it is zero,
 	// the size is counted (see [Options]) or conservatively estimated.
