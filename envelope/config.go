@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/cutoff/cutoff/envelope/ledger"
 )
 
 // Config holds the numbers that a charter tested. It has no defaults: print
@@ -15,6 +17,8 @@ type Config struct {
 	Revision string `json:"revision"`
 	// Deadline runs from a task's intake to its cutoff.
 	Deadline Duration `json:"deadline"`
+	// OfflineDeadline, if set, takes its place for an offline task. It is no shorter.
+	OfflineDeadline Duration `json:"offlineDeadline,omitzero"`
 	// An attempt goes only if Allowance, Validation and Margin together end
 	// strictly before the cutoff. Each may be zero.
 	Allowance  Duration `json:"allowance"`
@@ -45,7 +49,7 @@ type Route struct {
 	// Model is the ID or ARN that goes on the wire.
 	Model string `json:"model"`
 	// MaxTokens is the highest ceiling on output, and that of an input that sets none.
-	MaxTokens int32  `json:"maxTokens"`
+	MaxTokens int32 `json:"maxTokens"`
 	// Burndown is the number of quota units that one output token costs.
 	Burndown int64  `json:"burndown"`
 	Tier     string `json:"tier"`
@@ -131,13 +135,35 @@ func ParseConfig(data []byte) (Config, error) {
 	return c, c.validate()
 }
 
-// sendWindow is how long after intake the time gate stays open.
-func (c *Config) sendWindow() time.Duration {
-	return c.Deadline.Duration - c.Allowance.Duration - c.Validation.Duration - c.Margin.Duration
+func (c *Config) deadline(offline bool) time.Duration {
+	if offline {
+		return max(c.Deadline.Duration, c.OfflineDeadline.Duration)
+	}
+	return c.Deadline.Duration
+}
+
+// reserve is how long before the cutoff the time gate closes.
+func (c *Config) reserve() time.Duration {
+	return c.Allowance.Duration + c.Validation.Duration + c.Margin.Duration
 }
 
 // memory is how long after intake a task is remembered.
-func (c *Config) memory() time.Duration { return c.Deadline.Duration + c.Retry.Linger.Duration }
+func (c *Config) memory(offline bool) time.Duration {
+	return c.deadline(offline) + c.Retry.Linger.Duration
+}
+
+func (c *Config) terms() *ledger.Terms {
+	return &ledger.Terms{
+		Revision:    c.Revision,
+		Deadline:    c.Deadline.Duration,
+		Allowance:   c.Allowance.Duration,
+		Validation:  c.Validation.Duration,
+		Margin:      c.Margin.Duration,
+		Linger:      c.Retry.Linger.Duration,
+		MaxAttempts: c.Retry.MaxAttempts,
+		Calls:       c.Calls,
+	}
+}
 
 func (c *Config) validate() error {
 	var problems []error
@@ -160,6 +186,8 @@ func (c *Config) validate() error {
 	}
 
 	need(c.Deadline.Duration > 0, "deadline", "above 0s")
+	offline := c.OfflineDeadline.Duration
+	need(offline == 0 || offline >= c.Deadline.Duration, "offlineDeadline", "at least deadline")
 	need(c.Allowance.Duration >= 0, "allowance", "0s or more")
 	need(c.Validation.Duration >= 0, "validation", "0s or more")
 	need(c.Margin.Duration >= 0, "margin", "0s or more")

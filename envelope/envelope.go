@@ -38,9 +38,10 @@ type Options struct {
 }
 
 // Envelope runs tasks on one route. It is safe for concurrent use. Its memory
-// is bounded by the tasks taken in during one deadline plus linger.
+// is bounded by the tasks taken in during their deadline plus linger.
 type Envelope struct {
 	config   Config
+	terms    *ledger.Terms
 	options  Options
 	pattern  *regexp.Regexp
 	primary  *boundRoute
@@ -83,6 +84,7 @@ func New(cfg aws.Config, config Config, options Options) (*Envelope, error) {
 
 	e := &Envelope{
 		config:  config,
+		terms:   config.terms(),
 		options: options,
 		primary: newBoundRoute(cfg, config.Route, config.Retry.SDK),
 		slots:   newSlots(config.Allocation),
@@ -97,16 +99,7 @@ func New(cfg aws.Config, config Config, options Options) (*Envelope, error) {
 			return nil, fmt.Errorf("envelope: config: accept.pattern: %w", err)
 		}
 	}
-	err := e.announce(ledger.Event{Kind: ledger.Open, Terms: &ledger.Terms{
-		Revision:    config.Revision,
-		Deadline:    config.Deadline.Duration,
-		Allowance:   config.Allowance.Duration,
-		Validation:  config.Validation.Duration,
-		Margin:      config.Margin.Duration,
-		Linger:      config.Retry.Linger.Duration,
-		MaxAttempts: config.Retry.MaxAttempts,
-		Calls:       config.Calls,
-	}})
+	err := e.announce(ledger.Event{Kind: ledger.Open, Terms: e.terms})
 	if err != nil {
 		return nil, fmt.Errorf("envelope: %w", err)
 	}

@@ -135,9 +135,10 @@ func bubble(t *testing.T, f func(*testing.T, *bench)) {
 func TestConfigHasNoDefaults(t *testing.T) {
 	for text, want := range map[string]string{
 		`{}`: "deadline must be above 0s",
-		strings.Replace(exported, `"queue": 0`, `"unit": 5`, 1):      `unknown field "unit"`,
-		strings.Replace(exported, `"burndown": 5,`, ``, 1):           "route.burndown",
-		strings.Replace(exported, `"queue": 0`, `"window": "1m"`, 1): "allocation.units",
+		strings.Replace(exported, `"queue": 0`, `"unit": 5`, 1):         `unknown field "unit"`,
+		strings.Replace(exported, `{`, `{"offlineDeadline": "14s",`, 1): "offlineDeadline",
+		strings.Replace(exported, `"burndown": 5,`, ``, 1):              "route.burndown",
+		strings.Replace(exported, `"queue": 0`, `"window": "1m"`, 1):    "allocation.units",
 	} {
 		if _, err := envelope.ParseConfig([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("error %v, want one with %q", err, want)
@@ -402,7 +403,10 @@ func TestCloseAndCancelLeaveNothingBehind(t *testing.T) {
 func TestMemoryDoesNotGrowWithTasks(t *testing.T) {
 	bubble(t, func(t *testing.T, b *bench) {
 		b.options.Ledger, b.config.Allocation.Units, b.config.Allocation.Window.Duration = nil, new(int64(1e9)), time.Minute
+		b.config.OfflineDeadline.Duration = 24 * time.Hour
 		e, next := b.open(t), 0
+		// It outlasts the test, and must not keep the later tasks with it.
+		_ = wantEnding(t, e, offline(task("offline")), "accepted")
 		heapAfter := func(tasks int) int64 {
 			for range tasks {
 				next++

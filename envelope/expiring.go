@@ -1,12 +1,21 @@
 package envelope
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // expiring is a map whose entries lapse. Lookups do the clearing, so it needs no
 // goroutine. The zero value is empty; the caller provides the locking.
 type expiring[V any] struct {
 	byKey map[string]*expiringEntry[V]
-	// Entries are chained by insertion, which is nearly the order of lapsing.
+	// Each lifetime has its own chain, so that a long one keeps no short one waiting.
+	chains []*expiringChain[V]
+}
+
+// expiringChain is in order of insertion, which is nearly the order of lapsing.
+type expiringChain[V any] struct {
+	lifetime       time.Duration
 	oldest, newest *expiringEntry[V]
 }
 
@@ -18,27 +27,40 @@ type expiringEntry[V any] struct {
 }
 
 func (m *expiring[V]) get(key string, now time.Time) *V {
-	for ; m.oldest != nil && !now.Before(m.oldest.lapses); m.oldest = m.oldest.next {
-		if m.byKey[m.oldest.key] == m.oldest {
-			delete(m.byKey, m.oldest.key)
-		}
-	}
-	if m.oldest == nil {
-		// Dropping the map returns what a burst made it grow to.
-		*m = expiring[V]{}
-	}
+	m.clear(now)
 	if entry := m.byKey[key]; entry != nil && now.Before(entry.lapses) {
 		return entry.value
 	}
 	return nil
 }
 
-func (m *expiring[V]) put(key string, value *V, lapses time.Time) {
-	entry := &expiringEntry[V]{key: key, value: value, lapses: lapses}
-	if m.oldest == nil {
-		m.byKey, m.oldest = map[string]*expiringEntry[V]{}, entry
-	} else {
-		m.newest.next = entry
+func (m *expiring[V]) clear(now time.Time) {
+	for _, c := range m.chains {
+		for ; c.oldest != nil && !now.Before(c.oldest.lapses); c.oldest = c.oldest.next {
+			if m.byKey[c.oldest.key] == c.oldest {
+				delete(m.byKey, c.oldest.key)
+			}
+		}
 	}
-	m.byKey[key], m.newest = entry, entry
+	m.chains = slices.DeleteFunc(m.chains, func(c *expiringChain[V]) bool { return c.oldest == nil })
+	if len(m.chains) == 0 {
+		// Dropping the map returns what a burst made it grow to.
+		m.byKey = nil
+	}
+}
+
+func (m *expiring[V]) put(key string, value *V, from time.Time, lifetime time.Duration) {
+	entry := &expiringEntry[V]{key: key, value: value, lapses: from.Add(lifetime)}
+	if m.byKey == nil {
+		m.byKey = map[string]*expiringEntry[V]{}
+	}
+	m.byKey[key] = entry
+	for _, c := range m.chains {
+		if c.lifetime == lifetime {
+			c.newest.next = entry
+			c.newest = entry
+			return
+		}
+	}
+	m.chains = append(m.chains, &expiringChain[V]{lifetime, entry, entry})
 }

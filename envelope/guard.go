@@ -229,8 +229,8 @@ func (r *run) dispatch() *attempt {
 	}
 	var err error
 	a.grant, err = e.options.Store.Dispatch(r.ctx, Claim{
-		Task: r.state.id, Call: r.call, Intake: r.state.intake, Now: now, Until: a.until,
-		Units: r.route.reservation(r.inputTokens, r.ceiling),
+		Task: r.state.id, Call: r.call, Intake: r.state.intake, Offline: r.state.offline,
+		Now: now, Until: a.until, Units: r.route.reservation(r.inputTokens, r.ceiling),
 	})
 	if err != nil {
 		if !errors.Is(err, ErrSlotsTaken) || !r.park() {

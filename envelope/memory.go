@@ -28,10 +28,10 @@ type memoryStore struct {
 }
 
 type storedTask struct {
-	intake, notBefore time.Time
-	attempts          int
-	sends             []int
-	released          bool
+	gate, cutoff, notBefore time.Time
+	attempts                int
+	sends                   []int
+	released                bool
 }
 
 type hold struct {
@@ -56,8 +56,9 @@ func (s *memoryStore) Dispatch(_ context.Context, claim Claim) (Grant, error) {
 	defer s.mu.Unlock()
 	task := s.tasks.get(claim.Task, claim.Now)
 	if task == nil {
-		task = &storedTask{intake: claim.Intake, sends: make([]int, s.config.Calls)}
-		s.tasks.put(claim.Task, task, claim.Intake.Add(s.config.memory()))
+		cutoff := claim.Intake.Add(s.config.deadline(claim.Offline))
+		task = &storedTask{gate: cutoff.Add(-s.config.reserve()), cutoff: cutoff, sends: make([]int, s.config.Calls)}
+		s.tasks.put(claim.Task, task, claim.Intake, s.config.memory(claim.Offline))
 	}
 	s.slideWindow(claim.Now)
 
@@ -69,7 +70,7 @@ func (s *memoryStore) Dispatch(_ context.Context, claim Claim) (Grant, error) {
 		return Grant{}, RefusedStop
 	case task.sends[claim.Call] >= s.config.Retry.MaxAttempts:
 		return Grant{}, RefusedAttempts
-	case claim.Now.Sub(task.intake) >= s.config.sendWindow(), claim.Now.Before(task.notBefore):
+	case !claim.Now.Before(task.gate), claim.Now.Before(task.notBefore):
 		return Grant{}, RefusedTime
 	case limit.Concurrency != nil && s.awaited >= *limit.Concurrency:
 		return Grant{}, ErrSlotsTaken
@@ -134,7 +135,7 @@ func (s *memoryStore) Release(_ context.Context, grant Grant, now time.Time) err
 		return ErrAlreadyReleased
 	case s.stopped || s.epoch != grant.Epoch:
 		return RefusedStop
-	case task == nil || now.Sub(task.intake) >= s.config.Deadline.Duration:
+	case task == nil || !now.Before(task.cutoff):
 		return RefusedTime
 	default:
 		task.released = true

@@ -35,9 +35,10 @@ type Claim struct {
 	Task string
 	// Call counts the task's calls from 0. Each has its own attempt budget.
 	Call int
-	// Intake counts only on a task's first claim.
-	Intake time.Time
-	Now    time.Time
+	// Intake and Offline count only on a task's first claim.
+	Intake  time.Time
+	Offline bool
+	Now     time.Time
 	// Until is when the wait for the attempt ends at the latest. A shared store
 	// frees the slot then, in case the worker has died.
 	Until time.Time

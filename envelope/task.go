@@ -21,6 +21,9 @@ type Task struct {
 	ID string
 	// Intake is when the task first entered the system, before any queue.
 	Intake time.Time
+	// Offline gives the task the configuration's OfflineDeadline, if it has one.
+	// Like ID and Intake, it stays the same on every delivery.
+	Offline bool
 	// Input is not modified. Its model, ceiling and tier may be left out; if
 	// they are set, they must be the route's, though the ceiling may be lower.
 	Input *bedrockruntime.ConverseInput
@@ -116,8 +119,10 @@ func (t *Task) validate() error {
 
 // taskState is what all deliveries of one task share.
 type taskState struct {
-	id     string
-	intake time.Time
+	id       string
+	intake   time.Time
+	offline  bool
+	deadline time.Duration
 	// turn holds a token while a delivery runs. That delivery owns sends and notBefore.
 	turn chan struct{}
 	// sends counts attempts by call.
@@ -140,13 +145,16 @@ func (e *Envelope) begin(ctx context.Context, task *Task) *run {
 	if r.state = e.tasks.get(task.ID, now); r.state == nil {
 		// Rebasing on now puts the intake on the monotonic clock, and caps a skewed one.
 		intake := now.Add(-max(now.Sub(task.Intake), 0))
-		r.state = &taskState{id: task.ID, intake: intake, turn: make(chan struct{}, 1), sends: make([]int, e.config.Calls)}
-		e.tasks.put(task.ID, r.state, intake.Add(e.config.memory()))
+		r.state = &taskState{
+			id: task.ID, intake: intake, offline: task.Offline, deadline: e.config.deadline(task.Offline),
+			turn: make(chan struct{}, 1), sends: make([]int, e.config.Calls),
+		}
+		e.tasks.put(task.ID, r.state, intake, e.config.memory(task.Offline))
 		r.first = true
 		r.state.turn <- struct{}{}
 	}
-	r.cutoff = r.state.intake.Add(e.config.Deadline.Duration)
-	r.gate = r.state.intake.Add(e.config.sendWindow())
+	r.cutoff = r.state.intake.Add(r.state.deadline)
+	r.gate = r.cutoff.Add(-e.config.reserve())
 	r.ctx, r.cancel = context.WithDeadline(ctx, r.cutoff)
 	r.stopped.Store(e.stopped || e.closed)
 	if !e.closed {
@@ -168,8 +176,18 @@ func (r *run) awaitTurn(caller context.Context) bool {
 			return false
 		}
 	}
-	r.record(ledger.Event{Kind: ledger.Start})
+	r.record(ledger.Event{Kind: ledger.Start, Terms: r.ownTerms()})
 	return true
+}
+
+// ownTerms are the configuration's, with the task's deadline.
+func (r *run) ownTerms() *ledger.Terms {
+	if r.state.deadline == r.envelope.terms.Deadline {
+		return r.envelope.terms
+	}
+	terms := *r.envelope.terms
+	terms.Deadline = r.state.deadline
+	return &terms
 }
 
 func (r *run) passTurn() { <-r.state.turn }

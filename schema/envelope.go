@@ -11,11 +11,12 @@ import (
 // Envelope returns the configuration that runs this charter's numbers.
 func (c *Charter) Envelope() envelope.Config {
 	config := envelope.Config{
-		Deadline:   c.Task.Deadline,
-		Allowance:  c.Task.Allowance,
-		Validation: c.Task.Validation,
-		Margin:     c.Task.Margin,
-		Calls:      c.Task.Calls,
+		Deadline:        c.Task.Deadline,
+		OfflineDeadline: c.Task.Offline.Deadline,
+		Allowance:       c.Task.Allowance,
+		Validation:      c.Task.Validation,
+		Margin:          c.Task.Margin,
+		Calls:           c.Task.Calls,
 		Accept: envelope.Accept{
 			StopReasons: slices.Clone(c.Task.Accept.StopReasons),
 			Contains:    slices.Clone(c.Task.Accept.Contains),

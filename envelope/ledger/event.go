@@ -20,7 +20,7 @@ type Kind string
 const (
 	Open     Kind = "open"     // an envelope began, under Terms
 	Intake   Kind = "intake"   // the task's clock began
-	Start    Kind = "start"    // a worker took the task; once for each delivery
+	Start    Kind = "start"    // a worker took a delivery, under its own Terms or else the latest Open's
 	Dispatch Kind = "dispatch" // an attempt crossed the guard
 	Unsent   Kind = "unsent"   // it was not sent after all: Stop or the time gate came while its Dispatch was written
 	Abandon  Kind = "abandon"  // the task stopped waiting for an attempt

@@ -52,7 +52,9 @@ type Writer struct {
 	out  io.Writer
 	line []byte
 	sum  uint32
-	err  error
+	// terms are those of the latest Open.
+	terms *Terms
+	err   error
 }
 
 // NewWriter starts a ledger on w. To keep one in a file, see [OpenFile].
@@ -62,6 +64,7 @@ func NewWriter(w io.Writer) *Writer {
 }
 
 // Append implements [Sink]. It refuses an event that could not be read back.
+// A Start is written without its Terms if they are those of the latest Open.
 func (w *Writer) Append(e Event) error {
 	if !e.complete() {
 		return fmt.Errorf("an event of kind %q is unknown or lacks its fields", e.Kind)
@@ -71,9 +74,15 @@ func (w *Writer) Append(e Event) error {
 	if w.err != nil {
 		return w.err
 	}
+	if e.Kind == Start && e.Terms != nil && w.terms != nil && *e.Terms == *w.terms {
+		e.Terms = nil
+	}
 	line := appendEvent(w.line[:0], &e)
 	if len(line)+sumLength+len("\r\n") > maxLine {
 		return fmt.Errorf("the event is longer than %d bytes", maxLine)
+	}
+	if e.Kind == Open {
+		w.terms = new(*e.Terms)
 	}
 	w.sum = crc32.Update(w.sum, castagnoli, line)
 	w.line = append(appendSum(line, w.sum), '\n')

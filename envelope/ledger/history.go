@@ -11,7 +11,7 @@ type History struct {
 	Task
 	ID     string
 	Intake time.Time
-	// Terms are those of the first worker to take the task.
+	// Terms are those of the task's first delivery, with its own deadline.
 	Terms *Terms
 	// Sends has the times of each of Attempts.
 	Sends    []Send
@@ -55,8 +55,10 @@ type Entry struct {
 
 // worker is one writer's hold on a task.
 type worker struct {
-	part    *part
-	intake  time.Time
+	part   *part
+	intake time.Time
+	// terms are those of its latest delivery.
+	terms   *Terms
 	running bool
 }
 
@@ -75,15 +77,19 @@ func (h *History) busy() bool {
 }
 
 func (h *History) add(p *part, e *Event, line int) error {
+	w := h.worker(p)
+	if e.Kind == Start {
+		w.terms = p.termsOf(e)
+	}
 	if h.keep {
-		h.Entries = append(h.Entries, Entry{*e, p.name, line, p.terms})
+		h.Entries = append(h.Entries, Entry{*e, p.name, line, w.terms})
 	}
 	if e.Time.After(h.last) {
 		h.last = e.Time
 	}
 	switch e.Kind {
 	case Start, Answer:
-		h.worker(p).running = e.Kind == Start
+		w.running = e.Kind == Start
 	case Release:
 		h.Releases++
 	case Withheld:

@@ -3,6 +3,7 @@ package ledger
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"container/heap"
 	"errors"
 	"fmt"
@@ -52,6 +53,8 @@ func split(source Source) ([]*part, error) {
 		offset += int64(len(line))
 	}
 }
+
+func (p *part) termsOf(e *Event) *Terms { return cmp.Or(e.Terms, p.terms) }
 
 func (p *part) advance() error {
 	found, err := p.next(&p.head)

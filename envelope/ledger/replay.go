@@ -20,7 +20,7 @@ const (
 )
 
 // Replay rebuilds tasks and totals from the ledgers of one or several workers.
-// It holds the tasks of one deadline plus linger, and eight bytes for each other.
+// It holds each task for its deadline plus linger, and eight bytes of it afterwards.
 //
 // Deliveries of one ID are one task if they have the same intake, or if one came
 // while another worker still remembered the task. Otherwise the ID was reused.
@@ -156,7 +156,7 @@ func (s *replay) apply(p *part) error {
 func (s *replay) find(p *part, e *Event) *History {
 	if e.Kind == Start {
 		if intake, ok := p.intakes[e.Task]; ok {
-			return s.takeIn(p, &intake, e.Time)
+			return s.takeIn(p, &intake, e)
 		}
 	}
 	// A reused ID can have a lingering attempt from its earlier task.
@@ -171,12 +171,12 @@ func (s *replay) find(p *part, e *Event) *History {
 	if nearest != nil && (gap <= sameIntake || !s.wasForgotten(e.Task, intake)) {
 		return nearest
 	}
-	return s.join(p, e.Task, intake, e.Time)
+	return s.join(p, intake, e)
 }
 
-func (s *replay) takeIn(p *part, intake *Entry, delivered time.Time) *History {
+func (s *replay) takeIn(p *part, intake *Entry, delivery *Event) *History {
 	delete(p.intakes, intake.Task)
-	h := s.join(p, intake.Task, intake.Time, delivered)
+	h := s.join(p, intake.Time, delivery)
 	_ = h.add(p, &intake.Event, intake.Line) // no Intake is refused
 	return h
 }
@@ -186,8 +186,9 @@ func (s *replay) wasForgotten(id string, intake time.Time) bool {
 }
 
 // join gives a worker the task that a delivery belongs to, which may be new.
-func (s *replay) join(p *part, id string, intake, delivered time.Time) *History {
-	memory := p.terms.Deadline + p.terms.Linger
+func (s *replay) join(p *part, intake time.Time, delivery *Event) *History {
+	id, delivered, terms := delivery.Task, delivery.Time, p.termsOf(delivery)
+	memory := terms.Deadline + terms.Linger
 	latest := s.live[id]
 	h := latest
 	for h != nil && h.Intake.Sub(intake).Abs() > sameIntake && (h.worker(p) != nil || delivered.Sub(h.Intake) >= memory) {
@@ -196,14 +197,14 @@ func (s *replay) join(p *part, id string, intake, delivered time.Time) *History 
 	if h == nil {
 		s.histories++
 		h = &History{
-			ID: id, Intake: intake, Terms: p.terms, Again: s.wasForgotten(id, intake),
+			ID: id, Intake: intake, Terms: terms, Again: s.wasForgotten(id, intake),
 			keep: s.Keep != nil && s.Keep(id), order: s.histories, due: intake.Add(memory).Add(s.slack), earlier: latest,
 		}
 		s.live[id] = h
 		heap.Push(&s.due, h)
 	}
 	if h.worker(p) == nil {
-		h.workers = append(h.workers, worker{part: p, intake: intake})
+		h.workers = append(h.workers, worker{part: p, intake: intake, terms: terms})
 	}
 	return h
 }
@@ -267,7 +268,7 @@ func (s *replay) finish(parts []*part) error {
 	for _, p := range parts {
 		for _, id := range slices.Sorted(maps.Keys(p.intakes)) {
 			intake := p.intakes[id]
-			s.takeIn(p, &intake, intake.Time)
+			s.takeIn(p, &intake, &intake.Event)
 		}
 		if p.torn {
 			t.Torn = append(t.Torn, p.name)

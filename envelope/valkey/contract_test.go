@@ -33,6 +33,16 @@ func withoutAllowance() envelope.Config {
 	return config
 }
 
+func withOffline(config envelope.Config, deadline time.Duration) envelope.Config {
+	config.OfflineDeadline = span(deadline)
+	return config
+}
+
+func offline(c envelope.Claim) envelope.Claim {
+	c.Offline = true
+	return c
+}
+
 // contract is what [envelope.Store] promises.
 var contract = []struct {
 	name   string
@@ -106,6 +116,18 @@ var contract = []struct {
 	{"with no allowance, the gate keeps validation and margin", withoutAllowance(), func(_ *testing.T, s checked) {
 		s.grant(aged("a", 2*long-3*time.Minute))
 		s.refuse(aged("b", 2*long-2*time.Minute), envelope.RefusedTime)
+	}},
+	{"an offline task has its own gate, cutoff and memory", withOffline(units(100), 9*long), func(_ *testing.T, s checked) {
+		s.release(s.grant(offline(aged("a", 8*long-time.Minute))), nil)
+		s.refuse(claim("a", 1), envelope.ErrAlreadyReleased)
+		s.refuse(offline(aged("b", 8*long)), envelope.RefusedTime)
+		s.refuse(aged("c", long), envelope.RefusedTime)
+		s.refuse(offline(aged("c", long)), envelope.RefusedTime)
+		s.release(s.grant(offline(claim("d", 1))), nil)
+		s.free(98)
+	}},
+	{"with no deadline of its own, an offline task is like any other", units(100), func(_ *testing.T, s checked) {
+		s.refuse(offline(aged("a", long)), envelope.RefusedTime)
 	}},
 	{"a task is forgotten after its cutoff and linger", units(100), func(_ *testing.T, s checked) {
 		s.refuse(aged("a", 3*long-short), envelope.RefusedTime)

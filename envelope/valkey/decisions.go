@@ -32,8 +32,13 @@ func (s *Store) refusal(reply string) error {
 // the worker's clock need not agree with it. If the reply is lost, the attempt is
 // not sent, and any reservation that was made stays held as unknown.
 func (s *Store) Dispatch(ctx context.Context, claim envelope.Claim) (envelope.Grant, error) {
+	age := max(claim.Now.Sub(claim.Intake), 0)
+	if claim.Offline {
+		// The scripts know one deadline. A later intake moves gate, cutoff and memory alike.
+		age -= s.offlineExtra
+	}
 	reply, err := s.decide(ctx, dispatchScript, s.terms, taskField(claim.Task),
-		pack(float64(claim.Call), micros(max(claim.Now.Sub(claim.Intake), 0)), micros(claim.Until.Sub(claim.Now)), float64(claim.Units)))
+		pack(float64(claim.Call), micros(age), micros(claim.Until.Sub(claim.Now)), float64(claim.Units)))
 	if err != nil {
 		return envelope.Grant{}, err
 	}

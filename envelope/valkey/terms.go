@@ -22,9 +22,13 @@ const (
 
 // terms are the settings that all workers must share, in the order that
 // lua/terms.lua reads them. An absent limit is infinite.
-type terms [13]float64
+type terms [14]float64
 
-const unitsTerm = 1
+const (
+	unitsTerm = 1
+	// offlineTerm is the last, and is stored only if it is set.
+	offlineTerm = len(terms{}) - 1
+)
 
 var termNames = [len(terms{})]struct {
 	name string
@@ -34,6 +38,8 @@ var termNames = [len(terms{})]struct {
 	{"retry.maxAttempts", count}, {"task.calls", count}, {"the time gate", span}, {"task.deadline", span}, {"task.deadline + retry.linger", span},
 	// The scripts do not read these, but units mean the same only to workers that agree on them.
 	{"route.burndown", count}, {"route.model", digested}, {"route.fallback.burndown", count}, {"route.fallback.model", digested},
+	// A worker with a longer one could send a task that the store has forgotten.
+	{"task.offline.deadline", span},
 }
 
 type termKind int
@@ -70,15 +76,29 @@ func termsOf(c envelope.Config) (terms, error) {
 	if f := c.Fallback; f != nil {
 		fallbackBurndown, fallbackModel = float64(f.Burndown), digest(f.Model)
 	}
+	offline := math.Inf(1)
+	if offlineExtra(c) > 0 {
+		offline = micros(c.OfflineDeadline.Duration)
+	}
 	return terms{
 		version, units, window, concurrency, float64(c.Retry.MaxAttempts), float64(c.Calls),
 		micros(c.Deadline.Duration - c.Allowance.Duration - c.Validation.Duration - c.Margin.Duration),
 		micros(c.Deadline.Duration), micros(c.Deadline.Duration + c.Retry.Linger.Duration),
-		float64(c.Route.Burndown), digest(c.Route.Model), fallbackBurndown, fallbackModel,
+		float64(c.Route.Burndown), digest(c.Route.Model), fallbackBurndown, fallbackModel, offline,
 	}, nil
 }
 
-func (t terms) packed() string { return pack(t[:]...) }
+// offlineExtra is how much more time an offline task has than any other.
+func offlineExtra(c envelope.Config) time.Duration {
+	return max(c.OfflineDeadline.Duration-c.Deadline.Duration, 0)
+}
+
+func (t terms) packed() string {
+	if math.IsInf(t[offlineTerm], 1) {
+		return pack(t[:offlineTerm]...)
+	}
+	return pack(t[:]...)
+}
 
 // match returns an error that names each difference from the stored terms.
 func (t terms) match(stored terms) error {
@@ -132,7 +152,8 @@ func parseTerms(data string) (t terms, err error) {
 	if unpack(data, t[:1]) && t[0] != version {
 		return t, fmt.Errorf("the allocation has version %v; this build reads version %d", t[0], version)
 	}
-	if !unpack(data, t[:]) {
+	t[offlineTerm] = math.Inf(1)
+	if !unpack(data, t[:]) && !unpack(data, t[:offlineTerm]) {
 		return t, errDamaged
 	}
 	return t, nil

@@ -49,8 +49,8 @@ type Store struct {
 	timeout, poll time.Duration
 
 	// Set by Open.
-	terms  string
-	memory time.Duration
+	terms                string
+	memory, offlineExtra time.Duration
 
 	watcher watcher
 
@@ -227,6 +227,7 @@ func (s *Store) Open(ctx context.Context, config envelope.Config, follow func(st
 		return s.explain(err)
 	}
 	s.terms, s.memory = mine.packed(), config.Deadline.Duration+config.Retry.Linger.Duration
+	s.offlineExtra = offlineExtra(config)
 	w.ctx, w.follow, w.epoch = ctx, follow, now.epoch
 	w.apply(now)
 	s.spawn(func() { s.watch(ctx) })

@@ -24,11 +24,19 @@ elseif sends >= maxSends then refusal = 'attempts'
 elseif now - intake >= sendWindow or now < notBefore then refusal = 'time'
 end
 
-if last % 128 == 0 or not refusal and (awaited >= maxAwaited or units > maxUnits - (reserved + unknown + spent)) then
+-- A keeper takes a number of its own, which must not skip a sweep.
+local needsKeeper = isNew and age < 0
+local sweepDue = last % 128 == 0 or needsKeeper and last % 128 == 127
+if sweepDue or not refusal and (awaited >= maxAwaited or units > maxUnits - (reserved + unknown + spent)) then
   local wanted = units
   --include sweep
   if not refusal and awaited >= maxAwaited then refusal = 'slots' end
   if not refusal and units > maxUnits - (reserved + unknown + spent) then refusal = 'allocation' end
+end
+
+if needsKeeper then
+  last = last + 1
+  redis.call('HSET', KEYS[1], pack(HOLD_FIELD, 'h', last), pack(HOLD, KEEPER, 0, now, intake + memory) .. taskField)
 end
 
 -- A new task is remembered even if it is refused, through a hold of nothing.

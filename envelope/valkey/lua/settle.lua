@@ -9,7 +9,7 @@ local hold = stored[3]
 if not hold then return '' end
 local status, held, sent, waitEnds, taskAt = unpackRecord(HOLD, hold)
 -- A server that has lost writes gives a hold's number out again.
-if hold:sub(taskAt) ~= taskField or status == SPENT then return '' end
+if hold:sub(taskAt) ~= taskField or status == SPENT or status == KEEPER then return '' end
 
 local _, id = unpackRecord(HOLD_FIELD, holdField)
 if status == AWAITED then

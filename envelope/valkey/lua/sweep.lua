@@ -47,16 +47,24 @@ end
 
 -- Deleting a bounded number keeps each script short, and still outruns new holds.
 local lifetime = window < math.huge and math.max(window, memory) or memory
-local dropped, taskFields = {}, {}
-kept = walk(kept, function(id, field, hold, status, held, sent, _, taskAt)
+local dropped, taskFields, keepers = {}, {}, {}
+kept = walk(kept, function(id, field, hold, status, held, sent, waitEnds, taskAt)
   if status == AWAITED or sent + lifetime > now or #dropped == 512 then return false end
   if id >= slid and window < math.huge then
     uncount(status, held)
     slid = id + 1
   end
   dropped[#dropped + 1], taskFields[#dropped + 1] = field, hold:sub(taskAt)
+  if status == KEEPER and waitEnds > now then
+    keepers[#keepers + 1] = pack(HOLD, KEEPER, 0, now, waitEnds) .. hold:sub(taskAt)
+  end
   return true
 end)
+-- A keeper that still waits goes to the back, so that it holds up no other deletion.
+for _, keeper in ipairs(keepers) do
+  last = last + 1
+  redis.call('HSET', KEYS[1], pack(HOLD_FIELD, 'h', last), keeper)
+end
 if #dropped > 0 then
   watched = math.max(watched, kept)
   -- An ID that was forgotten may since have been taken in as a new task.

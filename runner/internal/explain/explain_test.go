@@ -173,3 +173,21 @@ func TestGateWithoutAllowance(t *testing.T) {
 	_, text := tell(t, path, "t")
 	wantAll(t, text, "9 + 0 + 0 + 2 + 1 = 12 s, before 15 s", "11 + 1 + 0 + 2 + 1 = 15 s, not before 15 s")
 }
+
+func TestOfflineTaskIsToldByItsOwnDeadline(t *testing.T) {
+	path, config := filepath.Join(t.TempDir(), "ledger"), exported(t)
+	config.OfflineDeadline.Duration = time.Hour
+	synctest.Test(t, func(t *testing.T) {
+		serve(t, path, config, func(e *envelope.Envelope) {
+			batch := envelope.Task{ID: "batch", Intake: time.Now().Add(-100 * time.Second), Offline: true}
+			do(e, batch)
+			time.Sleep(10 * time.Minute)
+			do(e, envelope.Task{ID: "chat"})
+			do(e, batch)
+		})
+	})
+	_, text := tell(t, path, "batch")
+	wantAll(t, text, "deadline 3600 s", "100 + 0 + 6 + 2 + 1 = 109 s, before 3600 s", "before the cutoff at 3600 s", "delivery 2")
+	_, text = tell(t, path, "chat")
+	wantAll(t, text, "deadline 15 s", "before the cutoff at 15 s")
+}
