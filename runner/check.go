@@ -47,7 +47,7 @@ func EvaluateCheck(t *testing.T, p Params, options CheckOptions) *Record {
 // check passes four sites, in the same order here and in a copy of the test binary.
 func (p Params) check(t *testing.T, options CheckOptions) (*check.Check, *check.Outcome) {
 	t.Helper()
-	p.Fixtures = true
+	p.Fixtures = len(p.Scripts) > 0
 	run := &check.Check{Options: options, Spec: p.spec(), Scripts: p.Scripts, Suite: p.open(t), Bench: p.bench(t, nil)}
 	site := isolate.Here(t)
 	if isolate.InCopy() {

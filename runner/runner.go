@@ -24,16 +24,17 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
-// Params say what to test. The zero value runs the fixtures with the charter in
-// the working folder, against the subject that it declares.
+// Params say what to test. The zero value runs the fixtures and the scripts folder
+// with the charter in the working folder, against the subject that it declares.
 type Params struct {
 	// Charter is the path of a CUE, YAML or JSON charter.
 	Charter string
 	// Set overrides the charter, with each entry as PATH=VALUE.
 	Set []string
-	// Scripts lists files, and folders to search for .txtar files. With none, the fixtures run.
+	// Scripts lists files, and folders to search for .txtar files. With none, the
+	// fixtures run, and the scripts in the folder "scripts" beside the charter.
 	Scripts []string
-	// Fixtures runs the fixtures as well as Scripts.
+	// Fixtures runs the fixtures as well as Scripts, or alone if there are none.
 	Fixtures bool
 
 	// Subject builds the application afresh for each script. It runs in a second

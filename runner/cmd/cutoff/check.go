@@ -28,9 +28,9 @@ func (c *cli) checkCommand() *cobra.Command {
 		Use:   "check [SCRIPT or DIR...]",
 		Short: "Vet, test, explore, load and sweep, and write the record and its report",
 		Long: "Vet, test, explore, load and sweep, and write the record and its report.\n\n" +
-			"The fixtures always run, and any scripts that are named. It exits as cutoff gate would on the new folder. " +
-			"After bad input or an interrupt, the earlier folder is as it was.",
-		Example: "  cutoff check\n  cutoff check scripts --speed 10 --out evidence",
+			"The fixtures always run, and the scripts that are named, or else those in the scripts folder beside the charter. " +
+			"It exits as cutoff gate would on the new folder. After bad input, a full disk or an interrupt, the earlier folder is as it was.",
+		Example: "  cutoff check\n  cutoff check --speed 10 --out evidence",
 		RunE: func(command *cobra.Command, paths []string) error {
 			if command.Flags().Changed("sweep") {
 				options.Sweep = &sweep
@@ -65,7 +65,7 @@ func (c *cli) check(command *cobra.Command, paths []string, options check.Option
 	if err != nil {
 		return err
 	}
-	scripts, err := suite.Open(c.spec, paths, true)
+	scripts, err := suite.Open(c.spec, paths, len(paths) > 0)
 	if err != nil {
 		return err
 	}
@@ -87,9 +87,6 @@ func (c *cli) check(command *cobra.Command, paths []string, options check.Option
 	}
 
 	r, notes := outcome.Record, outcome.Warnings
-	if own, _ := filepath.Glob(filepath.Join(filepath.Dir(bench.Charter.File), "scripts", "*.txtar")); len(paths) == 0 && len(own) > 0 {
-		notes = append(notes, "only the fixtures ran; to add your scripts: "+c.spec.Command("check", filepath.Dir(own[0])))
-	}
 	if c.verdict = r.Decision.Verdict; c.json {
 		return c.printJSON(struct {
 			Verdict  verdict.Verdict `json:"verdict"`

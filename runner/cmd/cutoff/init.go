@@ -55,8 +55,8 @@ func (c *cli) initCommand() *cobra.Command {
 			return err
 		}
 		_, err = fmt.Fprintf(c.stdout, "Wrote %s and %s. Put your own numbers in the charter. Then, beside it:\n"+
-			"  cutoff test --fixtures scripts   runs the fixtures and the script\n"+
-			"  cutoff sweep                     finds the rate that can be promised\n", charter, script)
+			"  cutoff test    runs the fixtures and the script\n"+
+			"  cutoff sweep   finds the rate that can be promised\n", charter, script)
 		return err
 	}
 	return command

@@ -26,7 +26,7 @@ func (c *cli) testCommand() *cobra.Command {
 	var f testFlags
 	command := &cobra.Command{
 		Use:   "test [SCRIPT or DIR...]",
-		Short: "Run scenario scripts or, with none, the built-in fixtures",
+		Short: "Run the named scripts, or else the fixtures and the scripts folder beside the charter",
 		RunE:  func(command *cobra.Command, paths []string) error { return c.test(command, paths, f) },
 	}
 	c.charterFlags(command)
@@ -35,7 +35,7 @@ func (c *cli) testCommand() *cobra.Command {
 	c.jsonFlag(command)
 	flags := command.Flags()
 	flags.StringVar(&f.pattern, "run", "", "run only the scripts whose name matches `REGEXP`")
-	flags.BoolVar(&f.fixtures, "fixtures", false, "run the fixtures as well as the scripts")
+	flags.BoolVar(&f.fixtures, "fixtures", false, "run the fixtures, and only the scripts that are named")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "show every script's sends and timeline")
 	flags.BoolVar(&f.update, "update", false, "rewrite the goldens of scripts that otherwise pass")
 	flags.StringVar(&f.junit, "junit", "", "also write a JUnit report to `FILE`")
@@ -76,9 +76,6 @@ func (c *cli) test(command *cobra.Command, paths []string, f testFlags) error {
 		}
 	}
 
-	if own, _ := filepath.Glob("scripts/*.txtar"); len(paths) == 0 && len(own) > 0 && f.pattern == "" {
-		defer c.note("Only the fixtures ran. To add your scripts: %s", c.spec.Command("test", "--fixtures", "scripts"))
-	}
 	if c.json {
 		return c.printJSON(report.WithoutLogs())
 	}

@@ -2,6 +2,7 @@ package check_test
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -110,6 +111,7 @@ func TestPassSaysWhatItLeavesOut(t *testing.T) {
 	p.set = append(p.set, "allocation={units: 600000}")
 	c := p.prepare()
 	c.Schedules, c.Scripts = -1, nil
+	p.must(os.RemoveAll(p.path("scripts")))
 	c.Suite.Sources = slices.DeleteFunc(c.Suite.Sources, func(s script.Source) bool { return !s.Fixture })
 	r := p.run(c)
 	// A task settles at 500 + 5 × 100 units.

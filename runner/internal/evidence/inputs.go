@@ -40,7 +40,8 @@ type Binding struct {
 	Unmatched []string
 }
 
-// Bind reads the inputs. charter is the spec's, and scripts are paths from the working folder.
+// Bind reads the inputs. charter is the spec's, and scripts are paths from the working
+// folder. With none, those beside the charter are bound.
 func Bind(spec target.Spec, charter *schema.Charter, scripts []string) (*Binding, error) {
 	mask, err := NewMask(charter)
 	if err != nil {
@@ -85,7 +86,7 @@ func Bind(spec target.Spec, charter *schema.Charter, scripts []string) (*Binding
 		}
 		b.add(TraceInput, abbreviate(sum), record.Measured)
 	}
-	return b, b.addScripts(dir, scripts)
+	return b, b.addScripts(charter.File, scripts)
 }
 
 func (b *Binding) add(name, value, basis string) {
@@ -161,8 +162,8 @@ func (b *Binding) MarkDefaults(charter *schema.Charter) {
 	}
 }
 
-func (b *Binding) addScripts(dir string, paths []string) error {
-	sources, err := suite.Sources(paths)
+func (b *Binding) addScripts(charter string, paths []string) error {
+	sources, err := suite.Sources(charter, paths)
 	for _, source := range sources {
 		if source.Fixture {
 			b.add(FixtureInput+source.Name, short(string(source.Data)), record.Default)
@@ -172,7 +173,7 @@ func (b *Binding) addScripts(dir string, paths []string) error {
 		if err != nil {
 			return err
 		}
-		b.add(ScriptInput+Relative(dir, source.File), abbreviate(sum), record.Measured)
+		b.add(ScriptInput+Relative(filepath.Dir(charter), source.File), abbreviate(sum), record.Measured)
 	}
 	return err
 }
@@ -217,6 +218,6 @@ func Differences(was, now map[string]string) (changes []Change) {
 
 // HasScripts reports whether path is a script, or a folder that has some.
 func HasScripts(path string) bool {
-	_, err := suite.Sources([]string{path})
+	_, err := suite.Sources("", []string{path})
 	return err == nil
 }

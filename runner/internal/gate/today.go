@@ -81,7 +81,9 @@ func (j *Judgement) compare(ctx context.Context, dir string, r *record.Record, r
 		j.compareSDK(ctx, charter, r.Results.SDKs, options)
 	}
 	if runs != nil {
-		absent := map[string]bool{"scripts": len(r.Scripts) == 0, "exploration": runs.Exploration == nil, "sweep": runs.Sweep == nil}
+		isScript := func(i record.Input) bool { return strings.HasPrefix(i.Name, evidence.ScriptInput) }
+		hasScripts := slices.ContainsFunc(slices.Concat(r.Inputs, today.Inputs), isScript)
+		absent := map[string]bool{"scripts": !hasScripts, "exploration": runs.Exploration == nil, "sweep": runs.Sweep == nil}
 		j.Retest = slices.DeleteFunc(j.Retest, func(part string) bool { return absent[part] })
 	}
 }

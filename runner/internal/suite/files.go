@@ -28,9 +28,6 @@ func (r *Report) WithoutLogs() *Report {
 	return &brief
 }
 
-// Sources lists the fixtures, and then the scripts in paths.
-func Sources(paths []string) ([]script.Source, error) { return find(paths, true) }
-
 // WireHeader opens a wire log that can be judged again with no charter.
 func WireHeader(terms rules.Terms) wire.SavedHeader {
 	data, _ := json.Marshal(terms) // it holds only strings and numbers

@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -16,15 +17,31 @@ import (
 	"github.com/cutoff/cutoff/scripts"
 )
 
-const extension = ".txtar"
+const (
+	extension = ".txtar"
+	// ownFolder, beside the charter, has the scripts that run when none is named.
+	ownFolder = "scripts"
+)
 
 // FixtureNames lists the built-in fixtures, in the order in which they are reported.
 var FixtureNames = []string{"healthy", "throttle", "not-ready", "unknown-usage", "output-limit", "last-slot", "stop-retry", "late-reply"}
 
-// find lists the fixtures, if asked to or if there are no paths, and then the scripts in paths.
-func find(paths []string, fixtures bool) ([]script.Source, error) {
-	var sources []script.Source
-	if fixtures || len(paths) == 0 {
+// Sources lists what [Open] runs for a check: the fixtures, and the scripts in paths or else beside the charter.
+func Sources(charter string, paths []string) ([]script.Source, error) {
+	return find(charter, paths, len(paths) > 0)
+}
+
+// find lists the scripts in paths, after the fixtures if those are asked for. If
+// neither is, it lists the fixtures and the scripts beside the charter.
+func find(charter string, paths []string, fixtures bool) (sources []script.Source, err error) {
+	if len(paths) == 0 && !fixtures {
+		paths, err = beside(charter)
+		if err != nil {
+			return nil, err
+		}
+		fixtures = true
+	}
+	if fixtures {
 		for _, name := range FixtureNames {
 			file := "fixtures/" + name + extension
 			data, err := scripts.Fixtures.ReadFile(file)
@@ -59,6 +76,19 @@ func find(paths []string, fixtures bool) ([]script.Source, error) {
 		}
 	}
 	return sources, nil
+}
+
+// beside lists the scripts of a charter's own folder, which may be absent or serve another purpose.
+func beside(charter string) ([]string, error) {
+	dir := filepath.Join(filepath.Dir(charter), ownFolder)
+	info, err := os.Stat(dir)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, nil
+	case err != nil || !info.IsDir():
+		return nil, err
+	}
+	return search(dir, []fs.FileInfo{info})
 }
 
 // scriptsIn takes a file as it is, and searches a folder to any depth.
@@ -107,10 +137,11 @@ func search(dir string, within []fs.FileInfo) (files []string, err error) {
 
 var nearlyScript = regexp.MustCompile(`\.(txtar\.txt|txtr|txar)$`)
 
-// Open makes a suite of the scripts in paths. It needs no charter of its own if
+// Open makes a suite of the scripts in paths, and of the fixtures if they are asked for. With
+// neither, it has the fixtures and the scripts beside the charter. It needs no charter of its own if
 // each script may bring one.
 func Open(spec target.Spec, paths []string, fixtures bool) (*Suite, error) {
-	sources, err := find(paths, fixtures)
+	sources, err := find(spec.Charter, paths, fixtures)
 	if err != nil {
 		return nil, err
 	}
