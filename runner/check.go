@@ -2,10 +2,13 @@ package runner
 
 import (
 	"errors"
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/check"
+	"github.com/cutoff/cutoff/runner/internal/evidence"
 	"github.com/cutoff/cutoff/runner/internal/explore"
 	"github.com/cutoff/cutoff/runner/internal/isolate"
 	"github.com/cutoff/cutoff/runner/internal/load"
@@ -90,7 +93,7 @@ func (p Params) playLogged(t *testing.T, job check.LoggedJob) played {
 		result, err = job.Play(t.Context(), t, bench)
 	}
 	if err != nil {
-		return played{Error: err.Error()}
+		return played{Error: err.Error(), Unwritten: errors.Is(err, evidence.ErrUnwritten)}
 	}
 	return played{Result: result}
 }
@@ -105,7 +108,9 @@ func playInCopy[M any](site isolate.Site, bench *load.Bench, job load.Job, messa
 		}
 		return bench.Unrun(job, problem), nil
 	}
-	if outcome.Error != "" {
+	if outcome.Unwritten {
+		err = fmt.Errorf("%w%s", evidence.ErrUnwritten, strings.TrimPrefix(outcome.Error, evidence.ErrUnwritten.Error()))
+	} else if outcome.Error != "" {
 		err = errors.New(outcome.Error)
 	}
 	return outcome.Result, err

@@ -83,6 +83,8 @@ func EvaluateSweep(t *testing.T, p Params, options SweepOptions) *SweepResult {
 type played struct {
 	Result *load.Result
 	Error  string
+	// Unwritten is set if the error is that of a log.
+	Unwritten bool
 }
 
 // bench returns nil in a copy of the test binary whose job lies with another

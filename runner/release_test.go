@@ -2,6 +2,7 @@ package runner_test
 
 import (
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/cutoff/cutoff/runner"
@@ -32,4 +33,15 @@ func TestScriptsBesideTheCharterRunByDefault(t *testing.T) {
 	if d := runner.EvaluateCheck(t, p, options).Decision; d.Verdict != "fail" {
 		t.Errorf("got %+v", d)
 	}
+}
+
+// goApplication is another module, whose test makes a short check that passes.
+func goApplication(t *testing.T) (dir string) {
+	dir = otherModule(t)
+	charter := strings.NewReplacer("onTime: 0.99", "onTime: 0.8", `"1h"`, `"20m"`)
+	test := strings.NewReplacer("package app", "package goapp", "CheckOptions{}", "CheckOptions{Sweep: new(false), Schedules: -1}")
+	write(t, filepath.Join(dir, "charter.cue"), charter.Replace(read(t, "../scripts/apps/goapp/charter.cue")))
+	write(t, filepath.Join(dir, "corrected.go"), read(t, "../scripts/apps/goapp/corrected.go"))
+	write(t, filepath.Join(dir, "release_test.go"), test.Replace(docExample(t, "gate.md", "go")))
+	return dir
 }

@@ -118,6 +118,9 @@ func (c *Check) Run(ctx context.Context, t *testing.T) (*Outcome, error) {
 	if ctx.Err() != nil {
 		return nil, ErrInterrupted
 	}
+	if err := c.blameDisk(); err != nil {
+		return nil, err
+	}
 	c.outcome.Record = &c.record
 	return &c.outcome, draft.Commit()
 }

@@ -170,7 +170,7 @@ func (c *Check) runLoads() error {
 			} else {
 				r, err = job.Play(c.ctx, c.t, c.Bench)
 			}
-			if err != nil && c.outcome.Details != nil {
+			if err != nil && len(c.outcome.Details) > 0 && !errors.Is(err, evidence.ErrUnwritten) {
 				// A subject that cannot start has already failed its fixtures, and that is the record to keep.
 				r = c.Bench.Unrun(job.Job, load.Problem{Verdict: verdict.Unverified, Message: err.Error()})
 			} else if err != nil {

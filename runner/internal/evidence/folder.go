@@ -11,113 +11,11 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cutoff/cutoff/runner/internal/record"
 )
-
-// draftPrefix starts the name of a folder that a check is still writing.
-const draftPrefix = ".cutoff-draft-"
-
-// Draft is a folder that takes the place of an earlier output only when it is whole.
-type Draft struct {
-	// Dir is where files are written until Commit.
-	Dir string
-	// Out is where they end up, as an absolute path with no links.
-	Out string
-	// Earlier is the record that Commit will replace, if there is a sound one.
-	Earlier *record.Record
-}
-
-// NewDraft refuses a folder that holds anything but the output of a check.
-func NewDraft(out string) (*Draft, error) {
-	if err := os.MkdirAll(filepath.Dir(filepath.Clean(out)), 0o777); err != nil {
-		return nil, err
-	}
-	d := &Draft{Out: resolve(out)}
-	if d.Out == resolve(".") {
-		return nil, errors.New("the output cannot be the working folder, since it is replaced whole: name one inside it")
-	}
-	var err error
-	if d.Earlier, err = replaceable(out); err != nil {
-		return nil, err
-	}
-	parent := filepath.Dir(d.Out)
-	removeAbandoned(parent)
-	holder, err := os.MkdirTemp(parent, draftPrefix)
-	if err != nil {
-		return nil, err
-	}
-	// The holder is private, and the output should have the user's usual permissions.
-	d.Dir = filepath.Join(holder, "new")
-	return d, errors.Join(os.WriteFile(filepath.Join(holder, ".gitignore"), []byte("*\n"), 0o666), os.Mkdir(d.Dir, 0o777))
-}
-
-// removeAbandoned clears what killed runs left, unless it holds an earlier output.
-func removeAbandoned(parent string) {
-	entries, _ := os.ReadDir(parent)
-	for _, entry := range entries {
-		if !strings.HasPrefix(entry.Name(), draftPrefix) {
-			continue
-		}
-		holder := filepath.Join(parent, entry.Name())
-		if info, err := os.Stat(filepath.Join(holder, "new")); err == nil && time.Since(info.ModTime()) > 7*24*time.Hour && !exists(filepath.Join(holder, "old")) {
-			_ = os.RemoveAll(holder)
-		}
-	}
-}
-
-// replaceable returns an error unless every file in dir is one that its record lists.
-func replaceable(dir string) (*record.Record, error) {
-	files, err := list(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err != nil {
-		return nil, fmt.Errorf("%s cannot take the output: %w", dir, err)
-	}
-	earlier, damage := record.Read(dir)
-	for _, name := range files {
-		// File managers leave these in any folder that is opened.
-		if base := filepath.Base(name); base == ".DS_Store" || base == "Thumbs.db" {
-			continue
-		}
-		if earlier == nil || name != record.File && earlier.Files[name] == "" {
-			return nil, fmt.Errorf("%s holds %s, which is not listed by an earlier check's %s, so nothing was written: remove it, or name another folder", dir, name, record.File)
-		}
-	}
-	if damage != nil {
-		earlier = nil
-	}
-	return earlier, nil
-}
-
-// Commit puts the draft in place.
-func (d *Draft) Commit() error {
-	if _, err := replaceable(d.Out); err != nil {
-		return err
-	}
-	old := filepath.Join(filepath.Dir(d.Dir), "old")
-	if err := os.Rename(d.Out, old); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := os.Rename(d.Dir, d.Out); err != nil {
-		if exists(old) {
-			err = errors.Join(err, os.Rename(old, d.Out))
-		}
-		return err
-	}
-	return os.RemoveAll(filepath.Dir(d.Dir))
-}
-
-// Discard removes a draft that was not committed, but never an earlier output that could not be put back.
-func (d *Draft) Discard() {
-	if holder := filepath.Dir(d.Dir); !exists(filepath.Join(holder, "old")) {
-		_ = os.RemoveAll(holder)
-	}
-}
 
 // Seal lists every file of dir in the record, and writes the record there.
 func Seal(dir string, r *record.Record) error {

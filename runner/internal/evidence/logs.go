@@ -2,6 +2,7 @@ package evidence
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,6 +22,9 @@ import (
 
 // LogName is the path of a run's logs within the folder, less the suffix.
 func LogName(folder, run string) string { return path.Join(folder, url.QueryEscape(run)) }
+
+// ErrUnwritten is in the error for a log that could not be stored, which says nothing of the subject.
+var ErrUnwritten = errors.New("a log could not be written")
 
 // logFile is created at its first write, and keeps its first error.
 type logFile struct {
@@ -47,7 +51,7 @@ func (f *logFile) close() error {
 	if f.file == nil {
 		return f.err
 	}
-	return errors.Join(f.err, f.buffer.Flush(), f.file.Close())
+	return cmp.Or(f.err, f.buffer.Flush(), f.file.Close())
 }
 
 // OpenLogs streams a run's two logs to dir. There is no ledger unless the subject keeps one.
@@ -75,7 +79,13 @@ func OpenLogs(dir, name string, terms rules.Terms) load.Logs {
 				kept.err = err
 			}
 		},
-		Close: func() error { return errors.Join(observed.close(), kept.close()) },
+		Close: func() error {
+			err := cmp.Or(observed.close(), kept.close())
+			if err != nil {
+				return fmt.Errorf("%w: %w", ErrUnwritten, err)
+			}
+			return nil
+		},
 	}
 }
 

@@ -3,6 +3,7 @@ package starter
 
 import (
 	"bytes"
+	"cmp"
 	_ "embed" // for the two files
 	"errors"
 	"fmt"
@@ -79,7 +80,7 @@ func (n Numbers) Units() int64 {
 }
 
 // Write puts the two files in dir, and returns their paths. It writes nothing if
-// either exists, or if the charter would not be valid.
+// either exists, if the charter would not be valid, or if either cannot be written whole.
 func (n Numbers) Write(dir string) (charterPath, scriptPath string, err error) {
 	charterPath, scriptPath = filepath.Join(dir, "charter.cue"), filepath.Join(dir, "scripts", "retry-queued.txtar")
 	other, _ := schema.Find(dir)
@@ -97,8 +98,25 @@ func (n Numbers) Write(dir string) (charterPath, scriptPath string, err error) {
 	if problems, ok := errors.AsType[schema.Problems](err); ok {
 		return "", "", fmt.Errorf("nothing was written, since %s: %s", problems[0].Field, problems[0].Message)
 	}
+	made := []string{charterPath, scriptPath}
+	for folder := filepath.Dir(scriptPath); isAbsent(folder); folder = filepath.Dir(folder) {
+		made = append(made, folder)
+	}
 	if err := os.MkdirAll(filepath.Dir(scriptPath), 0o777); err != nil {
 		return "", "", err
 	}
-	return charterPath, scriptPath, errors.Join(os.WriteFile(charterPath, charter.Bytes(), 0o666), os.WriteFile(scriptPath, script, 0o666))
+	err = cmp.Or(os.WriteFile(charterPath, charter.Bytes(), 0o666), os.WriteFile(scriptPath, script, 0o666))
+	if err != nil {
+		// Half a file would stand in the way of the next try.
+		for _, path := range made {
+			_ = os.Remove(path)
+		}
+		return "", "", fmt.Errorf("nothing was written: %w", err)
+	}
+	return charterPath, scriptPath, nil
+}
+
+func isAbsent(path string) bool {
+	_, err := os.Lstat(path)
+	return errors.Is(err, os.ErrNotExist) && path != filepath.Dir(path)
 }
