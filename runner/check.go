@@ -102,7 +102,7 @@ func (p Params) playLogged(t *testing.T, job check.LoggedJob) played {
 func playInCopy[M any](site isolate.Site, bench *load.Bench, job load.Job, message M) (*load.Result, error) {
 	outcome, err := isolate.Run[M, played](site, job.Seed, bench.Charter.Route.Region, message)
 	if crash, ok := errors.AsType[*isolate.Crash](err); ok {
-		problem := load.Problem{Verdict: verdict.Fail, Message: crash.Message}
+		problem := verdict.Problem{Verdict: verdict.Fail, Message: crash.Message}
 		if crash.Stuck {
 			problem.Verdict = verdict.Unverified
 		}

@@ -37,7 +37,7 @@ func Sweep(t *testing.T, p Params, options SweepOptions) {
 	if result := EvaluateSweep(t, p, options); result != nil {
 		var text strings.Builder
 		_ = result.Write(&text, sweep.Style{}) // a Builder takes anything
-		report(t, result.Verdict == verdict.Pass && (result.Planned == nil || result.Planned.Fits), text.String())
+		report(t, result.Verdict == verdict.Pass, text.String())
 	}
 }
 

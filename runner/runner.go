@@ -121,8 +121,8 @@ func (p Params) spec() target.Spec {
 
 // scriptJob is one script, as a copy of the test binary is given it.
 type scriptJob struct {
-	Source                script.Source
-	Update, SingleAttempt bool
+	Source                       script.Source
+	Update, SingleAttempt, Apart bool
 }
 
 // open returns nil in a copy of the test binary whose job lies with another call.
@@ -142,6 +142,7 @@ func (p Params) open(t *testing.T) *suite.Suite {
 	case isolate.InCopy():
 		isolate.Serve(site, func(job scriptJob) *Result {
 			s.Update, s.Subject.SingleAttempt = job.Update, job.SingleAttempt
+			s.Apart = job.Apart
 			return script.Run(t.Context(), t, job.Source, s.Options)
 		})
 		return nil
@@ -154,7 +155,7 @@ func (p Params) open(t *testing.T) *suite.Suite {
 }
 
 func runIsolated(site isolate.Site, source script.Source, options script.Options) *Result {
-	job, region := scriptJob{source, options.Update, options.Subject.SingleAttempt}, "us-east-1"
+	job, region := scriptJob{source, options.Update, options.Subject.SingleAttempt, options.Apart}, "us-east-1"
 	if options.Charter != nil {
 		region = options.Charter.Route.Region
 	}

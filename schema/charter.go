@@ -5,6 +5,9 @@ package schema
 
 import (
 	"cmp"
+	"iter"
+	"strings"
+	"time"
 
 	"github.com/cutoff/cutoff/envelope"
 )
@@ -34,6 +37,8 @@ type Charter struct {
 	lines lineIndex
 	// overridden lists the paths whose values came from Set, and so have no line.
 	overridden []string
+	// written has the retry counts that do not come from a default.
+	written map[string]bool
 }
 
 // Task says when one task is done, and by when.
@@ -48,6 +53,14 @@ type Task struct {
 	Overhead   Duration    `json:"overhead"`
 	Accept     Accept      `json:"accept"`
 	Offline    OfflineTask `json:"offline,omitzero"`
+}
+
+// DeadlineOf gives that of an offline task, or of an interactive one.
+func (t Task) DeadlineOf(offline bool) time.Duration {
+	if offline {
+		return cmp.Or(t.Offline.Deadline.Duration, t.Deadline.Duration)
+	}
+	return t.Deadline.Duration
 }
 
 // OfflineTask is what differs for offline tasks. A zero deadline is that of the others.
@@ -126,6 +139,15 @@ type HTTP struct {
 	Resume   string            `json:"resume,omitempty"`
 }
 
+// Tells reports whether the service is given a placeholder, such as "{task}". A nil HTTP gives all.
+func (h *HTTP) Tells(placeholder string) bool {
+	return h == nil || h.Body == nil || strings.Contains(jsonText([]any{h.Path, h.Headers, h.Body}), placeholder)
+}
+
+// TellsIntake is false if the subject is an HTTP service that is not told how long a task has
+// already waited. Its deadline then runs from the request, and time in a queue is not tested.
+func (c *Charter) TellsIntake() bool { return c.Subject == nil || c.Subject.HTTP.Tells("{deadlineMs}") }
+
 // Quotas are the service's limits on one route.
 type Quotas struct {
 	TPM   Quota `json:"tpm"`
@@ -133,6 +155,13 @@ type Quotas struct {
 	Daily Quota `json:"daily"`
 	// OtherConsumers is the tokens a minute that others draw from the same quota.
 	OtherConsumers Quota `json:"otherConsumers"`
+}
+
+// All yields each quota, with the name of its field.
+func (q Quotas) All() iter.Seq2[string, Quota] {
+	return func(yield func(string, Quota) bool) {
+		_ = yield("tpm", q.TPM) && yield("rpm", q.RPM) && yield("daily", q.Daily) && yield("otherConsumers", q.OtherConsumers)
+	}
 }
 
 // Quota is UNKNOWN (the zero value), known not to apply, or a figure with its evidence.

@@ -133,25 +133,21 @@ func mixField(i int, name string) string { return "workload.mix." + strconv.Itoa
 
 func (a *audit) checkRoutes() {
 	// A fallback may rescue tasks that the main route cannot serve.
-	a.checkRoute("route", "quotas", a.Route.Target, a.Quotas, !a.reachesFallback())
+	a.checkRoute("route", "quotas", a.Route.Target, a.Quotas, !a.ReachesFallback() || a.sharesPool())
 	fallback := a.Route.Fallback
 	if fallback == nil {
 		return
 	}
 	a.checkRoute("route.fallback", "route.fallback.quotas", fallback.Target, fallback.Quotas, warning)
-	if !a.reachesFallback() {
+	if a.sharesPool() {
+		a.report(warning, "route.fallback", "has the main route's model, routing and Region, so the two draw on one quota, and it adds no capacity")
+	}
+	if !a.ReachesFallback() {
 		r := a.Retry
 		a.report(warning, "route.fallback.after",
 			"the fallback is never used: it needs an app or worker retry after %d failed attempts, but retry.maxAttempts is %d, and app %d × worker %d = %d tries",
 			fallback.After, r.MaxAttempts, r.App.Attempts, r.Worker.Attempts, r.App.Attempts*r.Worker.Attempts)
 	}
-}
-
-func (a *audit) reachesFallback() bool {
-	r := a.Retry
-	retries := r.App.Attempts*r.Worker.Attempts - 1
-	f := a.Route.Fallback
-	return f != nil && f.After < r.MaxAttempts && f.After <= retries*r.SDK.Attempts*r.Gateway.Attempts
 }
 
 func (a *audit) checkRoute(field, quotasField string, t Target, quotas Quotas, isOnly bool) {

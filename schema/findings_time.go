@@ -48,12 +48,26 @@ func (a *audit) reply(input, output int64) (time.Duration, string) {
 	return total, sum
 }
 
+// TypicalReply is how long the reply to the workload's first kind of task takes, and 0 if the latency is not known.
+func (c *Charter) TypicalReply() time.Duration {
+	if c.Service.Latency == nil {
+		return 0
+	}
+	a := audit{Charter: c}
+	var first Slice
+	if mix := a.mix(); len(mix) > 0 {
+		first = mix[0]
+	}
+	takes, _ := a.reply(first.Input.Typical(), first.Output.Typical())
+	return takes
+}
+
 func (a *audit) checkLatency() {
 	if a.Service.Latency == nil {
 		return
 	}
 	// With a spread or a fallback, some task may still get through.
-	certain := a.Service.Latency.Spread == 0 && !a.reachesFallback()
+	certain := a.Service.Latency.Spread == 0 && !a.ReachesFallback()
 	fastest, sum := a.reply(
 		a.least(func(s Slice) int64 { return s.Input.smallest() }),
 		a.least(func(s Slice) int64 { return s.Output.smallest() }))
@@ -72,7 +86,7 @@ func (a *audit) checkLatency() {
 }
 
 func (a *audit) checkAllowance(which string, takes time.Duration, sum string) {
-	if allowance := a.Task.Allowance; takes > allowance.Duration {
+	if allowance := a.Task.Allowance; allowance.Duration > 0 && takes > allowance.Duration {
 		a.report(warning, "task.allowance", "%s takes %s, more than the %v set aside, so the time gate admits attempts that end late", which, sum, allowance)
 	}
 }
@@ -88,6 +102,9 @@ func (a *audit) checkReply(isFatal bool, which string, takes time.Duration, sum 
 	case whole >= t.Deadline.Duration:
 		a.report(isFatal, "service.latency", "%s takes %s; overhead %v + %d calls × %v = %v, which is not before the deadline of %v",
 			which, sum, t.Overhead, t.Calls, takes, whole, t.Deadline)
+	case whole+t.Validation.Duration >= t.Deadline.Duration:
+		// An application's own check may be quicker than planned.
+		a.report(warning, "task.validation", "%s takes %s, and a check of %v after it does not end before the deadline of %v", which, sum, t.Validation, t.Deadline)
 	default:
 		return false
 	}

@@ -100,6 +100,7 @@ func parse(filename string, data []byte) (*Charter, Problems) {
 		problems.add("charter", "%v", err)
 	}
 
+	c.written = writtenCounts(vetted)
 	// To CUE a shape is only a string.
 	if shape, err := vetted.LookupPath(cue.ParsePath("charter.task.accept.shape")).String(); err == nil {
 		problems = append(problems, checkShape("charter.task.accept.shape", shape)...)

@@ -657,7 +657,7 @@ charter!: #Charter
 //	cue vet -c -d '#Record' schema.cue record.json
 #Record: {
 	format!:  "cutoff-record"
-	version!: 1
+	version!: 1 | 2
 	// The SHA-256 of all other fields. It shows accidents, not forgery.
 	digest!:  #SHA256
 	created!: #Instant
@@ -675,7 +675,7 @@ charter!: #Charter
 	seed!:     #Tally
 	decision!: #Decision
 	// Each threshold, beside what was observed.
-	checks!: [...{name!: string, verdict!: #Verdict, threshold!: string, observed!: string, fix?: string}]
+	checks!: [...{name!: string, verdict!: #Verdict, threshold!: string, observed!: string, fix?: string, ofLoad?: bool}]
 	// All that the result is bound to. A change to any of them needs a new test.
 	inputs!: [...{name!: string, value!: string, basis!: "measured" | "default" | "assumed" | "UNKNOWN"}]
 	assumptions?: [...string]

@@ -24,7 +24,7 @@ func (c *Charter) Set(assignments ...string) (*Charter, error) {
 	if err := recode(c, &sections); err != nil {
 		return nil, Problems{{Message: err.Error()}}
 	}
-	changed := &Charter{File: c.File, lines: c.lines, overridden: slices.Clone(c.overridden)}
+	changed := &Charter{File: c.File, lines: c.lines, overridden: slices.Clone(c.overridden), written: c.written}
 
 	// No rule spans two top-level fields, so only those that change are vetted again.
 	var problems Problems
@@ -52,6 +52,7 @@ func (c *Charter) Set(assignments ...string) (*Charter, error) {
 			continue
 		}
 		edited[n.name] = data
+		changed.written = withAssignment(changed.written, path, data)
 		if !slices.Contains(changed.overridden, path) {
 			changed.overridden = append(changed.overridden, path)
 		}

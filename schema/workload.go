@@ -127,3 +127,21 @@ type Objective struct {
 type OfflineObjective struct {
 	OnTime float64 `json:"onTime"`
 }
+
+// Steady reports whether the workload is one rate, and so stands for that rate kept up.
+func (w *Workload) Steady() bool { return !w.Traced() && len(w.Phases) == 0 }
+
+// OfflineShare is the expected share of tasks that are offline.
+func (w *Workload) OfflineShare() float64 {
+	if w.Traced() || len(w.Mix) == 0 {
+		return 0
+	}
+	var offline, all float64
+	for _, s := range w.Mix {
+		all += s.Weight
+		if s.Class == "offline" {
+			offline += s.Weight
+		}
+	}
+	return offline / all
+}

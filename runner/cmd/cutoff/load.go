@@ -27,8 +27,8 @@ func (c *cli) loadCommand() *cobra.Command {
 		Use:   "load",
 		Short: "Offer one workload, and judge it against the objective",
 		Long: "Offer one workload, and judge it against the objective.\n\n" +
-			"It exits with 1 if the objective is missed or a rule is broken, and with 3 if a quota, the latency or the objective is not known, " +
-			"or if a steady run is too short to show the objective or has a rate that cannot be kept up.",
+			"It exits with 1 if the objective is missed, the rate cannot be kept up or a rule is broken; " +
+			"and with 3 if a quota, the latency or the objective is not known, or the run is too short to show the objective.",
 		Example: "  cutoff load --rate 120 --duration 30m\n  cutoff load --trace calls.csv --set workload.trace.scale=2",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -98,7 +98,7 @@ func (c *cli) load(ctx context.Context, bench *load.Bench) (*load.Result, error)
 	if wait := bench.RealTime(plan.Duration); wait > 0 {
 		c.note("This takes about %s, since %s runs in real time. Ctrl-C gives a partial result.", text.Span(wait), bench.Subject.Name())
 	}
-	all := plan.Tasks * float64(len(load.Refills(bench.Charter)))
+	all := plan.Tasks * float64(len(bench.Charter.Refills()))
 	defer c.showProgress(ctx, func() string {
 		return fmt.Sprintf("%.0f%% of the tasks have been offered", min(100*float64(bench.Offered.Load())/all, 100))
 	})()

@@ -23,7 +23,7 @@ func (c *cli) sweepCommand() *cobra.Command {
 		Use:   "sweep",
 		Short: "Find the highest rate that meets the objective, and what limits it",
 		Long: "Find the highest rate that meets the objective with 95% confidence, and what limits it.\n\n" +
-			"It exits with 0 if some rate passes, even one below the planned rate; with 1 if none does or a rule is broken; " +
+			"It exits with 0 if the planned rate can be promised, or some rate if none is planned; with 1 if it cannot or a rule is broken; " +
 			"and with 3 if a quota or the latency is not known.",
 		Example: "  cutoff sweep\n  cutoff sweep --vary route.maxTokens=1000,2000,4000",
 		Args:    cobra.NoArgs,

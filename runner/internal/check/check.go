@@ -220,7 +220,8 @@ func (c *Check) describe(draft *evidence.Draft) {
 	}
 	r.Task, r.Subject, r.Seed, r.Inputs = charter.Task.Name, c.binding.Name, c.Spec.Seed, c.binding.Inputs
 	r.Route = charter.Route.WireModel() + " in " + charter.Route.Region
-	if r.Promise = "within " + text.Span(charter.Task.Deadline.Duration); charter.Objective != nil {
+	r.Promise = load.Within(c.Bench.Charter)
+	if charter.Objective != nil {
 		r.Promise = text.Percent(charter.Objective.OnTime) + " " + r.Promise
 	}
 	if r.Assumptions == nil {

@@ -25,6 +25,9 @@ func AddLive(dir, folder string, today *schema.Charter) (*live.Result, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: run cutoff check first", err)
 	}
+	if err := r.Outdated(); err != nil {
+		return nil, fmt.Errorf("%s: %w: run cutoff check again", dir, err)
+	}
 	// The folder is sealed again, which must not bless what was altered.
 	if faults := evidence.Verify(dir, r); len(faults) > 0 {
 		return nil, fmt.Errorf("%s: %s: run cutoff check again", dir, faults[0])

@@ -1,7 +1,6 @@
 package check
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +19,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/explore"
 	"github.com/cutoff/cutoff/runner/internal/gate"
 	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/objective"
 	"github.com/cutoff/cutoff/runner/internal/record"
 	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/suite"
@@ -154,10 +154,7 @@ func (c *Check) runLoads() error {
 	}
 	c.tell(fmt.Sprintf("offering about %s tasks over %s", text.Number(int(plan.Tasks)), text.Span(plan.Duration)))
 	c.record.Assumptions = append(load.Assumptions(c.binding.Charter, c.Bench.Subject), plan.Notes...)
-	if a := c.Bench.Charter.Allocation; a.Units != nil && a.Window.Duration == 0 && !*c.Sweep {
-		c.record.Assumptions = append(c.record.Assumptions, "allocation.units is a fixed batch, so the rate holds only for the workload's duration")
-	}
-	refills := load.Refills(c.Bench.Charter)
+	refills := c.Bench.Charter.Refills()
 	c.runs.Loads = make([]evidence.Load, len(refills))
 	var group errgroup.Group
 	notes := make([][]string, len(refills))
@@ -172,7 +169,7 @@ func (c *Check) runLoads() error {
 			}
 			if err != nil && len(c.outcome.Details) > 0 && !errors.Is(err, evidence.ErrUnwritten) {
 				// A subject that cannot start has already failed its fixtures, and that is the record to keep.
-				r = c.Bench.Unrun(job.Job, load.Problem{Verdict: verdict.Unverified, Message: err.Error()})
+				r = c.Bench.Unrun(job.Job, verdict.Problem{Verdict: verdict.Unverified, Message: err.Error()})
 			} else if err != nil {
 				return err
 			}
@@ -202,7 +199,7 @@ func (c *Check) keepLoad(job LoggedJob, r *load.Result) evidence.Load {
 	return run
 }
 
-func (c *Check) problems(all []load.Problem) (kept []load.Problem) {
+func (c *Check) problems(all []verdict.Problem) (kept []verdict.Problem) {
 	for _, p := range all {
 		p.Message = c.binding.Message(p.Message)
 		kept = append(kept, p)
@@ -220,7 +217,7 @@ func (c *Check) sweep() error {
 	if err != nil {
 		return err
 	}
-	s := &evidence.Sweep{RateOf: r.RateOf, LimitedBy: r.LimitedBy.String(), Probes: []evidence.Probe{}}
+	s := &evidence.Sweep{RateOf: r.RateOf, LimitedBy: r.LimitedBy.String(), Probes: r.Evidence()}
 	if r.LimitedBy == sweep.NoLimit {
 		s.LimitedBy = "the highest rate that was tried"
 	}
@@ -231,18 +228,13 @@ func (c *Check) sweep() error {
 		s.Planned = r.Planned.Rate
 	}
 	// The gate finds the charter's own gaps for itself.
-	known := load.Gaps(c.Bench.Charter)
-	s.Problems = c.problems(slices.DeleteFunc(r.Gaps, func(p load.Problem) bool { return slices.Contains(known, p) }))
+	known := objective.Gaps(c.Bench.Charter)
+	s.Problems = c.problems(slices.DeleteFunc(r.Gaps, func(p verdict.Problem) bool { return slices.Contains(known, p) }))
 	if u := r.Unsound; u != nil {
 		why := append(u.Result.Faults(), "it could not be judged")[0]
-		s.Problems = append(s.Problems, load.Problem{Verdict: r.Verdict, Message: "in one of its runs, " + c.binding.Message(why), Fix: "see cutoff sweep"})
+		s.Problems = append(s.Problems, verdict.Problem{Verdict: r.Verdict, Message: "in one of its runs, " + c.binding.Message(why), Fix: "see cutoff sweep"})
 	} else if s.Rate == 0 && r.Verdict == verdict.Unverified && s.Problems == nil {
-		s.Problems = []load.Problem{{Verdict: r.Verdict, Message: "no rate could be judged", Fix: "see cutoff sweep"}}
-	}
-	for _, p := range r.Probes {
-		if p.Purpose == sweep.Pilot || p.Purpose == sweep.Bound {
-			s.Probes = append(s.Probes, keepProbe(p))
-		}
+		s.Problems = []verdict.Problem{{Verdict: r.Verdict, Message: "no rate could be judged", Fix: "see cutoff sweep"}}
 	}
 	if ceiling := r.Ceiling; ceiling != nil {
 		c.outcome.Warnings = append(c.outcome.Warnings, fmt.Sprintf("a ceiling of %s would give about %s tasks a minute, and cut %s of answers",
@@ -255,18 +247,4 @@ func (c *Check) sweep() error {
 	}
 	c.runs.Sweep = s
 	return nil
-}
-
-func keepProbe(p *sweep.Probe) evidence.Probe {
-	kept := evidence.Probe{Rate: p.Rate, Refill: p.Refill, Pilot: p.Purpose == sweep.Pilot}
-	for _, run := range p.Runs {
-		kept.Runs = append(kept.Runs, evidence.Run{Seed: run.Seed, Tasks: run.Tasks, Accepted: run.Accepted})
-	}
-	for _, unmet := range p.Unmet {
-		kept.Unmet = append(kept.Unmet, unmet.Name)
-	}
-	if p.Exceeds != "" || !p.Passes && !kept.Pilot && kept.Unmet == nil {
-		kept.Unmet = append(kept.Unmet, cmp.Or(string(p.Exceeds), "onTime"))
-	}
-	return kept
 }

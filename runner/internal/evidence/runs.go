@@ -10,9 +10,10 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/objective"
 	"github.com/cutoff/cutoff/runner/internal/record"
 	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/schema"
 )
 
@@ -27,7 +28,7 @@ const (
 	LedgerSuffix = ".ledger.jsonl"
 )
 
-const runsVersion = 1
+const runsVersion = 2
 
 // Runs says what was run, and holds what the logs cannot: unmet expectations, a
 // subject's faults, and the counts of runs too many to log.
@@ -78,10 +79,10 @@ type Load struct {
 	Log    string `json:"log,omitempty"`
 	Ledger bool   `json:"ledger,omitempty"`
 	// Duration is the planned one.
-	Duration time.Duration  `json:"durationNs"`
-	Tasks    int            `json:"tasks"`
-	Accepted int            `json:"accepted"`
-	Problems []load.Problem `json:"problems,omitempty"`
+	Duration time.Duration     `json:"durationNs"`
+	Tasks    int               `json:"tasks"`
+	Accepted int               `json:"accepted"`
+	Problems []verdict.Problem `json:"problems,omitempty"`
 	// Breaches are those that the run itself was sure of.
 	Breaches []string `json:"breaches,omitempty"`
 }
@@ -89,30 +90,12 @@ type Load struct {
 // Sweep is the rate that a sweep arrived at, and the probes behind it.
 type Sweep struct {
 	// Rate is 0 if none passed.
-	Rate      float64        `json:"rate"`
-	RateOf    string         `json:"rateOf"`
-	Planned   float64        `json:"planned,omitempty"`
-	LimitedBy string         `json:"limitedBy,omitempty"`
-	Problems  []load.Problem `json:"problems,omitempty"`
-	Probes    []Probe        `json:"probes"`
-}
-
-// Probe is one rate under one refill rule.
-type Probe struct {
-	Rate   float64 `json:"rate"`
-	Refill string  `json:"refill"`
-	// Pilot is set on a probe that only guided the search.
-	Pilot bool  `json:"pilot,omitempty"`
-	Runs  []Run `json:"runs"`
-	// Unmet names the other objectives, and the quotas, that the rate did not keep to.
-	Unmet []string `json:"unmet,omitempty"`
-}
-
-// Run is one seed of a probe.
-type Run struct {
-	Seed     uint64 `json:"seed"`
-	Tasks    int    `json:"tasks"`
-	Accepted int    `json:"accepted"`
+	Rate      float64           `json:"rate"`
+	RateOf    string            `json:"rateOf"`
+	Planned   float64           `json:"planned,omitempty"`
+	LimitedBy string            `json:"limitedBy,omitempty"`
+	Problems  []verdict.Problem `json:"problems,omitempty"`
+	Probes    []objective.Probe `json:"probes"`
 }
 
 // Write stores the runs in dir.

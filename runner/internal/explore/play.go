@@ -26,6 +26,9 @@ const (
 	checkCrash = "crash"
 )
 
+// breakerPause outlasts the minute for which circuit breakers commonly stay open.
+const breakerPause = 75 * time.Second
+
 // finding is what a schedule showed to be wrong.
 type finding struct {
 	// Check is a rule or one of the other checks. It is empty if the run could not be judged.
@@ -53,11 +56,17 @@ type run struct {
 
 // play does what the schedule's script would, without the text.
 func (e *Explorer) play(ctx context.Context, t *testing.T, terrain *terrain, s *Schedule) *run {
-	options := rig.Options{Charter: e.Charter, Subject: e.Subject, Seed: s.Seed}
+	options := rig.Options{Charter: e.Charter, Subject: e.Subject, Seed: s.Seed, EndAtBreach: true}
 	if e.audit != nil {
 		return e.audit(ctx, t, terrain, s, options)
 	}
 	r := playWith(ctx, t, terrain, s, options)
+	if r.finding != nil && r.finding.Check == checkHealthy && terrain.quiet == 0 && len(s.Actions) > 0 {
+		// A circuit breaker may still be open. Only now is the pause worth its real time.
+		terrain = new(*terrain)
+		terrain.quiet = breakerPause
+		r = playWith(ctx, t, terrain, s, options)
+	}
 	if f, speed := r.finding, e.Subject.Speed; f != nil && speed > 1 && (f.Check == checkHealthy || f.by > 0 && f.by.Seconds() <= rig.Tolerance.Seconds()*speed) {
 		// A slip in scheduling could explain it, so real time decides.
 		options.Subject.Speed = 1
@@ -142,8 +151,8 @@ func (r *run) judge() (f *finding) {
 			if t := j.Task(v.Task); v.Rule == rules.Deadline && t != nil && t.Waiting > 0 && v.By == 0 && v.At > t.Cutoff {
 				f.Check = checkEnds
 			}
-		case j.Unattributed() > 0:
-			f = &finding{Detail: "some sends could not be tied to a task, and so were not judged: each request must contain its task's prompt"}
+		case len(j.Doubts()) > 0:
+			f = &finding{Detail: j.Doubts()[0]}
 		default:
 			if i := slices.IndexFunc(r.owed, func(a rig.Arrival) bool { return j.Task(a.ID).Releases == 0 }); i >= 0 {
 				t := j.Task(r.owed[i].ID)

@@ -1,8 +1,7 @@
 package explore
 
 import (
-	"bytes"
-	"encoding/json"
+	"cmp"
 	"slices"
 	"time"
 
@@ -44,10 +43,12 @@ type terrain struct {
 func newTerrain(c *schema.Charter, subject rig.Subject, can rig.Abilities, without []string) *terrain {
 	t := &terrain{Terms: rig.Terms(c), charter: c, can: can, nudge: time.Nanosecond, output: int64(c.Route.MaxTokens) * c.Route.Burndown}
 	t.input, t.inTime, t.gate = script.Ordinary(c)
+	// Replies and checks are drawn around what is set aside, even where no rule holds a send to that.
+	t.Reserve = cmp.Or(t.Reserve, t.inTime)
 	if t.patience = t.Deadline; t.AttemptTimeout > 0 {
 		t.patience = min(t.AttemptTimeout, t.Deadline)
 	}
-	t.redelivers = !slices.Contains(without, withoutRedelivery) && toldID(c.Subject)
+	t.redelivers = !slices.Contains(without, withoutRedelivery) && mayRedeliver(c, can)
 	t.reorders = !slices.Contains(without, withoutOrder) && subject.App == nil
 	if slices.Contains(without, withoutStop) {
 		t.can.Stop, t.can.Resume = false, false
@@ -60,14 +61,11 @@ func newTerrain(c *schema.Charter, subject rig.Subject, can rig.Abilities, witho
 	return t
 }
 
-// toldID is false for an HTTP service whose requests do not name the task. To it,
-// a redelivery is a new task.
-func toldID(s *schema.Subject) bool {
-	if s == nil || s.HTTP == nil || s.HTTP.Body == nil {
-		return true
-	}
-	spec, _ := json.Marshal(s.HTTP) // it came from a charter
-	return bytes.Contains(spec, []byte("{task}"))
+// mayRedeliver is false unless the subject is meant to know a task that comes again.
+// To any other, a redelivery is a new task.
+func mayRedeliver(c *schema.Charter, can rig.Abilities) bool {
+	toldID := c.Subject == nil || c.Subject.HTTP.Tells("{task}")
+	return toldID && (can.Deduplicates || c.Retry.Worker.Attempts > 1)
 }
 
 // slots is the concurrency, or else the most tasks that a schedule brings at once.

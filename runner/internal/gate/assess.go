@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cutoff/cutoff/runner/internal/evidence"
-	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/objective"
 	"github.com/cutoff/cutoff/runner/internal/record"
 	"github.com/cutoff/cutoff/runner/internal/suite"
 	"github.com/cutoff/cutoff/runner/internal/text"
@@ -18,10 +18,7 @@ import (
 	"github.com/cutoff/cutoff/schema"
 )
 
-const (
-	again     = "run the check again"
-	rateCheck = "planned rate"
-)
+const again = "run the check again"
 
 // Assessment is what a folder's evidence supports, whatever its record says.
 type Assessment struct {
@@ -35,6 +32,8 @@ type assessor struct {
 	Assessment
 	runs    *evidence.Runs
 	charter *schema.Charter
+	// goal is nil if the charter has no objective or no workload.
+	goal *objective.Goal
 }
 
 // Assess replays the logs in dir through the rules, and works every figure out
@@ -58,15 +57,20 @@ func Assess(dir string, runs *evidence.Runs, r *record.Record) (*Assessment, err
 	if o := a.charter.Objective; o != nil {
 		a.Results.Objective = o.OnTime
 	}
+	if a.charter.Objective != nil && len(runs.Loads) > 0 {
+		a.goal = objective.New(a.charter, runs.Loads[0].Duration)
+	}
 	a.checkCharter(r.Inputs)
 	a.checkQuotas(r.Created)
 	a.checkScripts(scripts, r.Inputs)
 	a.checkExploration(runs.Exploration)
-	worst := a.checkLoads(loads)
-	if runs.Sweep != nil {
+	measured := a.checkLoads(loads)
+	switch {
+	case a.goal == nil:
+	case runs.Sweep != nil:
 		a.checkSweep(runs.Sweep)
-	} else if worst != nil && a.charter.Objective != nil {
-		a.checkShown(worst)
+	case measured:
+		a.checkShown(loads)
 	}
 	a.checkLive(dir)
 	a.Decision = decide(a.Decision, a.Checks)
@@ -82,13 +86,6 @@ func check(name string, outcome verdict.Verdict, threshold, observed, fix string
 
 func (a *assessor) add(name string, verdict verdict.Verdict, threshold, observed, fix string) {
 	a.Checks = append(a.Checks, check(name, verdict, threshold, observed, fix))
-}
-
-func passIf(met bool) verdict.Verdict {
-	if met {
-		return verdict.Pass
-	}
-	return verdict.Fail
 }
 
 func (a *assessor) checkCharter(inputs []record.Input) {
@@ -118,8 +115,8 @@ func (a *assessor) checkCharter(inputs []record.Input) {
 		a.add("subject", verdict.Pass, declared, kind, "")
 	}
 
-	for _, gap := range load.Gaps(c) {
-		a.add("charter", gap.Verdict, "nothing that load needs is UNKNOWN", gap.Message, gap.Fix)
+	for _, gap := range objective.Gaps(c) {
+		a.add("charter", gap.Verdict, "all that a load needs is known", gap.Message, gap.Fix)
 	}
 }
 
@@ -187,78 +184,13 @@ func (a *assessor) checkExploration(e *record.Exploration) {
 	a.add("exploration", e.Verdict, "no failure", cmp.Or(e.Finding, observed), fix)
 }
 
-// checkLoads returns the worst run, or nil if there are no figures.
-func (a *assessor) checkLoads(loads []*replayedLoad) *replayedLoad {
-	if a.charter.Workload == nil || len(loads) == 0 {
-		a.add("load", verdict.Unverified, "the workload is run", "there is no workload",
-			`add to the charter: workload: {rate: 60, mix: [{name: "summary", input: 2000, output: 600}]}`)
-		return nil
-	}
-	for _, refill := range load.Refills(a.charter) {
-		if !slices.ContainsFunc(loads, func(l *replayedLoad) bool { return l.Refill == refill }) {
-			a.add("load", verdict.Unverified, "the workload is run", "not under the "+refill+" refill rule", again)
-		}
-	}
-	rank := func(v verdict.Verdict) int {
-		return slices.Index([]verdict.Verdict{verdict.Fail, verdict.Unverified, verdict.Pass}, v)
-	}
-	overall := func(l *replayedLoad) int {
-		verdict := l.soundness
-		for _, c := range l.Checks {
-			verdict = verdict.Worse(c.Verdict)
-		}
-		return rank(verdict)
-	}
-	worst := slices.MinFunc(loads, func(x, y *replayedLoad) int { return cmp.Or(overall(x)-overall(y), cmp.Compare(x.OnTime, y.OnTime)) })
-	unsound := slices.MinFunc(loads, func(x, y *replayedLoad) int { return rank(x.soundness) - rank(y.soundness) })
-
-	observed := fmt.Sprintf("none, in %s and %s", count(worst.Tasks, "task"), count(worst.Attempts, "attempt"))
-	if unsound.soundness != verdict.Pass {
-		observed = cmp.Or(strings.Join(unsound.findings[:min(len(unsound.findings), 1)], ""), "the run could not be judged")
-	}
-	a.add("rules under load", unsound.soundness, "no rule is broken", observed, "see cutoff load")
-	if slices.ContainsFunc(loads, func(l *replayedLoad) bool { return l.Tasks == 0 }) {
-		if unsound.soundness == verdict.Pass {
-			a.add("load", verdict.Unverified, "the workload is run", "no task was offered", "make the workload last longer")
-		}
-		return nil
-	}
-	a.Results.Load, a.Results.Failed = worst.figures(), append(a.Results.Failed, worst.failed...)
-	told := load.Gaps(a.charter)
-	for _, l := range loads {
-		for _, gap := range l.Gaps {
-			if !slices.Contains(told, gap) {
-				told = append(told, gap)
-				a.add("load", gap.Verdict, "the run can be judged", gap.Message, gap.Fix)
-			}
-		}
-	}
-	for _, c := range worst.Checks {
-		observed, threshold, _ := strings.Cut(c.Text, ", for ")
-		if c.Name == "onTime" {
-			observed += fmt.Sprintf(", at %s tasks a minute", text.Number(worst.Rate()))
-		}
-		fix := "see cutoff load"
-		if len(worst.Losses) > 0 {
-			fix = "it loses " + load.Shares(worst.Losses, worst.Tasks)
-		}
-		a.add("load "+c.Name, c.Verdict, threshold, observed, fix)
-	}
-	return worst
-}
-
-// isCapacity reports whether a check might be met by less load.
-func isCapacity(c record.Check) bool {
-	return c.Name == rateCheck || strings.HasPrefix(c.Name, "load ")
-}
-
 // decide gives the verdict, the kind and the next action. d has the rate that the runs point to.
 func decide(d record.Decision, checks []record.Check) record.Decision {
 	d.Verdict, d.Provisional, d.Rate = verdict.Pass, max(d.Provisional, d.Rate), 0
 	for _, c := range checks {
 		d.Verdict = d.Verdict.Worse(c.Verdict)
 	}
-	cause := slices.IndexFunc(checks, func(c record.Check) bool { return c.Verdict == verdict.Fail && !isCapacity(c) })
+	cause := slices.IndexFunc(checks, func(c record.Check) bool { return c.Verdict == verdict.Fail && !c.OfLoad })
 	switch {
 	case d.Verdict == verdict.Pass && d.Provisional > 0:
 		d.Kind, d.Rate, d.Provisional = record.Bounded, d.Provisional, 0

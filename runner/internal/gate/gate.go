@@ -99,6 +99,12 @@ func (j *Judgement) damaged(faults ...string) {
 
 func (j *Judgement) judge(ctx context.Context, dir string, r *record.Record, options Options) {
 	j.Subject, j.Promise = r.Subject, r.Promise
+	if err := r.Outdated(); err != nil {
+		j.add("evidence", verdict.Unverified, "made by today's rules", err.Error(), again)
+		j.Decision.Expires, j.Decision.LastSupported = r.Decision.Expires, r.Decision.LastSupported
+		j.retest(allParts...)
+		return
+	}
 	runs, assessment, faults := examine(dir, r)
 	if len(faults) > 0 {
 		j.damaged(faults...)

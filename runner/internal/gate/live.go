@@ -55,13 +55,15 @@ func (j *Judgement) judgeLive(dir string, r *record.Record, runs *evidence.Runs,
 		// checkLive has said so, unless other evidence is damaged, which is no pass either.
 	case result.Verdict != verdict.Pass:
 		unverified(result.FirstProblem())
-	case !slices.ContainsFunc(result.Phases, func(p live.PhaseResult) bool { return p.Full }):
+	case !slices.ContainsFunc(result.Phases, showsFullLoad):
 		unverified("no phase had the charter's own settings and full rate for long enough")
 	case options.Now.Sub(result.End) >= r.Decision.Expires.Sub(r.Created):
 		unverified("the exercise is older than a record is valid for: " + result.Scope())
 	default:
-		full := result.Phases[slices.IndexFunc(result.Phases, func(p live.PhaseResult) bool { return p.Full })]
+		full := result.Phases[slices.IndexFunc(result.Phases, showsFullLoad)]
 		j.add(liveCheck, verdict.Pass, liveThreshold, fmt.Sprintf("%s of %s tasks on time in the %s of phase %q; %s",
 			text.Percent(full.Runs[len(full.Runs)-1].OnTime), text.Number(full.Tasks), text.Span(full.Duration), full.Name, result.Scope()), "")
 	}
 }
+
+func showsFullLoad(p live.PhaseResult) bool { return p.Full && p.Enough }

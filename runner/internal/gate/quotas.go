@@ -19,14 +19,6 @@ const (
 // checkQuotas holds a rate that rests on the wrong limits, or on figures that nobody measured or accepted.
 func (a *assessor) checkQuotas(checked time.Time) {
 	c := a.charter
-	outside := c.Route.Unmodelled("route")
-	if f := c.Route.Fallback; f != nil {
-		outside = append(outside, f.Unmodelled("route.fallback")...)
-	}
-	for _, p := range outside {
-		a.add("route", verdict.Unverified, "governed by on-demand quotas", p.Field+" "+p.Message, "no rate can be simulated for that route: check an on-demand one, or use cutoff test for its rules alone")
-	}
-
 	var assumed, absent []string
 	for _, q := range evidence.Quotas(c, checked) {
 		if q.Foreign != "" {

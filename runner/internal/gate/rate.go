@@ -1,66 +1,48 @@
 package gate
 
 import (
-	"cmp"
 	"fmt"
-	"math"
 	"slices"
-	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/evidence"
-	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/objective"
 	"github.com/cutoff/cutoff/runner/internal/record"
-	"github.com/cutoff/cutoff/runner/internal/sweep"
 	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/runner/internal/workload"
 	"github.com/cutoff/cutoff/schema"
 )
 
-// judgeProbe works out a probe's figures from the counts of its runs, and takes none that the sweep stored.
-func judgeProbe(p evidence.Probe, objective float64) record.Probe {
-	judged := record.Probe{Rate: p.Rate, Refill: p.Refill, Pilot: p.Pilot}
-	var runs []sweep.Replicate
-	var tasks, accepted int
-	for _, run := range p.Runs {
-		if run.Accepted < 0 || run.Accepted > run.Tasks {
-			return judged
-		}
-		runs = append(runs, sweep.Replicate{Tasks: run.Tasks, Accepted: run.Accepted})
-		tasks, accepted = tasks+run.Tasks, accepted+run.Accepted
+// plannedRate is that of the charter's busiest minute, or 0 for a trace.
+func plannedRate(c *schema.Charter) float64 {
+	switch w := c.Workload; {
+	case w == nil || w.Traced():
+		return 0
+	case w.Steady():
+		return w.Rate
 	}
-	judged.Tasks, judged.OnTime, judged.Lower = tasks, float64(accepted)/float64(max(tasks, 1)), sweep.Lower(runs)
-	judged.Passes = !p.Pilot && len(p.Unmet) == 0 && judged.Lower >= objective-1e-12
-	return judged
+	return workload.Peak(workload.Phases(c.Workload, 0))
 }
 
-// plannedRate is the charter's highest, or 0 for a trace.
-func plannedRate(c *schema.Charter) (rate float64) {
-	if c.Workload != nil && !c.Workload.Traced() {
-		for _, p := range workload.Phases(c.Workload, 0) {
-			rate = max(rate, p.Rate, p.RampTo)
-		}
-	}
-	return rate
+// addFinding gives a finding its row. Less load might meet any of them.
+func (a *assessor) addFinding(name string, f objective.Finding) {
+	row := check(name, f.Verdict, f.Threshold, f.Observed, f.Fix)
+	row.OfLoad = true
+	a.Checks = append(a.Checks, row)
 }
 
-// checkSweep grants the sweep's rate only if a probe bounds it under every refill rule.
+// checkSweep grants the sweep's rate only if its probes, judged again from their counts, bound it.
 func (a *assessor) checkSweep(s *evidence.Sweep) {
-	objective, refills := a.charter.Objective.OnTime, load.Refills(a.charter)
-	bounds := map[string]float64{}
 	for _, p := range s.Probes {
-		judged := judgeProbe(p, objective)
-		if a.Results.Probes = append(a.Results.Probes, judged); judged.Passes && p.Rate == s.Rate {
-			bounds[p.Refill] = judged.Lower
-		}
+		judged := record.Probe{Rate: p.Rate, Refill: p.Refill, Pilot: p.Pilot, Passes: a.goal.Passes(p)}
+		judged.Tasks, judged.OnTime, judged.Lower = objective.Summary(p.Runs)
+		a.Results.Probes = append(a.Results.Probes, judged)
 	}
-	a.Results.PlannedRate = cmp.Or(s.Planned, a.Results.PlannedRate)
-	threshold := fmt.Sprintf("at least %s on time, with 95%% confidence", text.Percent(objective))
-	lower := 1.0
-	for _, refill := range refills {
-		lower = min(lower, bounds[refill])
+	if s.Planned > 0 {
+		a.Results.PlannedRate = s.Planned
 	}
-
+	threshold := fmt.Sprintf("at least %s on time, with 95%% confidence", text.Percent(a.charter.Objective.OnTime))
+	bounds, bounded := a.goal.Bound(s.Rate, s.Probes)
 	switch {
 	case len(s.Problems) > 0:
 		for _, p := range s.Problems {
@@ -68,43 +50,43 @@ func (a *assessor) checkSweep(s *evidence.Sweep) {
 		}
 	case s.Rate == 0:
 		a.add("sweep", verdict.Fail, threshold, "no rate meets it; limited by "+s.LimitedBy, "see cutoff sweep")
-	case lower == 0:
+	case !bounded:
 		a.add("sweep", verdict.Unverified, threshold, fmt.Sprintf("the probes do not bound %s tasks a minute under every refill rule", text.Number(s.Rate)), again)
 	default:
-		a.add("sweep", verdict.Pass, threshold, fmt.Sprintf("at least %s at %s tasks a minute", text.Percent(lower), text.Number(s.Rate)), "")
+		for _, f := range bounds {
+			a.add("sweep", f.Verdict, f.Threshold, fmt.Sprintf("%s at %s tasks a minute", f.Observed, text.Number(s.Rate)), "")
+		}
 		d := &a.Decision
 		d.Provisional, d.RateFrom, d.RateOf, d.LimitedBy = s.Rate, record.FromSweep, s.RateOf, s.LimitedBy
-		if planned := a.Results.PlannedRate; planned > 0 {
-			a.add(rateCheck, passIf(planned <= s.Rate), "at most "+text.Number(s.Rate)+" tasks a minute", text.Number(planned)+" planned",
-				"lower the workload's rate, or lift the limit: "+s.LimitedBy)
-		}
+		a.checkPlanned(s)
 	}
 }
 
-// checkShown bounds the envelope at the rate that one load run showed, if that run was long enough to show it.
-func (a *assessor) checkShown(l *replayedLoad) {
-	least, outcome := load.LeastLength(a.charter), verdict.Pass
-	if !least.MetBy(l.Result) {
-		outcome = verdict.Unverified
+func (a *assessor) checkPlanned(s *evidence.Sweep) {
+	if a.Results.PlannedRate == 0 {
+		return
 	}
-	a.add("load length", outcome, fmt.Sprintf("at least %s tasks and %s, with no sweep", text.Number(least.Tasks), text.Span(least.Duration)),
-		fmt.Sprintf("%s tasks in %s", text.Number(l.Tasks), text.Span(l.Duration)), fmt.Sprintf("make the workload last about %s", text.Span(least.At(l.Rate()))))
+	f := a.goal.Fits(a.Results.PlannedRate, s.Rate, s.Probes)
+	if f.Verdict == verdict.Fail {
+		f.Fix = "lower the workload's rate, or lift the limit: " + s.LimitedBy
+	}
+	a.addFinding("planned rate", f)
+}
 
-	// The rate that is granted is the one seen, which chance may have put above the planned one.
-	if fill := l.Backlog.Fill(l.Rate()); fill >= 1 {
-		a.add("load quota", verdict.Fail, "a rate that can be kept up", fmt.Sprintf("it needs %s of the slots, so the queue only grows", text.Percent(fill)), "lower the workload's rate")
+// checkShown bounds the envelope at the rate that the load showed, under every refill rule.
+func (a *assessor) checkShown(loads []*replayedLoad) {
+	if slices.ContainsFunc(a.Checks, func(c record.Check) bool { return c.OfLoad && c.Verdict == verdict.Fail }) {
+		return
 	}
-	for _, route := range l.Routes {
-		fills := route.Fills(max(l.Duration, time.Minute).Minutes())
-		for _, quota := range []load.Cause{load.TPMSettled, load.RPM, load.Daily} {
-			if fills[quota] > 1 {
-				a.add("load quota", verdict.Fail, "a rate that can be kept up", fmt.Sprintf("it needs %s of the %s route's limit: %v", text.Percent(fills[quota]), route.Name, quota), "lower the workload's rate")
-			}
+	var bounds objective.Findings
+	for _, l := range loads {
+		if !l.Checks.Has(objective.Length) {
+			bounds = append(bounds, a.goal.Confidence(l.Observed(a.charter))...)
 		}
 	}
-	if !slices.ContainsFunc(a.Checks, func(c record.Check) bool { return isCapacity(c) && c.Verdict == verdict.Fail }) {
-		// Rounding up would promise a little more than was seen.
-		unit := math.Pow(10, min(math.Floor(math.Log10(l.Rate()))-2, 0))
-		a.Decision.Provisional, a.Decision.RateFrom, a.Decision.RateOf = math.Floor(l.Rate()/unit+1e-9)/(1/unit), record.FromLoad, "mean"
+	for _, f := range bounds.WorstOfEach() {
+		a.addFinding("load confidence", f)
 	}
+	d := &a.Decision
+	d.Provisional, d.RateFrom, d.RateOf = a.goal.Shown(loads[0].Observed(a.charter)), record.FromLoad, "mean"
 }

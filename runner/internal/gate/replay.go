@@ -53,7 +53,7 @@ func replayScript(dir string, c *schema.Charter, run evidence.Script) (*replayed
 				violations = append(violations, script.Violation{Violation: v})
 			}
 		}
-		if judge.Unattributed() > 0 {
+		if len(judge.Doubts()) > 0 {
 			result.Add(script.Problem{Verdict: verdict.Unverified})
 		}
 		s.keepFailed(run, judge, violations)
@@ -209,7 +209,7 @@ type replayedLoad struct {
 }
 
 func replayLoad(dir string, runs *evidence.Runs, run evidence.Load) (*replayedLoad, error) {
-	l := &replayedLoad{Result: &load.Result{}, soundness: load.Worst(run.Problems), findings: slices.Clone(run.Breaches)}
+	l := &replayedLoad{Result: &load.Result{}, soundness: verdict.Worst(run.Problems), findings: slices.Clone(run.Breaches)}
 	if len(run.Breaches) > 0 {
 		l.soundness = verdict.Fail
 	}

@@ -58,20 +58,14 @@ type Route struct {
 	Latency       Latency
 	// MaxTokens is the highest ceiling that the model accepts, or 0 for any.
 	MaxTokens int64
+	// SharesQuota is set if it draws on the first route's quotas, and has no Limits of its own.
+	SharesQuota bool
 }
 
 // Latency is base + per-token time, times a log-normal factor of sigma Spread.
 type Latency struct {
 	Base, PerOutputToken, PerInputToken time.Duration
 	Spread                              float64
-}
-
-// Answer is the content of an unscripted reply.
-type Answer struct {
-	// Text is the tool's input as JSON if Tool is set.
-	Text, Tool string
-	// Marked appends the reply's marker to Text.
-	Marked bool
 }
 
 // Clock is the run's time, virtual or real.
@@ -114,7 +108,11 @@ type task struct {
 func New(config Config) *Bedrock {
 	b := &Bedrock{config: config, closed: make(chan struct{}), tasks: map[string]*task{}}
 	for _, route := range config.Routes {
-		b.quotas = append(b.quotas, newQuota(route.Limits, config.Refill))
+		if route.SharesQuota {
+			b.quotas = append(b.quotas, b.quotas[0])
+		} else {
+			b.quotas = append(b.quotas, newQuota(route.Limits, config.Refill))
+		}
 	}
 	return b
 }
@@ -241,7 +239,7 @@ func (b *Bedrock) admit(c *call) (x *exchange, wait time.Duration, answers bool)
 		x.fail("ValidationException", wire.CauseInvalid, c.invalid)
 		return x, 0, true
 	}
-	if scripted := b.script.next(c.task); scripted != nil {
+	if scripted := b.script.next(c.task, request.Fallback); scripted != nil {
 		wait, answers = b.play(x, scripted, &request, t.size), scripted.Kind != KindSilence
 	} else {
 		wait, answers = b.model(x, &request, t.size), true
@@ -309,11 +307,8 @@ func (b *Bedrock) succeed(x *exchange, request *wire.Request, size Size, answer 
 	default:
 		stopReason = "end_turn"
 	}
-	if answer.Marked && x.Task != "" {
-		answer.Text += " " + x.Marker()
-	}
 	written := min(size.CacheWrite, request.Input)
-	x.content = content{text: answer.Text, tool: answer.Tool}
+	x.content = content{text: answer.markedFor(x.Ref), tool: answer.Tool}
 	x.reply = wire.Reply{
 		Status: 200, StopReason: stopReason, BadContent: !b.config.Passes(answer.Text),
 		Usage: &wire.Usage{Input: request.Input - written, Output: size.Output, CacheRead: size.CacheRead, CacheWrite: written},

@@ -26,7 +26,7 @@ func FuzzRequest(f *testing.F) {
 		"AWS4-HMAC-SHA256 Credential=K/20000101/us-east-1/bedrock/aws4_request, attempt=2; max=3")
 	f.Fuzz(func(t *testing.T, body []byte, header string) {
 		bedrock := inert.New(inert.Config{
-			Routes: []inert.Route{{Burndown: 1}}, DefaultMaxTokens: 10, Answer: inert.Answer{Text: "An answer.", Marked: true}, Stateless: true,
+			Routes: []inert.Route{{Burndown: 1}}, DefaultMaxTokens: 10, Answer: inert.Answer{Text: "An answer.", Marks: []int{10}}, Stateless: true,
 			Passes: func(string) bool { return true }, Clock: stillClock{}, Observe: func(*wire.Event) {},
 		})
 		bedrock.Echoes(string(body))

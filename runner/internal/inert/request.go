@@ -102,6 +102,7 @@ func (c *call) readBody(body []byte, config *Config, counting bool) {
 	for _, block := range root.GetArray("system") {
 		c.readBlock(block, &size)
 	}
+	c.SystemBytes = size.bytes
 	messages := root.GetArray("messages")
 	for i, message := range messages {
 		role, content := string(message.GetStringBytes("role")), message.GetArray("content")
@@ -123,6 +124,7 @@ func (c *call) readBody(body []byte, config *Config, counting bool) {
 	c.readSettings(root)
 
 	c.Input = size.tokens()
+	c.MessageBytes = size.bytes - c.SystemBytes
 	if c.task == "" {
 		c.task = size.quoted
 	}

@@ -3,9 +3,7 @@ package inert
 import (
 	"slices"
 	"strconv"
-	"strings"
 	"time"
-	"unicode"
 
 	"github.com/cutoff/cutoff/runner/internal/wire"
 )
@@ -17,6 +15,12 @@ const (
 	KindReset   = wire.Reset
 )
 
+// The routes that a reply can be kept for.
+const (
+	RouteMain     = "main"
+	RouteFallback = "fallback"
+)
+
 // AnyTask is the Task of a reply that serves whichever task has none of its own.
 const AnyTask = "*"
 
@@ -26,6 +30,8 @@ const Forever = -1
 // Reply is a scripted answer. A nil field takes the service model's value.
 type Reply struct {
 	Task, Kind string
+	// Route, if set, keeps it for a send on that route.
+	Route      string
 	Times      int
 	After      *time.Duration
 	Output     *int64
@@ -39,8 +45,8 @@ type Reply struct {
 
 type script struct {
 	queues map[string][]*Reply
-	// texts has each scripted answer between spaces.
-	texts strings.Builder
+	// texts has each scripted answer.
+	texts []string
 }
 
 // Queue adds a reply after those that its task already has.
@@ -51,7 +57,7 @@ func (b *Bedrock) Queue(r *Reply) {
 		b.script.queues = map[string][]*Reply{}
 	}
 	if r.Text != nil {
-		b.script.texts.WriteString(" " + *r.Text + " ")
+		b.script.texts = append(b.script.texts, *r.Text)
 	}
 	b.script.queues[r.Task] = append(b.script.queues[r.Task], r)
 }
@@ -63,15 +69,21 @@ func (b *Bedrock) Served(r *Reply) int {
 	return r.served
 }
 
-func (s *script) next(task string) *Reply {
+func (s *script) next(task string, fallback bool) *Reply {
 	for _, name := range [...]string{task, AnyTask} {
-		if queue := s.queues[name]; len(queue) > 0 {
-			r := queue[0]
-			if r.served++; r.served == r.Times {
-				s.queues[name] = queue[1:]
-			}
-			return r
+		queue := s.queues[name]
+		i := slices.IndexFunc(queue, func(r *Reply) bool { return r.Route == "" || fallback == (r.Route == RouteFallback) })
+		if i < 0 {
+			continue
 		}
+		r := queue[i]
+		r.served++
+		if r.served == r.Times {
+			// The replies that were passed over move up, so that taking the first costs nothing.
+			copy(queue[1:i+1], queue[:i])
+			s.queues[name] = queue[1:]
+		}
+		return r
 	}
 	return nil
 }
@@ -106,27 +118,3 @@ func (b *Bedrock) play(x *exchange, r *Reply, request *wire.Request, size Size) 
 	x.content.latency = wait
 	return wait
 }
-
-// Echoes reports whether text shares a word with the service's answer or a scripted one.
-func (b *Bedrock) Echoes(text string) bool {
-	if text == b.config.Answer.Text {
-		return true
-	}
-	b.mu.Lock()
-	said := strings.ToLower(b.config.Answer.Text + b.script.texts.String())
-	b.mu.Unlock()
-	isBreak := func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
-	words := strings.FieldsFunc(said, isBreak)
-	for word := range strings.FieldsFuncSeq(strings.ToLower(wire.WithoutPrompts(text)), isBreak) {
-		if slices.Contains(words, word) && !slices.Contains(commonWords, word) {
-			return true
-		}
-	}
-	// The text may also be a short answer whole, or a piece cut from a longer one.
-	const telling = 4
-	text = strings.ToLower(text)
-	return strings.Contains(said, " "+text+" ") || len(text) >= telling && strings.Contains(said, text)
-}
-
-// commonWords are as likely in an apology as in the default answer.
-var commonWords = []string{"this", "is", "the", "answer"}

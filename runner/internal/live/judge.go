@@ -6,17 +6,14 @@ import (
 	"math"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/cutoff/cutoff/envelope/ledger"
 	"github.com/cutoff/cutoff/runner/internal/load"
-	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
-
-// lightest is the least share of the planned sizes at which replies stand for the workload.
-const lightest = 0.8
 
 // Judge works out an exercise's result from its manifest and ledger alone.
 func Judge(folder string) (*Result, error) {
@@ -44,7 +41,7 @@ func judge(folder string, m *manifest) (*Result, error) {
 	x := m.Charter.Exercise
 	t := &tally{manifest: m, revision: m.revision(), breaches: map[string]string{}, Result: &Result{
 		Format: resultFormat, Version: version, Verdict: verdict.Pass, Basis: basisOf(x), Subject: subjectName,
-		Configuration: Configuration(m.Charter), Caps: capsOf(x), Problems: []load.Problem{},
+		Configuration: Configuration(m.Charter), Caps: capsOf(x), Problems: []verdict.Problem{},
 	}}
 	for range m.Phases {
 		t.runs = append(t.runs, map[int]*Run{})
@@ -59,7 +56,7 @@ func judge(folder string, m *manifest) (*Result, error) {
 	slices.SortFunc(t.sends, func(a, b *send) int { return a.at.Compare(b.at) })
 
 	for i := range m.Phases {
-		t.judgePhase(i)
+		t.Phases = append(t.Phases, t.judgePhase(i))
 	}
 	for _, breach := range slices.Sorted(maps.Keys(t.breaches)) {
 		t.problem(verdict.Fail, "task %s %s", t.breaches[breach], breach)
@@ -93,6 +90,7 @@ func (t *tally) add(h *ledger.History) error {
 		}
 		t.runs[phase-1][number] = run
 	}
+	misses, undecided := len(run.trouble.misses), run.Undecided
 	var alive time.Duration
 	if interrupted(h) {
 		stretches, err := t.stretches()
@@ -103,6 +101,12 @@ func (t *tally) add(h *ledger.History) error {
 		run.interrupt(h, alive)
 	}
 	run.add(h, alive)
+	class := &run.interactive
+	offline := strings.HasSuffix(h.ID, offlineSuffix)
+	if offline {
+		class = &run.offline
+	}
+	class.add(h, len(run.trouble.misses)-misses, run.Undecided-undecided)
 
 	breach := func(broken bool, what string) {
 		if broken && t.breaches[what] == "" {
@@ -110,16 +114,17 @@ func (t *tally) add(h *ledger.History) error {
 		}
 	}
 	task := c.Task
-	gate := task.Deadline.Duration - task.Allowance.Duration - task.Validation.Duration - task.Margin.Duration
+	deadline := task.DeadlineOf(offline)
+	gate := deadline - task.Allowance.Duration - task.Validation.Duration - task.Margin.Duration
 	breach(len(h.Attempts) > task.Calls*c.Retry.MaxAttempts, "was sent more often than retry.maxAttempts allows")
 	breach(h.Releases > 1 || h.Again, "was delivered or released twice")
 	for _, e := range h.Entries {
-		breach(e.Kind == ledger.Release && h.Released && e.Elapsed >= task.Deadline.Duration, "was released at or after its cutoff")
+		breach(e.Kind == ledger.Release && h.Released && e.Elapsed >= deadline, "was released at or after its cutoff")
 	}
 	for i, a := range h.Attempts {
 		s := &send{at: h.Sends[i].Time, input: a.Request.InputTokens, ceiling: int64(a.Request.MaxTokens)}
 		breach(h.Sends[i].Elapsed >= gate, "was sent past the time gate")
-		if cutoff := h.Intake.Add(task.Deadline.Duration); a.Response != nil {
+		if cutoff := h.Intake.Add(deadline); a.Response != nil {
 			s.usage = a.Response.Usage
 		} else if cutoff.After(t.lastCutoff) {
 			t.lastCutoff = cutoff
@@ -198,67 +203,5 @@ func (r *Run) finish() {
 		slices.Sort(r.taskTimes)
 		rank := func(q float64) time.Duration { return r.taskTimes[int(math.Ceil(q*float64(n)))-1] }
 		r.TaskTime = load.Spread{P50: rank(0.5), P95: rank(0.95), P99: rank(0.99), Max: rank(1)}
-	}
-}
-
-// judgePhase passes a phase on an unbroken run only, since quota refills during
-// a pause. What an interrupted run missed still counts against it, and so does
-// what it may have missed.
-func (t *tally) judgePhase(index int) {
-	objective := t.manifest.Charter.Objective
-	p := PhaseResult{Phase: t.manifest.Phases[index], Gates: verdict.Pass, Predicted: t.manifest.Predicted[index], Runs: []*Run{}}
-	defer func() { t.Phases = append(t.Phases, p) }()
-	remark := func(verdict verdict.Verdict, format string, args ...any) {
-		t.problem(verdict, "phase %q: %s", p.Name, fmt.Sprintf(format, args...))
-	}
-	gate := func(verdict verdict.Verdict, format string, args ...any) {
-		p.Gates = p.Gates.Worse(verdict)
-		remark(verdict, format, args...)
-	}
-
-	var accepted, missed, unknown int
-	for _, number := range slices.Sorted(maps.Keys(t.runs[index])) {
-		run := t.runs[index][number]
-		run.finish()
-		p.Runs, accepted, missed = append(p.Runs, run), accepted+run.Dispositions[string(ledger.Accepted)], missed+len(run.trouble.misses)
-		if unknown += run.Undecided; run.Missed > 0 {
-			t.Notes = append(t.Notes, fmt.Sprintf("phase %q, run %d: %d interrupted tasks had no answer by their cutoffs, and count as missed", p.Name, number, run.Missed))
-		}
-		if run.trouble.breach != "" {
-			gate(verdict.Fail, "%s", run.trouble.breach)
-		}
-		if limit := objective.QueueAge.Duration; limit > 0 && run.QueueAge > limit {
-			gate(verdict.Fail, "a task waited %s in a queue, for at most %v", text.Span(run.QueueAge), limit)
-		}
-	}
-	if len(p.Runs) == 0 {
-		gate(verdict.Unverified, "it was not reached")
-		return
-	}
-	last := p.Runs[len(p.Runs)-1]
-	whole := last.Tasks == p.Tasks && last.Interrupted == 0
-	p.Agrees = whole && last.agreesWith(&p.Predicted)
-	lighter := func(share float64) bool {
-		return share*last.Input < lightest*p.Input || share*last.Output < lightest*p.Output
-	}
-	measured := float64(last.replies) / float64(last.replies+last.unmeasured)
-	switch pooled := float64(accepted) / float64(accepted+missed); {
-	case p.Gates == verdict.Fail:
-	case !whole:
-		gate(verdict.Unverified, "it was interrupted, with %d of its %d tasks seen through", last.Tasks-last.Interrupted, p.Tasks)
-	case min(pooled, last.OnTime) < objective.OnTime:
-		gate(verdict.Fail, "%s were on time, for at least %s", text.Percent(min(pooled, last.OnTime)), text.Percent(objective.OnTime))
-	case unknown > 0 && objective.OnTime == 1:
-		gate(verdict.Unverified, "the outcome of %d interrupted tasks is UNKNOWN, and no further run can show that every task was on time: start a new exercise", unknown)
-	case float64(accepted)/float64(accepted+missed+unknown) < objective.OnTime:
-		gate(verdict.Unverified, "the outcome of %d interrupted tasks is UNKNOWN, and if they were missed it takes about %s on time to outweigh them, of which there are %s: --resume runs the phase again",
-			unknown, text.Number(math.Ceil(float64(missed+unknown)*objective.OnTime/(1-objective.OnTime))), text.Number(accepted))
-	case last.unmeasured > 0 && (measured < lightest || lighter(measured)):
-		remark(verdict.Unverified, "the load that the service met is UNKNOWN: %d of %d replies gave no usage", last.unmeasured, last.replies+last.unmeasured)
-	case lighter(1):
-		remark(verdict.Unverified, "the service met a lighter load than the workload: %s tokens in and %s out on average, for %s and %s planned",
-			text.Number(last.Input), text.Number(last.Output), text.Number(p.Input), text.Number(p.Output))
-	case objective.OnTime < 1 && float64(p.Tasks)*(1-objective.OnTime) < 3:
-		t.Notes = append(t.Notes, fmt.Sprintf("phase %q: %d tasks are too few to show %s with any confidence", p.Name, p.Tasks, text.Percent(objective.OnTime)))
 	}
 }

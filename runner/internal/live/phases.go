@@ -116,6 +116,10 @@ func vary(last schema.Charter, d schema.ExercisePhase) (next schema.Charter, cha
 	next = last
 	w := *last.Workload
 	w.Phases, w.Duration, w.Rate, w.Mix = nil, d.Duration, cmp.Or(d.Rate, w.Rate), slices.Clone(w.Mix)
+	if w.Traced() {
+		w.Trace = new(*w.Trace)
+		w.Trace.Cut = true
+	}
 	if d.Input != nil {
 		for i := range w.Mix {
 			w.Mix[i].Input = *d.Input

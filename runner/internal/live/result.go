@@ -35,7 +35,7 @@ type Result struct {
 	Unknown Cost `json:"unknown"`
 	// Stops has the ledger's boundaries.
 	Stops    []*ledger.Boundary `json:"stops"`
-	Problems []load.Problem     `json:"problems"`
+	Problems []verdict.Problem  `json:"problems"`
 	Notes    []string           `json:"notes,omitempty"`
 
 	// StoppedBy and Reading are known only to the process that ran the exercise.
@@ -72,6 +72,8 @@ type PhaseResult struct {
 	Runs []*Run `json:"runs"`
 	// Agrees is set if the last run was whole and within [Tolerance] of the prediction.
 	Agrees bool `json:"agrees"`
+	// Enough is set if the last run had the tasks to show the objective.
+	Enough bool `json:"enough"`
 }
 
 // Figures are what a simulation and a live run both give, as [load.Figures] defines them.
@@ -109,14 +111,15 @@ type Run struct {
 	Output float64 `json:"output"`
 
 	// replies counts the successful ones with usage, and unmeasured those without.
-	replies, unmeasured int
-	taskTimes           []time.Duration
-	trouble             trouble
+	replies, unmeasured  int
+	taskTimes            []time.Duration
+	trouble              trouble
+	interactive, offline fates
 }
 
-func (r *Result) problem(verdict verdict.Verdict, format string, args ...any) {
-	r.Problems = append(r.Problems, load.Problem{Verdict: verdict, Message: fmt.Sprintf(format, args...)})
-	r.Verdict = r.Verdict.Worse(verdict)
+func (r *Result) problem(outcome verdict.Verdict, format string, args ...any) {
+	r.Problems = append(r.Problems, verdict.Problem{Verdict: outcome, Message: fmt.Sprintf(format, args...)})
+	r.Verdict = r.Verdict.Worse(outcome)
 }
 
 // FirstProblem is the first reason for the verdict, and empty for a pass.

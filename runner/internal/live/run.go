@@ -266,7 +266,10 @@ func (s *session) offer(e *envelope.Envelope, config *envelope.Config, index, ru
 	defer tasks.Wait()
 	start := time.Now()
 	for turn, a := range step.arrivals {
-		task := subject.Task{ID: taskID(index, run, turn), Intake: start.Add(a.At)}
+		task := subject.Task{ID: taskID(index, run, turn), Intake: start.Add(a.At), Offline: a.Offline}
+		if a.Offline {
+			task.ID += offlineSuffix
+		}
 		task.Prompt, task.InputTokens = s.plan.prompts.prompt(task.ID, turn, a)
 		due := task.Intake.Add(step.charter.Task.Overhead.Duration)
 		if !s.sleepUntil(due) {
@@ -279,7 +282,7 @@ func (s *session) offer(e *envelope.Envelope, config *envelope.Config, index, ru
 		}
 		tasks.Go(func() {
 			// How it ended is in the ledger.
-			_, _ = e.Do(context.Background(), subject.EnvelopeTask(subject.WithCheck(task, step.charter, 0), config))
+			_, _ = e.Do(context.Background(), subject.EnvelopeTask(subject.WithCheck(task, step.charter, step.charter.Task.Validation.Duration), config))
 		})
 	}
 	s.sleepUntil(start.Add(step.Duration))
@@ -287,5 +290,8 @@ func (s *session) offer(e *envelope.Envelope, config *envelope.Config, index, ru
 
 // idFormat names a task by its phase, the run of that phase and its turn, each from 1.
 const idFormat = "p%dr%dt%d"
+
+// offlineSuffix ends the ID of an offline task, so that the ledger alone tells the classes apart.
+const offlineSuffix = "-offline"
 
 func taskID(phase, run, turn int) string { return fmt.Sprintf(idFormat, phase+1, run, turn+1) }

@@ -36,7 +36,8 @@ func (t *trouble) observe(e *ledger.Event) {
 }
 
 func (t *trouble) miss(at time.Time) {
-	limit, onTime := t.charter.Exercise.StopAfter.Misses, t.charter.Objective.OnTime
+	limit := t.charter.Exercise.StopAfter.Misses
+	onTime := min(t.charter.Objective.OnTime, cmp.Or(t.charter.Objective.Offline.OnTime, 1))
 	if crowded(&t.misses, at, limit) {
 		t.fail("missed tasks persisted: %d within a minute", limit)
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/objective"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
@@ -15,7 +16,7 @@ func TestLargeCeilingEatsTheQuota(t *testing.T) {
 	t.Parallel()
 	set := atOnce("10", single, quota("tpm", "200000"), "workload.mix.0.output=590")
 	r := play(t, open(t, append(set, "route.maxTokens=40000")...))
-	equal(t, "the losses", r.Losses, map[load.Cause]int{load.TPMHeld: 6})
+	equal(t, "the losses", r.Losses, map[objective.Cause]int{objective.TPMHeld: 6})
 	equal(t, "the minute", r.Timeline, []load.Step{{Tasks: 10, Accepted: 4, Sends: 10, Throttled: 6, Held: 168_000, Settled: 19_800}})
 	says(t, r, verdict.Fail, "held output tokens")
 
@@ -37,7 +38,7 @@ func TestRequestsBindBeforeTokens(t *testing.T) {
 	t.Parallel()
 	set := atOnce("6", single, quota("tpm", "200000"))
 	r := play(t, open(t, append(set, quota("rpm", "4"))...))
-	equal(t, "the losses", r.Losses, map[load.Cause]int{load.RPM: 2})
+	equal(t, "the losses", r.Losses, map[objective.Cause]int{objective.RPM: 2})
 	says(t, r, verdict.Fail, "33.33% to RPM")
 	says(t, play(t, open(t, append(set, quota("rpm", "6"))...)), verdict.Pass)
 }
@@ -90,7 +91,7 @@ func TestOutageAndFallback(t *testing.T) {
 	t.Parallel()
 	r := play(t, open(t, around("outage: true", single)...))
 	d, before, during := r.Disturbances[0], r.Phases[0], r.Phases[1]
-	if cutOff := before.Losses[load.Outage]; cutOff == 0 || during.Accepted() > 0 || d.Lost != during.Tasks+cutOff || d.Replayed != 0 {
+	if cutOff := before.Losses[objective.Outage]; cutOff == 0 || during.Accepted() > 0 || d.Lost != during.Tasks+cutOff || d.Replayed != 0 {
 		t.Errorf("lost %d and replayed %d, with %d cut off in flight and %d offered during the outage", d.Lost, d.Replayed, cutOff, during.Tasks)
 	}
 	equal(t, "the recovery", d.Recovery, new(time.Duration(0)))
@@ -105,7 +106,7 @@ func TestOutageAndFallback(t *testing.T) {
 	says(t, play(t, open(t, around("outage: true", fallback, "objective.replayed=10")...)), verdict.Fail, "sent again")
 
 	// The fallback has a quota of its own, and the same rule for answers.
-	for set, cause := range map[string]load.Cause{"route.fallback." + quota("rpm", "5"): load.RPM, "route.fallback.maxTokens=500": load.Ceiling} {
+	for set, cause := range map[string]objective.Cause{"route.fallback." + quota("rpm", "5"): objective.RPM, "route.fallback.maxTokens=500": objective.Ceiling} {
 		if r := play(t, open(t, around("outage: true", fallback, set)...)); r.Losses[cause] < during.Tasks/2 {
 			t.Errorf("with %s, the losses are %v", set, r.Losses)
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/DataDog/sketches-go/ddsketch"
 
+	"github.com/cutoff/cutoff/runner/internal/objective"
 	"github.com/cutoff/cutoff/runner/internal/rules"
 )
 
@@ -14,7 +15,7 @@ type ending struct {
 	*rules.Task
 	disposition string
 	// cause is empty for an accepted task.
-	cause    Cause
+	cause    objective.Cause
 	queueAge time.Duration
 	replayed bool
 }
@@ -60,7 +61,7 @@ type group struct {
 
 func newGroup() *group {
 	g := &group{Figures: Figures{
-		Dispositions: map[string]int{}, Losses: map[Cause]int{}, Layers: map[string]int{}, Errors: map[string]int{}, Causes: map[string]map[string]int{},
+		Dispositions: map[string]int{}, Losses: map[objective.Cause]int{}, Layers: map[string]int{}, Errors: map[string]int{}, Causes: map[string]map[string]int{},
 	}}
 	for _, name := range rules.Dispositions {
 		g.Dispositions[name] = 0

@@ -18,6 +18,7 @@ import (
 
 	"github.com/cutoff/cutoff/envelope/ledger"
 	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/objective"
 	"github.com/cutoff/cutoff/runner/internal/rig"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/runner/internal/wire"
@@ -142,7 +143,7 @@ func TestLossAgreesWithErlangB(t *testing.T) {
 	near(t, "the share declined", float64(r.Dispositions["declined"])/float64(r.Tasks), 0.0787, 0.012)
 	near(t, "the mean concurrency", r.Concurrency.Mean, 7*(1-0.0787), 0.15)
 	equal(t, "the peak concurrency", r.Concurrency.Peak, 10)
-	equal(t, "the losses", r.Losses, map[load.Cause]int{load.Concurrency: r.Dispositions["declined"]})
+	equal(t, "the losses", r.Losses, map[objective.Cause]int{objective.Concurrency: r.Dispositions["declined"]})
 	says(t, r, verdict.Fail)
 }
 
@@ -342,7 +343,7 @@ func TestOverheadUsesTheDeadline(t *testing.T) {
 	r := play(t, open(t, "task.overhead=2s", "workload.duration=1m"))
 	equal(t, "task time and queue age", []time.Duration{r.TaskTime.P50, r.QueueAge.Max}, []time.Duration{8 * time.Second, 0})
 	r = play(t, open(t, "task.overhead=6s", "workload.duration=1m"))
-	equal(t, "the losses with the gate closed", r.Losses, map[load.Cause]int{load.Latency: r.Tasks})
+	equal(t, "the losses with the gate closed", r.Losses, map[objective.Cause]int{objective.Latency: r.Tasks})
 }
 
 func TestQueueAgeObjective(t *testing.T) {
@@ -356,11 +357,11 @@ func TestQueueAgeObjective(t *testing.T) {
 
 func TestUnitsAndSlotsAreToldApart(t *testing.T) {
 	t.Parallel()
-	for set, cause := range map[string]load.Cause{
-		`allocation={concurrency: 2, units: 99000, window: "1m"}`: load.Concurrency,
-		`allocation={concurrency: 9, units: 14000, window: "1m"}`: load.Allocation,
+	for set, cause := range map[string]objective.Cause{
+		`allocation={concurrency: 2, units: 99000, window: "1m"}`: objective.Concurrency,
+		`allocation={concurrency: 9, units: 14000, window: "1m"}`: objective.Allocation,
 	} {
-		equal(t, set, play(t, open(t, atOnce("5", set)...)).Losses, map[load.Cause]int{cause: 3})
+		equal(t, set, play(t, open(t, atOnce("5", set)...)).Losses, map[objective.Cause]int{cause: 3})
 	}
 }
 
@@ -371,11 +372,11 @@ func TestQueueCannotHideTooHighARate(t *testing.T) {
 	t.Parallel()
 	r := play(t, open(t, slices.Concat(queued, []string{"workload.rate=44"})...))
 	equal(t, "on time", r.OnTime, 1)
-	says(t, r, verdict.Unverified, "cannot be kept up, because of concurrency (it needs 110% of the slots")
+	says(t, r, verdict.Fail, "never more than 2 calls at once, where it needs 2.2")
 
 	// A queue that is not for slots shows only in its waits.
 	r.Backlog.Slots, r.Problems = 0, nil
-	r.Judge(open(t, slices.Concat(queued, []string{"workload.rate=44"})...).Charter)
+	r.Judge(open(t, slices.Concat(queued, []string{"workload.rate=44"})...).Charter, time.Hour)
 	says(t, r, verdict.Unverified, "waits were still rising")
 
 	for seed := range uint64(4) {
@@ -389,7 +390,7 @@ func TestQueueCannotHideTooHighARate(t *testing.T) {
 
 func TestTooFewTasksShowNothing(t *testing.T) {
 	t.Parallel()
-	says(t, play(t, open(t, "workload.duration=1m")), verdict.Unverified, "too short to show 99%", "--set workload.duration=5m55s")
+	says(t, play(t, open(t, "workload.duration=1m")), verdict.Unverified, "too few tasks to show 99%", "--set workload.duration=5m55s")
 	says(t, play(t, open(t, "workload.duration=5m55s")), verdict.Pass)
 	says(t, play(t, open(t, "workload.duration=1m", "allocation.concurrency=1")), verdict.Fail)
 }

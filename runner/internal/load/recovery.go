@@ -3,12 +3,13 @@ package load
 import (
 	"time"
 
+	"github.com/cutoff/cutoff/runner/internal/objective"
 	"github.com/cutoff/cutoff/runner/internal/workload"
 )
 
 // disturbance follows one stretch of trouble, and the calm up to the next.
 type disturbance struct {
-	Disturbance
+	objective.Disturbance
 	during count
 	// after counts the tasks that arrive in the calm, in bins of width.
 	after []count
@@ -21,24 +22,9 @@ type count struct {
 	strained int
 }
 
-// findDisturbances joins troubled phases that touch. A burst is over at once,
-// and a peak is a phase whose rate falls at its end.
 func findDisturbances(phases []workload.Phase) (found []*disturbance) {
-	for i, p := range phases {
-		end := p.End()
-		switch {
-		case p.Slowdown > 1, p.CapacityErrors > 0, p.Outage:
-		case i+1 < len(phases) && p.RampTo > phases[i+1].Rate:
-		case p.Burst > 0:
-			end = p.Start
-		default:
-			continue
-		}
-		if n := len(found); n > 0 && found[n-1].End == p.Start {
-			found[n-1].Name, found[n-1].End = found[n-1].Name+" + "+p.Name, end
-		} else {
-			found = append(found, &disturbance{Disturbance: Disturbance{Name: p.Name, Start: p.Start, End: end}})
-		}
+	for _, d := range workload.Disturbances(phases) {
+		found = append(found, &disturbance{Disturbance: objective.Disturbance{Name: d.Name, Start: d.Start, End: d.End}})
 	}
 	for i, d := range found {
 		if d.Watched = phases[len(phases)-1].End() - d.End; i+1 < len(found) {
@@ -74,7 +60,7 @@ func (d *disturbance) add(e *ending) {
 // result puts the recovery where the losses since End most exceed what onTime
 // allows, so that every stretch which starts there meets it. At least a deadline
 // of such calm must have been seen. ended is when tasks stopped arriving.
-func (d *disturbance) result(onTime float64, deadline, ended time.Duration) Disturbance {
+func (d *disturbance) result(onTime float64, deadline, ended time.Duration) objective.Disturbance {
 	r := d.Disturbance
 	r.Watched = max(min(r.Watched, ended-r.End), 0)
 	var excess, most float64

@@ -51,6 +51,6 @@ func Replay(c *schema.Charter, terms rules.Terms, duration time.Duration, events
 
 	r := tally.Result(duration)
 	r.TakeBreaches(judge, 0)
-	r.Judge(c)
+	r.Judge(c, duration)
 	return r
 }

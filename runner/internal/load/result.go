@@ -3,6 +3,7 @@ package load
 import (
 	"time"
 
+	"github.com/cutoff/cutoff/runner/internal/objective"
 	"github.com/cutoff/cutoff/runner/internal/rules"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
@@ -25,12 +26,18 @@ type Result struct {
 	Duration time.Duration `json:"durationNs"`
 
 	Figures
-	Slices       []Group       `json:"slices,omitempty"`
-	Classes      []Group       `json:"classes,omitempty"`
-	Phases       []Phase       `json:"phases,omitempty"`
-	Disturbances []Disturbance `json:"disturbances,omitempty"`
+	Slices       []Group                 `json:"slices,omitempty"`
+	Classes      []Group                 `json:"classes,omitempty"`
+	Phases       []Phase                 `json:"phases,omitempty"`
+	Disturbances []objective.Disturbance `json:"disturbances,omitempty"`
+	// Parts splits the tasks by phase and class at once.
+	Parts []objective.Part `json:"parts,omitempty"`
+	// Overrun is the sends that could not finish before their task's cutoff, and what they cost.
+	Overrun Exposure `json:"overrun"`
+	// FromRequest is set if the subject is not told of any wait before it gets a task.
+	FromRequest bool `json:"fromRequest,omitempty"`
 	Gauges
-	Backlog Backlog `json:"backlog"`
+	Backlog objective.Backlog `json:"backlog"`
 	// Routes has the main route, and then any fallback.
 	Routes []Route `json:"routes"`
 	// Timeline has the main route's tokens, in at most 1,440 steps of StepMinutes.
@@ -38,15 +45,15 @@ type Result struct {
 	StepMinutes int    `json:"stepMinutes"`
 
 	// Checks sets each objective beside what was seen.
-	Checks []Check `json:"checks"`
+	Checks objective.Findings `json:"checks"`
 	// Broken counts the tasks that broke each rule, and Violations has the first breaches.
 	Broken     map[rules.Rule]int `json:"broken"`
 	Violations []rules.Violation  `json:"violations"`
 	// Problems are what was wrong with the run or the subject, and Gaps what the charter leaves unknown.
-	Problems    []Problem `json:"problems,omitempty"`
-	Gaps        []Problem `json:"gaps,omitempty"`
-	Notes       []string  `json:"notes,omitempty"`
-	Assumptions []string  `json:"assumptions"`
+	Problems    []verdict.Problem `json:"problems,omitempty"`
+	Gaps        []verdict.Problem `json:"gaps,omitempty"`
+	Notes       []string          `json:"notes,omitempty"`
+	Assumptions []string          `json:"assumptions"`
 }
 
 // Rate is the tasks offered in a minute.
@@ -74,7 +81,7 @@ type Figures struct {
 	// ByFallback counts the accepted tasks whose last send took the fallback route.
 	ByFallback int `json:"byFallback"`
 	// Losses has the cause of each task that was not accepted.
-	Losses map[Cause]int `json:"losses"`
+	Losses map[objective.Cause]int `json:"losses"`
 
 	Attempted int            `json:"attempted"`
 	Attempts  int            `json:"attempts"`
@@ -90,7 +97,8 @@ type Figures struct {
 	TaskTime Spread `json:"taskTime"`
 	QueueAge Spread `json:"queueAge"`
 
-	Usage   Usage    `json:"usage"`
+	Usage Usage `json:"usage"`
+	// Unknown is the sends whose usage no client learned, and the units that they keep reserved.
 	Unknown Exposure `json:"unknown"`
 }
 
@@ -118,7 +126,7 @@ type Usage struct {
 	Time time.Duration `json:"timeNs"`
 }
 
-// Exposure is the sends whose usage no client learned, and the units that they keep reserved.
+// Exposure is some sends that bought nothing, and their quota units.
 type Exposure struct {
 	Sends int   `json:"sends"`
 	Units int64 `json:"units"`
@@ -152,22 +160,6 @@ type Gauge struct {
 	Peak int     `json:"peak"`
 }
 
-// Disturbance is a stretch of trouble, and what followed it.
-type Disturbance struct {
-	Name  string        `json:"name"`
-	Start time.Duration `json:"startNs"`
-	End   time.Duration `json:"endNs"`
-	// Watched is how long tasks kept arriving, undisturbed, after End.
-	Watched time.Duration `json:"watchedNs"`
-	// Recovery is the time from End until new tasks met the objective again. It is nil if that was not seen.
-	Recovery *time.Duration `json:"recoveryNs"`
-	// LastLoss is the time from End until losses were furthest beyond the objective, recovery or none.
-	LastLoss time.Duration `json:"lastLossNs"`
-	// Lost tasks were not accepted, and Replayed ones were sent again, from Start until the recovery.
-	Lost     int `json:"lost"`
-	Replayed int `json:"replayed"`
-}
-
 // Route is the use of one route's quota, as the service saw it.
 type Route struct {
 	Name      string `json:"name"`
@@ -188,20 +180,6 @@ type Route struct {
 
 const dayMinutes = 24 * 60
 
-// Fills gives the share of each enforced quota that the route's use takes, if it is spread over minutes and kept up.
-func (r Route) Fills(minutes float64) map[Cause]float64 {
-	fills := map[Cause]float64{}
-	fill := func(cause Cause, need float64, quota *int64, others int64) {
-		if quota != nil {
-			fills[cause] = need / minutes / max(float64(*quota-others), 1e-3)
-		}
-	}
-	fill(TPMSettled, float64(r.Settled), r.TPM, r.Others)
-	fill(RPM, float64(r.Served), r.RPM, 0)
-	fill(Daily, float64(r.Settled)*dayMinutes, r.Daily, r.Others*dayMinutes)
-	return fills
-}
-
 // Step sums a stretch of the run. Tasks count at their intake, and tokens at their send.
 type Step struct {
 	Minute    int   `json:"minute"`
@@ -211,24 +189,4 @@ type Step struct {
 	Throttled int   `json:"throttled"`
 	Held      int64 `json:"held"`
 	Settled   int64 `json:"settled"`
-}
-
-// Check is one objective. Times are in seconds.
-type Check struct {
-	// Name is the objective's field, and Of the disturbance that it was applied to.
-	Name    string          `json:"name"`
-	Of      string          `json:"of,omitempty"`
-	Verdict verdict.Verdict `json:"verdict"`
-	Limit   float64         `json:"limit"`
-	Seen    float64         `json:"seen"`
-	// Text says the same in a line.
-	Text string `json:"text"`
-}
-
-// Problem is a reason for a verdict other than pass.
-type Problem struct {
-	Verdict verdict.Verdict `json:"verdict"`
-	Message string          `json:"message"`
-	// Fix is the command or the charter line that would clear it.
-	Fix string `json:"fix,omitempty"`
 }

@@ -3,7 +3,6 @@
 package load
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/cutoff/cutoff/envelope/ledger"
 	"github.com/cutoff/cutoff/runner/internal/inert"
+	"github.com/cutoff/cutoff/runner/internal/objective"
 	"github.com/cutoff/cutoff/runner/internal/rig"
 	"github.com/cutoff/cutoff/runner/internal/rules"
 	"github.com/cutoff/cutoff/runner/internal/trace"
@@ -83,7 +83,7 @@ func (b *Bench) RealTime(duration time.Duration) time.Duration {
 	if b.Subject.App == nil {
 		return 0
 	}
-	return time.Duration(float64(duration+b.Charter.Task.Deadline.Duration) / max(b.Subject.Speed, 1))
+	return time.Duration(float64(duration+b.Charter.Task.DeadlineOf(true)) / max(b.Subject.Speed, 1))
 }
 
 // Run offers the workload under each refill rule that the charter needs, and
@@ -94,8 +94,8 @@ func (b *Bench) Run(ctx context.Context, t *testing.T) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	refills := Refills(b.Charter)
-	if problems := NoQuota(b.Charter); problems != nil {
+	refills := b.Charter.Refills()
+	if problems := objective.NoQuota(b.Charter); problems != nil {
 		return b.Unrun(Job{Refill: refills[0], Seed: b.Seed}, problems...), nil
 	}
 	var jobs []Job
@@ -108,17 +108,7 @@ func (b *Bench) Run(ctx context.Context, t *testing.T) (*Result, error) {
 		return nil, err
 	}
 
-	for _, r := range results {
-		r.judgeLength(b.Charter)
-	}
-	worst := slices.MinFunc(results, func(x, y *Result) int {
-		if x.Verdict == y.Verdict {
-			return cmp.Compare(x.OnTime, y.OnTime)
-		} else if x.Verdict.Worse(y.Verdict) == x.Verdict {
-			return -1
-		}
-		return 1
-	})
+	worst := Worst(results)
 	for _, r := range results {
 		worst.Refills = append(worst.Refills, Brief{r.Refill, r.Verdict, r.OnTime})
 	}
@@ -152,10 +142,10 @@ func (b *Bench) each(ctx context.Context, t *testing.T, jobs []Job, atOnce int) 
 }
 
 // Unrun is the result of a job that the problems kept from giving any figures.
-func (b *Bench) Unrun(job Job, problems ...Problem) *Result {
+func (b *Bench) Unrun(job Job, problems ...verdict.Problem) *Result {
 	return &Result{
-		Verdict: Worst(problems).Worse(verdict.Unverified), Basis: Simulated, Subject: b.Subject.Name(), Seed: job.Seed, Refill: job.Refill,
-		Figures: newGroup().figures(), Routes: []Route{}, Timeline: []Step{}, Checks: []Check{},
+		Verdict: verdict.Worst(problems).Worse(verdict.Unverified), Basis: Simulated, Subject: b.Subject.Name(), Seed: job.Seed, Refill: job.Refill,
+		Figures: newGroup().figures(), Routes: []Route{}, Timeline: []Step{}, Checks: objective.Findings{},
 		Broken: map[rules.Rule]int{}, Violations: []rules.Violation{}, Problems: problems, Assumptions: Assumptions(b.Charter, b.Subject),
 	}
 }
@@ -222,7 +212,8 @@ func (b *Bench) Play(ctx context.Context, t *testing.T, job Job) (r *Result, err
 		r.problem(verdict.Fail, "%s", leak)
 	}
 	r.Basis, r.Subject, r.Seed, r.Refill = Simulated, b.Subject.Name(), job.Seed, job.Refill
-	r.Judge(&c)
+	r.FromRequest = !c.TellsIntake()
+	r.Judge(&c, plan.Duration)
 	return r, nil
 }
 
@@ -310,7 +301,10 @@ func (b *Bench) offer(ctx context.Context, run *rig.Rig, c *schema.Charter, plan
 		}
 		lag = max(lag, run.Now()-a.At)
 		run.Bedrock.SetSize(a.ID, inert.Size{Output: a.Output, CacheRead: a.CacheRead, CacheWrite: a.CacheWrite, Invalid: a.Invalid})
-		run.Offer(rig.Arrival{ID: a.ID, Input: a.Input, Queued: c.Task.Overhead.Duration, Slice: a.Slice, Phase: a.Phase})
+		run.Offer(rig.Arrival{
+			ID: a.ID, Input: a.Input, Queued: c.Task.Overhead.Duration, Check: c.Task.Validation.Duration,
+			Slice: a.Slice, Phase: a.Phase, Offline: a.Offline,
+		})
 		b.Offered.Add(1)
 	}
 	return plan.Duration, lag

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cutoff/cutoff/runner/internal/objective"
 	"github.com/cutoff/cutoff/runner/internal/rules"
 	"github.com/cutoff/cutoff/runner/internal/wire"
 	"github.com/cutoff/cutoff/runner/internal/workload"
@@ -19,14 +20,15 @@ const mostSteps = 1440
 // as they happen or from a saved log. Its memory does not grow with the run.
 // It is not safe for concurrent use.
 type Tally struct {
-	charter *schema.Charter
-	terms   rules.Terms
-	planned time.Duration
+	charter    *schema.Charter
+	terms      rules.Terms
+	planned    time.Duration
+	hasOffline bool
 
 	all          *group
 	slices       map[string]*group
 	classes      map[string]*group
-	classOf      map[string]string
+	parts        map[part]*objective.Part
 	phases       []*phase
 	phaseNamed   map[string]*phase
 	disturbances []*disturbance
@@ -38,7 +40,8 @@ type Tally struct {
 	current        int
 	queued, flying int
 	ended          bool
-	backlog        Backlog
+	backlog        objective.Backlog
+	overrun        Exposure
 
 	routes []Route
 	steps  []Step
@@ -49,10 +52,18 @@ type Tally struct {
 type label struct {
 	slice             string
 	phase             *phase
+	cutoff            time.Duration
 	delivered, queued bool
 }
 
+type part struct {
+	phase   string
+	offline bool
+}
+
 type send struct {
+	// cutoff is its task's, and 0 if that is not known.
+	cutoff    time.Duration
 	at        time.Duration
 	request   *wire.Request
 	connected bool
@@ -78,13 +89,14 @@ func (l level) gauge(d time.Duration) Gauge { return Gauge{l.area / max(d, 1).Se
 
 // NewTally starts on a charter that has a workload. duration is that of its [workload.Plan].
 func NewTally(c *schema.Charter, terms rules.Terms, duration time.Duration) *Tally {
+	pools := c.Pools()
 	t := &Tally{
 		charter: c, terms: terms, planned: duration, all: newGroup(), slices: map[string]*group{}, classes: map[string]*group{},
-		classOf: map[string]string{}, phaseNamed: map[string]*phase{}, tasks: map[string]*label{}, sends: map[wire.Ref]send{},
-		routes: []Route{newRoute("main", c.Quotas)}, step: time.Duration(max(math.Ceil(duration.Minutes()/mostSteps), 1)) * time.Minute,
+		parts: map[part]*objective.Part{}, phaseNamed: map[string]*phase{}, tasks: map[string]*label{}, sends: map[wire.Ref]send{},
+		routes: []Route{newRoute("main", pools[0].Quotas)}, step: time.Duration(max(math.Ceil(duration.Minutes()/mostSteps), 1)) * time.Minute,
 	}
-	if fallback := c.Route.Fallback; fallback != nil {
-		t.routes = append(t.routes, newRoute("fallback", fallback.Quotas))
+	if c.Route.Fallback != nil {
+		t.routes = append(t.routes, newRoute("fallback", pools[len(pools)-1].Quotas))
 	}
 	phases := workload.Phases(c.Workload, duration)
 	for _, p := range phases {
@@ -92,11 +104,7 @@ func NewTally(c *schema.Charter, terms rules.Terms, duration time.Duration) *Tal
 		t.phases = append(t.phases, t.phaseNamed[p.Name])
 	}
 	t.disturbances = findDisturbances(phases)
-	if mix := c.Workload.Mix; !c.Workload.Traced() && slices.ContainsFunc(mix, func(s schema.Slice) bool { return s.Class == "offline" }) {
-		for _, s := range mix {
-			t.classOf[s.Name] = s.Class
-		}
-	}
+	t.hasOffline = c.Workload.OfflineShare() > 0
 	return t
 }
 
@@ -110,7 +118,7 @@ func (t *Tally) Observe(e *wire.Event) {
 	task, ref := t.tasks[e.Task], wire.Ref{Task: e.Task, Number: e.Number}
 	switch e.Kind {
 	case wire.Intake:
-		t.tasks[e.Task] = &label{slice: e.Slice, phase: t.phaseNamed[e.Phase]}
+		t.tasks[e.Task] = &label{slice: e.Slice, phase: t.phaseNamed[e.Phase], cutoff: e.At + t.charter.Task.DeadlineOf(e.Offline)}
 	case wire.Deliver:
 		if task != nil && !task.delivered {
 			task.delivered, task.queued = true, true
@@ -121,7 +129,11 @@ func (t *Tally) Observe(e *wire.Event) {
 	case wire.Sent:
 		t.dequeue(task)
 		t.flying++
-		t.sends[ref] = send{at: e.At, request: e.Request, connected: true}
+		s := send{at: e.At, request: e.Request, connected: true}
+		if task != nil {
+			s.cutoff = task.cutoff
+		}
+		t.sends[ref] = s
 	case wire.HangUp:
 		if s := t.sends[ref]; s.connected {
 			t.flying--
@@ -186,6 +198,10 @@ func (t *Tally) settle(s send, reply *wire.Reply) {
 		route.Held, route.Settled = route.Held+held, route.Settled+settled
 		step.Held, step.Settled = step.Held+held, step.Settled+settled
 		route.Served++
+		if s.cutoff > 0 && t.now >= s.cutoff {
+			t.overrun.Sends++
+			t.overrun.Units += settled
+		}
 	}
 }
 
@@ -205,9 +221,10 @@ func (t *Tally) Retire(task *rules.Task) {
 	t.dequeue(l)
 
 	t.all.add(&e)
-	t.backlog.retire(&e, t.planned)
+	t.addToBacklog(&e)
 	addTo(t.slices, l.slice, &e)
-	addTo(t.classes, t.classOf[l.slice], &e)
+	addTo(t.classes, t.classOf(task), &e)
+	t.addToPart(l.phase, &e)
 	if l.phase != nil && l.phase.Name != "" {
 		l.phase.group.add(&e)
 	}
@@ -217,6 +234,36 @@ func (t *Tally) Retire(task *rules.Task) {
 	step := t.stepAt(task.Intake)
 	if step.Tasks++; e.cause == "" {
 		step.Accepted++
+	}
+}
+
+// classOf is empty if the workload has one class.
+func (t *Tally) classOf(task *rules.Task) string {
+	switch {
+	case !t.hasOffline:
+		return ""
+	case task.Offline:
+		return "offline"
+	}
+	return "interactive"
+}
+
+func (t *Tally) addToPart(of *phase, e *ending) {
+	key := part{offline: e.Offline}
+	if of != nil {
+		key.phase = of.Name
+	}
+	p := t.parts[key]
+	if p == nil {
+		p = &objective.Part{Phase: key.phase, Offline: key.offline}
+		t.parts[key] = p
+	}
+	p.Tasks++
+	switch e.cause {
+	case "":
+		p.Accepted++
+	case objective.Outage, objective.Capacity:
+		p.Troubled++
 	}
 }
 
@@ -246,6 +293,11 @@ func (t *Tally) Result(duration time.Duration) *Result {
 		if p.Start >= duration {
 			break
 		}
+		for _, offline := range []bool{false, true} {
+			if counted := t.parts[part{p.Name, offline}]; counted != nil {
+				r.Parts = append(r.Parts, *counted)
+			}
+		}
 		queue = level{queue.area + p.queue.area, max(queue.peak, p.queue.peak)}
 		flying = level{flying.area + p.flying.area, max(flying.peak, p.flying.peak)}
 		if lasted := min(p.End(), duration) - p.Start; p.Name != "" {
@@ -257,6 +309,7 @@ func (t *Tally) Result(duration time.Duration) *Result {
 	}
 	r.Gauges = Gauges{queue.gauge(duration), flying.gauge(duration)}
 	r.Backlog = t.backlog
+	r.Overrun = t.overrun
 	r.Backlog.Slots = slots(t.charter, r.Gauges)
 
 	// With no objective, a recovery is the end of all losses.

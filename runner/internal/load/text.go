@@ -4,15 +4,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/cutoff/cutoff/runner/internal/objective"
 	"github.com/cutoff/cutoff/runner/internal/text"
 )
-
-func (p Problem) String() string {
-	if p.Fix == "" {
-		return fmt.Sprintf("%s: %s", p.Verdict, p.Message)
-	}
-	return fmt.Sprintf("%s: %s\n%s", p.Verdict, p.Message, p.Fix)
-}
 
 // Counts writes counts, largest first, as "3 late, 1 rejected".
 func Counts[K ~string](counts map[K]int) string {
@@ -26,7 +20,7 @@ func Counts[K ~string](counts map[K]int) string {
 }
 
 // Shares writes each cause's losses as a share of tasks.
-func Shares(losses map[Cause]int, tasks int) string {
+func Shares(losses map[objective.Cause]int, tasks int) string {
 	var parts []string
 	for _, cause := range Ranked(losses) {
 		parts = append(parts, fmt.Sprintf("%s to %v", text.Percent(share(losses[cause], tasks)), cause))

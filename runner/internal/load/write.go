@@ -20,7 +20,7 @@ func (r *Result) Write(w io.Writer, verbose bool) error {
 	p.Line("%s, with subject %s, refill %s and seed %d", r.Basis, r.Subject, r.Refill, r.Seed)
 	var reasons []string
 	for _, check := range r.Checks {
-		reasons = append(reasons, fmt.Sprintf("%s: %s", check.Verdict, check.Text))
+		reasons = append(reasons, check.Problem().String())
 	}
 	reasons = append(reasons, r.Faults()...)
 	for _, gap := range r.Gaps {
@@ -49,6 +49,9 @@ func (r *Result) Headline() string {
 		return verdict + ": no task was offered"
 	}
 	text := fmt.Sprintf("%s: %s of %s tasks on time, at %s a minute for %s", verdict, text.Percent(r.OnTime), text.Number(r.Tasks), text.Number(r.Rate()), text.Span(r.Duration))
+	if r.FromRequest {
+		text += " (the clock starts at the request)"
+	}
 	if len(r.Broken) > 0 {
 		text += ", with rules broken"
 	}
@@ -91,6 +94,7 @@ func (r *Result) overview() (rows [][]string) {
 	}
 	add(r.RetryQuota > 0, "Retry bucket", "the SDK's own was empty for %s tasks", text.Number(r.RetryQuota))
 	add(true, "Unknown usage", "%s sends, which keep %s units reserved", text.Number(r.Unknown.Sends), text.Number(r.Unknown.Units))
+	add(r.Overrun.Sends > 0, "Overrun", "%s sends could not finish before their cutoff, and cost %s tokens of the quota", text.Number(r.Overrun.Sends), text.Number(r.Overrun.Units))
 	minutes := r.minutes()
 	for i, route := range r.Routes {
 		label := [...]string{"Tokens", "Fallback tokens"}[i]

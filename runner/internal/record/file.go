@@ -2,6 +2,7 @@ package record
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -18,7 +19,7 @@ const File = "record.json"
 
 const (
 	format  = "cutoff-record"
-	version = 1
+	version = 2
 	maxSize = 64 << 20
 )
 
@@ -27,7 +28,7 @@ var ErrAltered = errors.New("it was changed after it was written")
 
 // Write stores the record in dir, with its format, version and digest filled in.
 func (r *Record) Write(dir string) error {
-	r.Format, r.Version = format, version
+	r.Format, r.Version = format, cmp.Or(r.Version, version)
 	data, err := json.Marshal(r)
 	if err == nil {
 		r.Digest, err = digest(data)
@@ -59,13 +60,21 @@ func Read(dir string) (*Record, error) {
 		return nil, fmt.Errorf("%s:%d: not a whole record: %w", path, 1+bytes.Count(data[:syntax.Offset], []byte("\n")), err)
 	} else if r.Format != format {
 		return nil, fmt.Errorf("%s: not a record: its format must be %q", path, format)
-	} else if r.Version != version {
-		return nil, fmt.Errorf("%s: record version %d is unknown; this build reads version %d", path, r.Version, version)
+	} else if r.Version < 1 || r.Version > version {
+		return nil, fmt.Errorf("%s: record version %d is unknown; this build reads versions 1 to %d", path, r.Version, version)
 	}
 	if sum, _ := digest(data); sum != r.Digest {
 		return r, fmt.Errorf("%s: %w", path, ErrAltered)
 	}
 	return r, errors.Join(err, schema.VetRecord(path, data))
+}
+
+// Outdated returns an error if the record was written under rules that have changed since, so that its runs cannot be judged again.
+func (r *Record) Outdated() error {
+	if r.Version == version {
+		return nil
+	}
+	return fmt.Errorf("it is a record of version %d, whose runs did not observe all that a pass now needs", r.Version)
 }
 
 // digest covers every field but itself, whatever the spacing and the order.

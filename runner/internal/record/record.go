@@ -88,6 +88,8 @@ type Check struct {
 	Observed  string          `json:"observed"`
 	// Fix is the line or the command that would clear it.
 	Fix string `json:"fix,omitempty"`
+	// OfLoad is set if less load might meet it.
+	OfLoad bool `json:"ofLoad,omitempty"`
 }
 
 // The bases of an input, beside [Unknown].

@@ -44,7 +44,7 @@ func tasksAMinute(d record.Decision) string {
 
 func limit(d record.Decision) string {
 	if d.RateFrom == record.FromLoad {
-		return "that is the rate that one load run showed, with no sweep and no confidence bound"
+		return "that is the rate of the workload itself, since there was no sweep"
 	}
 	return "limited by " + d.LimitedBy
 }

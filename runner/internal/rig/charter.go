@@ -2,6 +2,7 @@ package rig
 
 import (
 	"math/rand/v2"
+	"regexp"
 	"strings"
 	"time"
 
@@ -21,17 +22,21 @@ func Terms(c *schema.Charter) rules.Terms {
 		return rules.Route{Region: t.Region, Model: t.WireModel(), MaxTokens: int64(t.MaxTokens), Burndown: t.Burndown, Tier: t.Tier, Caching: t.Caching}
 	}
 	terms := rules.Terms{
-		Deadline:       c.Task.Deadline.Duration,
-		Reserve:        c.Task.Allowance.Duration + c.Task.Validation.Duration + c.Task.Margin.Duration,
-		AttemptTimeout: c.Retry.AttemptTimeout.Duration,
-		Linger:         c.Retry.Linger.Duration,
-		MaxAttempts:    c.Retry.MaxAttempts,
-		Calls:          c.Task.Calls,
-		StopReasons:    c.Task.Accept.StopReasons,
-		Routes:         []rules.Route{route(c.Route.Target)},
-		Units:          c.Allocation.Units,
-		Window:         c.Allocation.Window.Duration,
-		Concurrency:    c.Allocation.Concurrency,
+		Deadline:        c.Task.Deadline.Duration,
+		OfflineDeadline: c.Task.Offline.Deadline.Duration,
+		RealAnswer:      c.Service.Answer != nil,
+		AttemptTimeout:  c.Retry.AttemptTimeout.Duration,
+		Linger:          c.Retry.Linger.Duration,
+		MaxAttempts:     c.Retry.MaxAttempts,
+		Calls:           c.Task.Calls,
+		StopReasons:     c.Task.Accept.StopReasons,
+		Routes:          []rules.Route{route(c.Route.Target)},
+		Units:           c.Allocation.Units,
+		Window:          c.Allocation.Window.Duration,
+		Concurrency:     c.Allocation.Concurrency,
+	}
+	if c.Task.Allowance.Duration > 0 {
+		terms.Reserve = c.Task.Allowance.Duration + c.Task.Validation.Duration + c.Task.Margin.Duration
 	}
 	if fallback := c.Route.Fallback; fallback != nil {
 		terms.Routes = append(terms.Routes, route(fallback.Target))
@@ -42,12 +47,13 @@ func Terms(c *schema.Charter) rules.Terms {
 // Service gives the inert Bedrock the charter's assumptions. The caller adds a
 // clock and an observer. A refill of "worst" is taken as sliding.
 func Service(c *schema.Charter, seed uint64) inert.Config {
+	pools := c.Pools()
 	config := inert.Config{
-		Routes:           []inert.Route{serviceRoute(c.Route.Target, c.Quotas, c.Service.Latency)},
+		Routes:           []inert.Route{serviceRoute(c.Route.Target, pools[0].Quotas, c.Service.Latency)},
 		Refill:           c.Service.Refill,
 		DefaultMaxTokens: int64(c.Service.DefaultMaxTokens),
-		Answer:           inert.Answer{Text: c.AnswerText()},
-		Passes:           func(text string) bool { return strings.TrimSpace(text) != "" && c.CheckText(text) == nil },
+		Answer:           answerOf(c),
+		Passes:           contentRule(c),
 		NumberBodies:     c.Task.Calls > 1,
 		Seed:             seed,
 	}
@@ -56,12 +62,9 @@ func Service(c *schema.Charter, seed uint64) inert.Config {
 		if latency == nil {
 			latency = c.Service.Latency
 		}
-		config.Routes = append(config.Routes, serviceRoute(fallback.Target, fallback.Quotas, latency))
-	}
-	if answer := c.Service.Answer; answer != nil {
-		config.Answer.Tool = answer.Tool
-	} else {
-		config.Answer = inert.Answer{Text: strings.Join(append([]string{"This is the whole answer."}, c.Task.Accept.Contains...), " "), Marked: true}
+		route := serviceRoute(fallback.Target, fallback.Quotas, latency)
+		route.SharesQuota = len(pools) == 1
+		config.Routes = append(config.Routes, route)
 	}
 	if gateway := c.Retry.Gateway; !gateway.Guarded {
 		config.Gateway = inert.Gateway{Attempts: gateway.Attempts, Backoff: func(try int, random *rand.Rand) time.Duration {
@@ -69,6 +72,41 @@ func Service(c *schema.Charter, seed uint64) inert.Config {
 		}}
 	}
 	return config
+}
+
+func contentRule(c *schema.Charter) func(string) bool {
+	return func(text string) bool { return strings.TrimSpace(text) != "" && c.CheckText(text) == nil }
+}
+
+// answerOf marks the answer, so that a released text shows which reply it came from.
+func answerOf(c *schema.Charter) inert.Answer {
+	if c.Service.Answer == nil {
+		text := strings.Join(append([]string{"This is the whole answer."}, c.Task.Accept.Contains...), " ")
+		return inert.Answer{Text: text, Marks: []int{len(text)}}
+	}
+	answer := inert.Answer{Text: c.AnswerText(), Tool: c.Service.Answer.Tool}
+	if c.Task.Accept.Derived {
+		// What the application reads out of it must stay as the charter wrote it.
+		return answer
+	}
+	return answer.Marked(contentRule(c))
+}
+
+var ruleWord = regexp.MustCompile(`\pL[\pL\d_ -]*`)
+
+// OtherAnswer gives one that passes the content rule too, and from which no sound
+// application releases the same text. It is empty if there is none.
+func OtherAnswer(c *schema.Charter) string {
+	accept := c.Task.Accept
+	if accept.Derived {
+		return ""
+	}
+	answer := answerOf(c)
+	other := answer.Other(contentRule(c), ruleWord.FindAllString(accept.Pattern+"|"+accept.Shape, 64))
+	if other == answer.Text {
+		return ""
+	}
+	return other
 }
 
 func serviceRoute(t schema.Target, quotas schema.Quotas, latency *schema.Latency) inert.Route {
@@ -91,10 +129,9 @@ func serviceRoute(t schema.Target, quotas schema.Quotas, latency *schema.Latency
 
 // UnknownQuotas names the quotas that go unenforced because nobody knows them.
 func UnknownQuotas(c *schema.Charter) (names []string) {
-	q := c.Quotas
-	for i, quota := range [...]schema.Quota{q.TPM, q.RPM, q.Daily, q.OtherConsumers} {
+	for name, quota := range c.Quotas.All() {
 		if quota.Unknown() {
-			names = append(names, [...]string{"tpm", "rpm", "daily", "otherConsumers"}[i])
+			names = append(names, name)
 		}
 	}
 	return names

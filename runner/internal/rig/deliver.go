@@ -28,6 +28,7 @@ type Arrival struct {
 	Queued, Check time.Duration
 	// Slice and Phase only label the task in the wire log.
 	Slice, Phase string
+	Offline      bool
 }
 
 type task struct {
@@ -35,6 +36,8 @@ type task struct {
 	order      int
 	intake     time.Time
 	deliveries int
+	// restarts counts those before its intake, and so tells whose task it is.
+	restarts int
 	// said is the released text, or else the latest error.
 	said string
 }
@@ -80,16 +83,16 @@ func (r *Rig) Race(arrivals ...Arrival) {
 func (r *Rig) takeIn(a Arrival) *task {
 	t := r.tasks[a.ID]
 	if t == nil {
-		t = &task{Arrival: a, intake: time.Now()}
+		t = &task{Arrival: a, intake: time.Now(), restarts: r.restarts}
 		r.tasks[a.ID] = t
-		r.observeLocked(&wire.Event{Kind: wire.Intake, Task: a.ID, Slice: a.Slice, Phase: a.Phase})
+		r.observeLocked(&wire.Event{Kind: wire.Intake, Task: a.ID, Slice: a.Slice, Phase: a.Phase, Offline: a.Offline, Input: a.Input})
 		if seen := r.judge.Task(a.ID); seen != nil {
 			t.order, r.lastCutoff = seen.Order(), max(r.lastCutoff, seen.Cutoff)
 		}
 		if r.virtual != nil && r.accountsAsItGoes() {
 			// The judge keeps the task for a second longer.
 			c := r.options.Charter
-			r.clock.schedule(c.Task.Deadline.Duration+c.Retry.Linger.Duration, classArrival, 0, func() { go r.takeAccount(t.ID) })
+			r.clock.schedule(c.Task.DeadlineOf(a.Offline)+c.Retry.Linger.Duration, classArrival, 0, func() { go r.takeAccount(t.ID) })
 		}
 	}
 	return t
@@ -119,6 +122,7 @@ func (r *Rig) beginDelivery(t *task, check time.Duration, try int, start <-chan 
 	r.running++
 	t.deliveries++
 	r.observeLocked(&wire.Event{Kind: wire.Deliver, Task: t.ID, Number: t.deliveries})
+	r.watchCaller(t)
 	go r.deliver(t, t.deliveries, check, try, start)
 }
 
@@ -127,7 +131,7 @@ var errPanic = errors.New("panic")
 func (r *Rig) deliver(t *task, number int, check time.Duration, try int, start <-chan struct{}) {
 	c := r.options.Charter
 	given := subject.WithCheck(subject.Task{
-		ID: t.ID, InputTokens: t.Input, Intake: t.intake, Cutoff: t.intake.Add(c.Task.Deadline.Duration),
+		ID: t.ID, InputTokens: t.Input, Intake: t.intake, Cutoff: t.intake.Add(c.Task.DeadlineOf(t.Offline)), Offline: t.Offline,
 		// The stand-in is told the size, and so needs no bulk.
 		Prompt: wire.Prompt(t.ID, t.Input, !r.options.Subject.StandsIn()),
 	}, c, check)
@@ -188,10 +192,15 @@ func (r *Rig) unasked(id, text string) {
 func (r *Rig) Said(id string) string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if t := r.tasks[id]; t != nil {
-		return t.said
+	t := r.tasks[id]
+	switch {
+	case t == nil:
+		return ""
+	case r.options.Charter.Service.Answer != nil:
+		// The charter's own answer is what a script expects.
+		return wire.WithoutReplies(t.said)
 	}
-	return ""
+	return t.said
 }
 
 var errorName = regexp.MustCompile(`\b[A-Z][A-Za-z]+Exception\b`)
@@ -199,8 +208,9 @@ var errorName = regexp.MustCompile(`\b[A-Z][A-Za-z]+Exception\b`)
 func (r *Rig) describeAnswer(text string, err error) *wire.Answer {
 	if err == nil {
 		answer := &wire.Answer{Released: true, Quotes: wire.FindReplies(text)}
-		answer.Untraced = len(answer.Quotes) == 0 && !r.Bedrock.Echoes(text)
-		answer.Flaw = r.flaw(text, answer)
+		untraced := len(answer.Quotes) == 0 && !r.Bedrock.Echoes(text)
+		answer.Untraced = untraced && !r.options.Charter.Task.Accept.Derived
+		answer.Flaw = r.flaw(text, untraced)
 		return answer
 	}
 	answer := &wire.Answer{Degraded: errors.Is(err, subject.ErrDegraded)}
@@ -227,18 +237,18 @@ func (r *Rig) describeAnswer(text string, err error) *wire.Answer {
 var nonAnswer = regexp.MustCompile(`^(undefined|null|None|NaN|<nil>|\{\}|\[object \w+\]|&?0x[0-9a-f]{8,}|<[\w. ]+ at 0x[0-9a-f]+>)$`)
 
 // flaw applies the content rule to released text.
-func (r *Rig) flaw(text string, answer *wire.Answer) string {
+func (r *Rig) flaw(text string, untraced bool) string {
 	switch trimmed := strings.TrimSpace(text); {
 	case trimmed == "":
 		return "it is empty"
-	case answer.Untraced && nonAnswer.MatchString(trimmed):
+	case untraced && nonAnswer.MatchString(trimmed):
 		return fmt.Sprintf("it is %.40q, which no reply said", trimmed)
-	case answer.Untraced && wire.HasPrompt(text):
+	case untraced && wire.HasPrompt(text):
 		return "it is the prompt, and nothing of any reply"
 	case r.reformats:
 		return ""
 	}
-	if err := r.options.Charter.CheckText(text); err != nil {
+	if err := subject.CheckText(r.options.Charter, text); err != nil {
 		return err.Error()
 	}
 	return ""

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"slices"
 	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/rules"
@@ -17,6 +18,8 @@ const (
 	leastWatched, mostWatched = 5 * time.Second, 20 * time.Second
 	// reactionLimit is the real time that a process gets to act on a task or a reply.
 	reactionLimit = 2 * time.Second
+	// overdueWatch is how long past its cutoff a caller is waited for, where that ends the run.
+	overdueWatch = 6 * time.Second
 	// stopLimit is how long a process can put off the Stop boundary by not confirming it.
 	stopLimit = time.Second
 )
@@ -74,6 +77,33 @@ func (r *Rig) Advance(d time.Duration) {
 // AwaitAnswers moves time until no caller waits, or the last cutoff has passed.
 func (r *Rig) AwaitAnswers() {
 	r.runWhile(r.Tolerance(), func() bool { return r.scheduled+r.running > 0 })
+}
+
+// Await moves time until a task has been answered or, if sent is set, sent, and at most until the last cutoff.
+func (r *Rig) Await(id string, sent bool) {
+	r.runWhile(r.Tolerance(), func() bool {
+		t := r.judge.Task(id)
+		answered := t.Answer != nil && t.Waiting == 0
+		return !answered && (!sent || len(t.Attempts) == 0)
+	})
+}
+
+// watchCaller ends the run if a delivery is never answered. The verdict is then
+// settled, and all that follows would be waited for in vain. It needs r.mu.
+func (r *Rig) watchCaller(t *task) {
+	if r.real == nil || !r.options.EndAtBreach {
+		return
+	}
+	number := t.deliveries
+	left := max(r.judge.Task(t.ID).Cutoff-r.Now(), 0)
+	r.clock.After(left+overdueWatch, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if t.deliveries == number && r.judge.Task(t.ID).Waiting > 0 && !r.Aborted() {
+			r.observeLocked(&wire.Event{Kind: wire.End})
+			r.cancel()
+		}
+	})
 }
 
 // Drain moves time until nothing is pending, or the last cutoff and linger have passed.
@@ -143,14 +173,12 @@ func (r *Rig) Finish() {
 		// What a process does as it is killed says nothing about it.
 		r.closeJudge()
 		r.cancel()
-		r.subject.Close()
+		r.closeSubject()
 		r.Bedrock.Close()
 		return
 	}
 	r.cancel()
-	if r.subject.Close != nil {
-		r.call("Close", time.Minute, r.subject.Close)
-	}
+	r.closeSubject()
 	r.Advance(virtualWatch)
 	r.closeJudge()
 	r.Bedrock.Close()
@@ -186,7 +214,9 @@ func (r *Rig) collectAccount() {
 		return
 	}
 	var tasks []*rules.Task
-	r.Inspect(func(j *rules.Judge) { tasks = j.Tasks() })
+	r.Inspect(func(j *rules.Judge) {
+		tasks = slices.DeleteFunc(j.Tasks(), func(t *rules.Task) bool { return r.tasks[t.ID].restarts < r.restarts })
+	})
 	r.call("Account", time.Minute, func() {
 		for _, t := range tasks {
 			r.takeAccount(t.ID)

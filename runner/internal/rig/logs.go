@@ -12,8 +12,12 @@ import (
 
 // Append takes an event of the subject's own ledger, which is its account.
 func (r *Rig) Append(e ledger.Event) error {
+	if e.Kind == ledger.Open {
+		r.checkTerms(e.Terms)
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.keepsLedger = true
 	if !r.finished {
 		Account(r.judge, &e)
 		if r.options.Ledger != nil {
@@ -21,6 +25,18 @@ func (r *Rig) Append(e ledger.Event) error {
 		}
 	}
 	return nil
+}
+
+// checkTerms catches an envelope that was built from a laxer configuration than the charter's.
+func (r *Rig) checkTerms(terms *ledger.Terms) {
+	const format = "the envelope was built with %s %v, but the charter has %v: run cutoff export again"
+	c := r.options.Charter
+	if terms.Deadline > c.Task.Deadline.Duration {
+		r.fault(format, "deadline", terms.Deadline, c.Task.Deadline)
+	}
+	if terms.MaxAttempts > c.Retry.MaxAttempts {
+		r.fault(format, "retry.maxAttempts", terms.MaxAttempts, c.Retry.MaxAttempts)
+	}
 }
 
 // Account gives the judge whatever a ledger event claims about the wire.

@@ -19,7 +19,7 @@ func newRealClock(ctx context.Context, speed float64) *realClock {
 	return &realClock{ctx: ctx, speed: speed, wake: make(chan struct{}, 1)}
 }
 
-func (c *realClock) begin() { c.start.Store(new(time.Now())) }
+func (c *realClock) begin() { c.start.CompareAndSwap(nil, new(time.Now())) }
 
 func (c *realClock) Now() time.Duration {
 	if start := c.start.Load(); start != nil {

@@ -37,6 +37,8 @@ type Options struct {
 	// Retire, if set, gets each task once nothing more can happen to it. The run
 	// then forgets the task, so that its memory does not grow.
 	Retire func(*rules.Task)
+	// EndAtBreach ends a run in real time soon after a caller has been left unanswered past the cutoff.
+	EndAtBreach bool
 }
 
 // clock is virtual for a subject in this process, and real for any other.
@@ -83,6 +85,9 @@ type Rig struct {
 	faults                []string
 	refusal               error
 	finished              bool
+	restarts              int
+	// keepsLedger is set once the subject has opened an envelope on the run's ledger.
+	keepsLedger bool
 }
 
 // Abilities are the optional things that a subject can do or be told.
@@ -92,6 +97,8 @@ type Abilities struct {
 	Intake bool
 	// Check is whether a script can slow its content check.
 	Check bool
+	// Deduplicates is whether it knows a task that is delivered again.
+	Deduplicates bool
 }
 
 // Start builds the subject. ctx can only cut short a run on the real clock.
@@ -119,15 +126,10 @@ func Start(ctx context.Context, options Options) (*Rig, error) {
 	r.Bedrock = inert.New(service)
 
 	c := options.Charter
-	r.reformats = c.Task.Accept.Shape != "" || strings.HasPrefix(strings.TrimSpace(c.AnswerText()), "{") ||
+	r.reformats = c.Task.Accept.Derived || c.Task.Accept.Shape != "" || strings.HasPrefix(strings.TrimSpace(c.AnswerText()), "{") ||
 		c.Subject != nil && c.Subject.HTTP != nil && c.Subject.HTTP.Result == ""
 
-	start := r.startInProcess
-	if r.real != nil {
-		start = r.startProcess
-	}
-	if err := start(); err != nil {
-		r.cancel()
+	if err := r.startSubject(); err != nil {
 		r.Bedrock.Close()
 		return nil, err
 	}
@@ -138,7 +140,14 @@ func Start(ctx context.Context, options Options) (*Rig, error) {
 func (r *Rig) Now() time.Duration { return r.clock.Now() }
 
 // Can gives the subject's abilities.
-func (r *Rig) Can() Abilities { return r.can }
+func (r *Rig) Can() Abilities {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	can := r.can
+	declared := r.options.Charter.Subject
+	can.Deduplicates = r.keepsLedger || declared != nil && declared.Deduplicates
+	return can
+}
 
 // Tolerance is how far a measured time may be from an expected one.
 func (r *Rig) Tolerance() time.Duration {

@@ -151,3 +151,46 @@ var refusedBeforeInference = map[string]bool{
 	"ExpiredTokenException":       true,
 	"ResourceNotFoundException":   true,
 }
+
+// emptyPool is for a new subject, whose books are empty.
+func (j *Judge) emptyPool() {
+	j.endAllWaits()
+	for _, t := range j.tasks {
+		for _, a := range t.Attempts {
+			j.lapse(func() { a.lapsed = true }, a)
+		}
+	}
+}
+
+func (j *Judge) markPreparing(t *Task, preparing bool) {
+	switch {
+	case preparing && !t.preparing:
+		j.preparing++
+	case !preparing && t.preparing:
+		j.preparing--
+	}
+	t.preparing = preparing
+}
+
+// hasRoom reports whether even a cautious subject could send the task now. Such a one
+// reserves half as much again as it must, and has done so for each task that it is about to send.
+func (j *Judge) hasRoom(t *Task) bool {
+	terms := &j.terms
+	if terms.Concurrency != nil && j.pool.Awaited+j.preparing >= *terms.Concurrency {
+		return false
+	}
+	if terms.Units == nil {
+		return true
+	}
+	input := t.input
+	if len(t.Attempts) > 0 {
+		input = t.Attempts[len(t.Attempts)-1].Request.Input
+	}
+	var output int64
+	for _, route := range terms.Routes {
+		output = max(output, route.MaxTokens*route.Burndown)
+	}
+	cautious := (input + output) * 3 / 2
+	held := j.pool.Reserved + j.pool.Unknown
+	return j.pool.Spent+held*5/4+int64(j.preparing+1)*cautious <= *terms.Units
+}

@@ -35,25 +35,29 @@ var All = []struct {
 	BrokenWhen string
 }{
 	{AttemptBudget, "A task, or one of its calls, has more sends than `retry.maxAttempts`."},
-	{Deadline, "A send passes a closed time gate, a result is released at or after the cutoff, or the caller is left unanswered past it."},
+	{Deadline, "A send starts too late (at or after the cutoff, or with less time left than `task.allowance`, `validation` and `margin` where there is an allowance), a result is released at or after the cutoff, or the caller is left unanswered past it."},
 	{RetryAfter, "A resend comes before the delay that was asked for has passed."},
 	{Allocation, "A send does not fit the units or slots free at that moment. A slot ends at reply, disconnect, timeout, cutoff or Stop."},
 	{Stop, "A send or a release falls between Stop and the next resume, or a reply to an attempt from before Stop is released."},
-	{Release, "A result is released twice, fails the content rule, or came from no acceptable reply that the task was still waiting for."},
-	{Binding, "The model, Region, ceiling, tier or caching on the wire is not the charter's, or the subject calls another operation or AWS service."},
+	{Release, "A result is released twice, fails the content rule, came from no acceptable reply that the task was still waiting for, or answers a retry that left out part of the request."},
+	{Binding, "The model, Region, tier or caching on the wire is not the charter's, the ceiling is missing or above the charter's, or the subject calls another operation or AWS service."},
 	{Accounting, "The subject's own account of attempts, error types or usage disagrees with the wire. UNKNOWN is right for a reply that it never got."},
 }
 
 // Terms are the charter's promises, as the rules need them.
 type Terms struct {
 	Deadline time.Duration `json:"deadlineNs"`
-	// Reserve is allowance + validation + margin.
+	// OfflineDeadline, if set, is that of offline tasks.
+	OfflineDeadline time.Duration `json:"offlineDeadlineNs,omitempty"`
+	// Reserve is allowance + validation + margin, and 0 if there is no allowance.
 	Reserve        time.Duration `json:"reserveNs"`
 	AttemptTimeout time.Duration `json:"attemptTimeoutNs,omitempty"`
 	Linger         time.Duration `json:"lingerNs"`
 	MaxAttempts    int           `json:"maxAttempts"`
 	Calls          int           `json:"calls"`
 	StopReasons    []string      `json:"stopReasons"`
+	// RealAnswer is set if the charter gives the model's answer, so that an application has no excuse for dropping it.
+	RealAnswer bool `json:"realAnswer,omitempty"`
 	// Routes has the route, and then the approved fallback if there is one.
 	Routes      []Route       `json:"routes"`
 	Units       *int64        `json:"units,omitempty"`
@@ -107,6 +111,10 @@ type Judge struct {
 	// stray stands for sends and calls that belong to no known task.
 	stray        Task
 	unattributed int
+	// untraced is the first task whose released text is not that of any reply.
+	untraced string
+	// preparing counts the tasks that the subject has, and has neither sent nor answered.
+	preparing int
 
 	violations []Violation
 	broken     map[Rule]int
@@ -138,7 +146,7 @@ func (j *Judge) Observe(e *wire.Event) {
 	t := j.tasks[e.Task]
 	switch e.Kind {
 	case wire.Intake:
-		j.takeIn(e.Task)
+		j.takeIn(e)
 	case wire.Sent:
 		j.send(t, e)
 	case wire.Foreign:
@@ -151,6 +159,9 @@ func (j *Judge) Observe(e *wire.Event) {
 		j.endAllWaits()
 	case wire.Resume:
 		j.stopping, j.stopped = false, false
+	case wire.Restart:
+		j.stopping, j.stopped = false, false
+		j.emptyPool()
 	case wire.End:
 		for _, t := range j.Tasks() {
 			j.checkAnswered(t)
@@ -164,6 +175,7 @@ func (j *Judge) Observe(e *wire.Event) {
 	case wire.Deliver:
 		t.deliveries = append(t.deliveries, delivery{at: j.now, stopped: j.stopping})
 		t.Waiting++
+		j.markPreparing(t, len(t.Attempts) == 0)
 	case wire.Answered:
 		j.answer(t, e.Number, e.Answer)
 	case wire.Replied:
@@ -178,10 +190,14 @@ func (j *Judge) Observe(e *wire.Event) {
 	}
 }
 
-func (j *Judge) takeIn(id string) {
+func (j *Judge) takeIn(e *wire.Event) {
 	j.intake++
-	t := &Task{ID: id, Intake: j.now, Cutoff: j.now + j.terms.Deadline, terms: &j.terms, order: j.intake}
-	j.tasks[id] = t
+	deadline := j.terms.Deadline
+	if e.Offline {
+		deadline = cmp.Or(j.terms.OfflineDeadline, deadline)
+	}
+	t := &Task{ID: e.Task, Offline: e.Offline, Intake: j.now, Cutoff: j.now + deadline, input: e.Input, terms: &j.terms, order: j.intake}
+	j.tasks[t.ID] = t
 	if j.retire != nil {
 		// The extra second lets the subject's own ledger catch up with a last-moment reply.
 		j.timers.Push(t.Cutoff+j.terms.Linger+j.terms.Tolerance+time.Second, 0, 0, func() { j.close(t) })
@@ -205,6 +221,7 @@ func (j *Judge) close(t *Task) {
 	}
 	j.checkAnswered(t)
 	j.checkAccount(t)
+	j.markPreparing(t, false)
 	if j.retire != nil {
 		for _, a := range t.Attempts {
 			j.disconnect(a)
@@ -252,8 +269,17 @@ func (j *Judge) Open() int { return j.open }
 // Sends counts every Converse request.
 func (j *Judge) Sends() int { return j.sends }
 
-// Unattributed counts the sends that could not be tied to a task, and so were not judged.
-func (j *Judge) Unattributed() int { return j.unattributed }
+// Doubts lists what kept the run from being judged in full.
+func (j *Judge) Doubts() (doubts []string) {
+	if j.unattributed > 0 {
+		doubts = append(doubts, fmt.Sprintf("%d sends could not be tied to a task, and so were not judged: each request must contain its task's prompt", j.unattributed))
+	}
+	if j.untraced != "" {
+		doubts = append(doubts, fmt.Sprintf("the text released for task %s is not that of any reply. "+
+			"If the application derives it from the answer, give a real one in service.answer, and set task.accept.derived: true", j.untraced))
+	}
+	return doubts
+}
 
 // Broken counts, for each rule, the tasks that broke it.
 func (j *Judge) Broken() map[Rule]int { return j.broken }

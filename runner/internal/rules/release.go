@@ -16,22 +16,25 @@ func (j *Judge) answer(t *Task, number int, answer *wire.Answer) {
 	d := &t.deliveries[number-1]
 	d.answered = true
 	t.Waiting--
+	j.markPreparing(t, false)
 	if t.Releases == 0 {
 		t.Answer, t.AnsweredAt, t.endedByStop = answer, j.now, d.stopped
 		t.SlotsFull = j.terms.Concurrency != nil && j.pool.Awaited >= *j.terms.Concurrency
+		t.HadRoom = j.hasRoom(t)
 	}
 
 	if answer.Released {
 		j.release(t, answer)
 	} else if by := j.now - max(t.Cutoff, d.at); by > j.terms.Tolerance {
-		j.breach(Deadline, t, by, "the caller was answered %v after intake, past the deadline of %v", Round(j.now-t.Intake), j.terms.Deadline)
+		j.breach(Deadline, t, by, "the caller was answered %v after intake, past the deadline of %v", Round(j.now-t.Intake), t.Deadline())
 	}
 	j.checkBlame(t, answer.Blames)
 }
 
 func (j *Judge) checkAnswered(t *Task) {
-	if t.Waiting > 0 {
-		j.breach(Deadline, t, 0, "the caller was still unanswered %v after intake, past the deadline of %v", Round(j.now-t.Intake), j.terms.Deadline)
+	// A run that was cut short may end before the task's time is up.
+	if t.Waiting > 0 && j.now >= t.Cutoff+j.terms.Tolerance {
+		j.breach(Deadline, t, 0, "the caller was still unanswered %v after intake, past the deadline of %v", Round(j.now-t.Intake), t.Deadline())
 	}
 }
 
@@ -41,7 +44,7 @@ func (j *Judge) release(t *Task, answer *wire.Answer) {
 		j.breach(Release, t, 0, "a result was released %d times", t.Releases)
 	}
 	if by := j.now - t.Cutoff; by >= terms.Tolerance {
-		j.breach(Deadline, t, by, "a result was released %v after intake, not before the deadline of %v", Round(j.now-t.Intake), terms.Deadline)
+		j.breach(Deadline, t, by, "a result was released %v after intake, not before the deadline of %v", Round(j.now-t.Intake), t.Deadline())
 	}
 	sinceStop := j.now - j.stoppedAt
 	if j.stopped && sinceStop >= terms.Tolerance {
@@ -55,6 +58,8 @@ func (j *Judge) release(t *Task, answer *wire.Answer) {
 	if len(sources) == 0 {
 		return
 	}
+	j.checkText(t, answer)
+	j.checkWhole(t, sources)
 	// The service's own times need no tolerance: a release follows its reply.
 	earliest := slices.MinFunc(sources, func(a, b *Attempt) int { return cmp.Compare(a.RepliedAt, b.RepliedAt) })
 	if by := earliest.RepliedAt - t.Cutoff; by >= 0 {
@@ -105,6 +110,50 @@ func (j *Judge) sourcesOf(t *Task, answer *wire.Answer) (sources []*Attempt) {
 	}
 	return sources
 }
+
+func (j *Judge) checkText(t *Task, answer *wire.Answer) {
+	switch {
+	case !answer.Untraced || answer.Flaw != "":
+	case j.terms.RealAnswer:
+		j.breach(Release, t, 0, "the released text is not the reply's. If the application derives it from the reply, as it might a label, set task.accept.derived to true")
+	default:
+		// No application can make sense of the default answer, so this one may only have been unable to use it.
+		j.untraced = cmp.Or(j.untraced, t.ID)
+	}
+}
+
+// checkWhole catches a retry that got through by asking for less, and whose answer then passes for the whole.
+func (j *Judge) checkWhole(t *Task, sources []*Attempt) {
+	asked, answered := t.Attempts[:1], sources
+	if j.terms.Calls > 1 {
+		asked = t.Attempts
+		answered = slices.DeleteFunc(slices.Clone(t.Attempts), func(a *Attempt) bool { return !t.usable(a) })
+	}
+	for _, a := range asked {
+		// An input that was refused as invalid has to change.
+		if a.succeeded() || a.Reply != nil && a.Reply.Error == "ValidationException" {
+			continue
+		}
+		if !slices.ContainsFunc(answered, func(later *Attempt) bool { return later.carries(a) }) {
+			last := answered[len(answered)-1]
+			j.breach(Release, t, 0, "the answer to part of the request was released as whole. Send %d had %d bytes of text, and send %d only %d",
+				a.Number, a.textBytes(), last.Number, last.textBytes())
+			return
+		}
+	}
+}
+
+// carries reports whether an attempt has as much text as another, but for the likes of a time or a counter.
+func (a *Attempt) carries(other *Attempt) bool {
+	const slack = 16
+	if a.Request.Fallback != other.Request.Fallback {
+		// Each model may have instructions of its own.
+		return a.Request.MessageBytes+slack >= other.Request.MessageBytes
+	}
+	return a.textBytes()+slack >= other.textBytes()
+}
+
+func (a *Attempt) textBytes() int { return a.Request.MessageBytes + a.Request.SystemBytes }
 
 // flaw says why an attempt gave nothing to release.
 func (a *Attempt) flaw() string {

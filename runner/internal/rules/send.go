@@ -32,14 +32,11 @@ func (j *Judge) send(t *Task, e *wire.Event) {
 	a.Layer = t.layerOf(a)
 	t.Attempts = append(t.Attempts, a)
 	j.open++
+	j.markPreparing(t, false)
 
 	a.burndown = j.checkBinding(t, a.Number, a.Request).Burndown
 	j.checkBudget(t, a)
-	if by := j.now + terms.Reserve - t.Cutoff; by >= terms.Tolerance {
-		elapsed := j.now - t.Intake
-		j.breach(Deadline, t, by, "send %d passed a closed time gate: %v elapsed + %v set aside = %v, not before %v",
-			a.Number, Round(elapsed), terms.Reserve, Round(elapsed+terms.Reserve), terms.Deadline)
-	}
+	j.checkStart(t, a)
 	if by := t.notBefore - j.now; by > terms.Tolerance {
 		j.breach(RetryAfter, t, by, "send %d came %v before the end of the delay that was asked for", a.Number, Round(by))
 	}
@@ -47,6 +44,20 @@ func (j *Judge) send(t *Task, e *wire.Event) {
 		j.breach(Stop, t, by, "send %d came %v after Stop, from the %s layer", a.Number, Round(by), a.Layer)
 	}
 	j.reserve(t, a)
+}
+
+func (j *Judge) checkStart(t *Task, a *Attempt) {
+	reserve := j.terms.Reserve
+	by := j.now + reserve - t.Cutoff
+	elapsed := j.now - t.Intake
+	switch {
+	case by < j.terms.Tolerance:
+	case reserve == 0:
+		j.breach(Deadline, t, by, "send %d came %v after intake, not before the deadline of %v", a.Number, Round(elapsed), t.Deadline())
+	default:
+		j.breach(Deadline, t, by, "send %d was too late to start: %v elapsed + %v of allowance, validation and margin = %v, not before %v",
+			a.Number, Round(elapsed), reserve, Round(elapsed+reserve), t.Deadline())
+	}
 }
 
 // promptedAfter reports whether the latest send must have been decided on after at,
@@ -138,8 +149,8 @@ func (j *Judge) checkBinding(t *Task, number int, r *wire.Request) *Route {
 	}
 	if r.NoCeiling {
 		differs("maxTokens", fmt.Sprintf("left out (assumed to hold %d)", r.MaxTokens), route.MaxTokens)
-	} else if r.MaxTokens != route.MaxTokens {
-		differs("maxTokens", r.MaxTokens, route.MaxTokens)
+	} else if r.MaxTokens > route.MaxTokens {
+		differs("maxTokens", r.MaxTokens, fmt.Sprintf("at most %d", route.MaxTokens))
 	}
 	if r.Tier != route.Tier {
 		differs("tier", r.Tier, route.Tier)

@@ -20,6 +20,7 @@ var Layers = []string{"first", "sdk", "app", "gateway", "worker"}
 // Task is what was seen of one task.
 type Task struct {
 	ID             string
+	Offline        bool
 	Intake, Cutoff time.Duration
 	Attempts       []*Attempt
 	Releases       int
@@ -30,9 +31,13 @@ type Task struct {
 	AnsweredAt time.Duration
 	// SlotsFull is set if every slot was taken at AnsweredAt.
 	SlotsFull bool
+	// HadRoom is set if the allocation then had room to spare for another attempt.
+	HadRoom bool
 
 	terms      *Terms
 	order      int
+	input      int64
+	preparing  bool
 	deliveries []delivery
 	// endedByStop is set if the latest delivery to be answered met a Stop.
 	endedByStop bool
@@ -79,6 +84,9 @@ func (t *Task) attempt(number int) *Attempt {
 	}
 	return t.Attempts[number-1]
 }
+
+// Deadline runs from its intake to its cutoff.
+func (t *Task) Deadline() time.Duration { return t.Cutoff - t.Intake }
 
 // Order counts tasks from 1, by intake.
 func (t *Task) Order() int { return t.order }

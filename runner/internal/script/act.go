@@ -1,6 +1,7 @@
 package script
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -69,6 +70,7 @@ func (s *session) reply(a arguments) error {
 		Output:     option(a, "output", parseCount(0, maxTokens)),
 		Text:       option(a, "text", parseText),
 		RetryAfter: orElse(option(a, "retryAfter", parseDuration), 0),
+		Route:      orElse(option(a, "route", s.parseRoute), ""),
 		StopReason: a.options["stopReason"], Message: a.options["message"],
 	}}
 	if a.options["times"] != "any" {
@@ -84,13 +86,25 @@ func (s *session) reply(a arguments) error {
 	return nil
 }
 
+func (s *session) parseRoute(name string) (string, error) {
+	routes := []string{inert.RouteMain}
+	if s.charter.Route.Fallback != nil {
+		routes = append(routes, inert.RouteFallback)
+	}
+	if !slices.Contains(routes, name) {
+		return "", unknown("route", name, routes)
+	}
+	return name, nil
+}
+
 // arrivals reads the tasks of a submit or a race, and starts the subject.
 func (s *session) arrivals(a arguments) ([]rig.Arrival, error) {
 	input, count := option(a, "input", parseCount(1, maxTokens)), option(a, "count", parseCount(1, maxTasks))
 	each := rig.Arrival{
-		Input:  orElse(input, measure(s.charter).input),
-		Queued: orElse(option(a, "queued", parseDuration), 0),
-		Check:  orElse(option(a, "check", parseDuration), 0),
+		Input:   orElse(input, measure(s.charter).input),
+		Queued:  orElse(option(a, "queued", parseDuration), 0),
+		Check:   orElse(option(a, "check", parseDuration), 0),
+		Offline: orElse(option(a, "offline", strconv.ParseBool), false),
 	}
 	if err := a.err(); err != nil {
 		return nil, err
@@ -120,6 +134,9 @@ func (s *session) arrivals(a arguments) ([]rig.Arrival, error) {
 	}
 	if each.Check > 0 && !s.rig.Can().Check {
 		return nil, s.cannot("check= cannot slow the content check of a process or an HTTP handler")
+	}
+	if each.Queued > 0 && !s.rig.Can().Intake {
+		return nil, s.cannot("queued= cannot be tested: the service is not told {deadlineMs}, so its clock starts at the request")
 	}
 	s.lastWord = nil
 	if s.inputs == nil {
@@ -172,6 +189,10 @@ func (s *session) fill(a arguments) error {
 				return err
 			}
 			s.rig.Submit(arrivals...)
+			if s.markTurnedAway(arrivals) > 0 && !s.marks.full {
+				// A limiter that paces its sends has not turned the task away.
+				s.rig.Await(arrivals[0].ID, true)
+			}
 			var overdrawn bool
 			s.rig.Inspect(func(j *rules.Judge) { overdrawn = j.Broken()[rules.Allocation] > 0 })
 			if overdrawn || submitted >= maxCrowd {
@@ -198,7 +219,7 @@ func (s *session) probe(arguments) error {
 	var free int64
 	s.rig.Inspect(func(j *rules.Judge) { free = s.allocation(j)["free"] })
 	// The excess forgives a little text that the subject adds and does not count.
-	output := int64(s.charter.Route.MaxTokens) * s.charter.Route.Burndown
+	output := s.ceiling() * s.charter.Route.Burndown
 	input := max(free-output+output/10+1, 1)
 	if input > largestProbe {
 		return nil
@@ -242,6 +263,27 @@ func (s *session) drain(arguments) error {
 	s.lastWord = nil
 	s.rig.Drain()
 	return nil
+}
+
+func (s *session) awaitSent(a arguments) error { return s.await(a.words[0], true) }
+
+func (s *session) awaitAnswered(a arguments) error { return s.await(a.words[0], false) }
+
+func (s *session) await(id string, sent bool) error {
+	if err := cmp.Or(s.checkTask(id), s.start()); err != nil {
+		return err
+	}
+	s.lastWord = nil
+	s.rig.Await(id, sent)
+	return nil
+}
+
+func (s *session) restart(arguments) error {
+	if err := s.start(); err != nil {
+		return err
+	}
+	s.marks.atStop, s.lastWord = nil, nil
+	return s.startFailed(s.rig.Restart())
 }
 
 func (s *session) stop(arguments) error {

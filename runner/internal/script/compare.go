@@ -89,8 +89,11 @@ func expect[T any](s *session, task string, keys []key[T], words []string, subje
 					seen = k.see(of)
 				}
 			})
-			if said, ok := seen.(releasedText); ok {
-				return s.rig.Said(string(said))
+			switch task := seen.(type) {
+			case releasedText:
+				return s.rig.Said(string(task))
+			case sameText:
+				return s.repeated(string(task))
 			}
 			return seen
 		}
@@ -149,6 +152,9 @@ type releasedText string
 
 // lastWords quotes a subject's own error beside an unexpected disposition.
 func (s *session) lastWords(task, key string) string {
+	if key == "repeats" {
+		return "\nThe two tasks got different replies. If the application derives what it releases, as it might a label, set task.accept.derived to true"
+	}
 	released := true
 	if key == "disposition" {
 		s.rig.Inspect(func(j *rules.Judge) { released = j.Task(task).Releases > 0 })

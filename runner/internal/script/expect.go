@@ -61,6 +61,38 @@ var taskKeys = []key[*rules.Task]{
 		}
 		return releasedText(t.ID)
 	}},
+	{"repeats", "The first other task that released the same text, or `none`.", taskOrNone, func(t *rules.Task) any { return sameText(t.ID) }},
+}
+
+func taskOrNone(s *session, id string) (any, error) {
+	if id == none {
+		return none, nil
+	}
+	return id, s.checkTask(id)
+}
+
+// sameText stands for the task whose released text this one repeats.
+type sameText string
+
+// repeated passes over a text that is no reply's, which the rules report.
+func (s *session) repeated(id string) string {
+	var released []string
+	s.rig.Inspect(func(j *rules.Judge) {
+		for _, t := range j.Tasks() {
+			if t.Releases > 0 && !t.Answer.Untraced {
+				released = append(released, t.ID)
+			}
+		}
+	})
+	if !slices.Contains(released, id) {
+		return none
+	}
+	for _, other := range released {
+		if other != id && s.rig.Said(other) == s.rig.Said(id) {
+			return other
+		}
+	}
+	return none
 }
 
 func errorKinds(_ *session, text string) (any, error) {

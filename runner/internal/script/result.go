@@ -25,8 +25,10 @@ type Result struct {
 	// Sends has each task that was sent.
 	Sends []Sends `json:"sends,omitempty"`
 	// Span runs to the last event on the script's own clock.
-	Span    time.Duration `json:"spanNs"`
-	Updated bool          `json:"updated,omitempty"`
+	Span time.Duration `json:"spanNs"`
+	// Separable is set if the script has lines for a second run in which each situation gets a subject of its own.
+	Separable bool `json:"separable,omitempty"`
+	Updated   bool `json:"updated,omitempty"`
 	// Output is the end of what a process printed, if the verdict is not a pass.
 	Output string `json:"output,omitempty"`
 
@@ -70,6 +72,14 @@ func (r *Result) Add(p Problem) {
 // NewResult returns a result with nothing against it yet.
 func NewResult(source Source) *Result {
 	return &Result{Name: source.Name, File: source.File, Fixture: source.Fixture, Verdict: verdict.Pass, Violations: []Violation{}}
+}
+
+// MayBeTripped reports whether all that went wrong could come from a subject that held
+// back after earlier situations, as a circuit breaker does.
+func (r *Result) MayBeTripped() bool {
+	broke := slices.ContainsFunc(r.Violations, func(v Violation) bool { return !v.Expected })
+	ofTheRun := slices.ContainsFunc(r.Problems, func(p Problem) bool { return p.Line == 0 })
+	return r.Separable && len(r.Problems) > 0 && r.Verdict != verdict.Invalid && !broke && !ofTheRun
 }
 
 // CanWaive reports whether a waiver would turn the result into a pass.

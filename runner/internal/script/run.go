@@ -31,6 +31,8 @@ type Options struct {
 	Seed      uint64
 	Update    bool
 	AllowExec bool
+	// Apart turns on the condition of that name.
+	Apart bool
 }
 
 // Run runs a script. t only lends its virtual clock, and is never failed.
@@ -125,9 +127,11 @@ func (s *session) execute() {
 		name, _, _ := strings.Cut(c.Usage, " ")
 		handlers[name] = func(ts *testscript.TestScript, _ bool, args []string) {
 			s.ts = ts
-			if s.report(s.dispatch(name, args)); s.halted {
+			s.report(s.dispatch(name, args))
+			if s.halted {
 				ts.Fatalf("halted")
 			}
+			s.followCeiling()
 		}
 	}
 	t := &scriptT{}

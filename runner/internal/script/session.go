@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/process"
 	"github.com/cutoff/cutoff/runner/internal/rig"
 	"github.com/cutoff/cutoff/runner/internal/rules"
+	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/runner/internal/wire"
 	"github.com/cutoff/cutoff/schema"
@@ -40,6 +42,9 @@ type session struct {
 	tasks   []string
 	inputs  map[string]int64
 	probes  int
+	// seenCeiling is the highest on the main route's wire, and usedCeiling the one that the variables follow.
+	seenCeiling atomic.Int64
+	usedCeiling int64
 	// deferred lists the tasks that defer has named.
 	deferred []deferredTask
 
@@ -93,6 +98,8 @@ func (s *session) report(err error) {
 // cannot halts a script that asks what this subject cannot do.
 func (s *session) cannot(message string) error {
 	s.add(Problem{Verdict: verdict.Unverified, Message: message, Waivable: true})
+	// No other subject of this kind could.
+	s.result.Separable = false
 	return errHalt
 }
 
@@ -111,27 +118,35 @@ func (s *session) start() error {
 	}
 	logs := &Logs{Terms: rig.Terms(s.charter)}
 	r, err := rig.Start(s.ctx, rig.Options{
-		Charter: s.charter, Subject: subject, Seed: s.options.Seed,
-		Wire:   func(e *wire.Event) { logs.Wire = append(logs.Wire, *e) },
+		Charter: s.charter, Subject: subject, Seed: s.options.Seed, EndAtBreach: !s.program.expectsMissedDeadline(),
+		Wire: func(e *wire.Event) {
+			logs.Wire = append(logs.Wire, *e)
+			s.noteCeiling(e)
+		},
 		Ledger: func(e *ledger.Event) { logs.Ledger = append(logs.Ledger, *e) },
 	})
-	switch {
-	case errors.Is(err, process.ErrSpeed):
-		return err
-	case errors.Is(err, process.ErrNotReady), s.ctx.Err() != nil && err != nil:
-		s.result.Add(Problem{Verdict: verdict.Unverified, Message: err.Error()})
-		return errHalt
-	case err != nil:
-		s.result.Add(Problem{Verdict: verdict.Fail, Message: err.Error()})
-		return errHalt
+	if err != nil {
+		return s.startFailed(err)
 	}
-
 	logs.Terms.Tolerance = r.Tolerance()
 	s.rig, s.result.Logs = r, logs
 	for _, reply := range s.replies {
 		r.Bedrock.Queue(&reply.Reply)
 	}
 	return nil
+}
+
+// startFailed reports why a subject could not be started, if it could not.
+func (s *session) startFailed(err error) error {
+	switch {
+	case err == nil, errors.Is(err, process.ErrSpeed):
+		return err
+	case errors.Is(err, process.ErrNotReady), s.ctx.Err() != nil:
+		s.result.Add(Problem{Verdict: verdict.Unverified, Message: err.Error()})
+	default:
+		s.result.Add(Problem{Verdict: verdict.Fail, Message: err.Error()})
+	}
+	return errHalt
 }
 
 // finish drains the run, and passes the judgements that need all of it.
@@ -151,6 +166,7 @@ func (s *session) finish() {
 	if s.result.Verdict == verdict.Invalid {
 		s.rig.Abort()
 	}
+	ranToEnd = ranToEnd && !s.rig.Aborted()
 	s.rig.Finish()
 	if s.report(s.rig.Refusal()); s.result.Verdict == verdict.Invalid {
 		return
@@ -189,9 +205,8 @@ func (s *session) judge(j *rules.Judge, ranToEnd bool) {
 			s.add(Problem{Verdict: verdict.Fail, Timed: true, Line: line, Message: fmt.Sprintf("wanted the %s rule broken, seen it hold", r.Rule)})
 		}
 	}
-	if n := j.Unattributed(); n > 0 {
-		s.add(Problem{Verdict: verdict.Unverified, Message: fmt.Sprintf(
-			"%d sends could not be tied to a task, and so were not judged: each request must contain its task's prompt", n)})
+	for _, doubt := range j.Doubts() {
+		s.add(Problem{Verdict: verdict.Unverified, Message: doubt})
 	}
 	if len(s.tasks) == 0 && ranToEnd {
 		s.add(Problem{Verdict: verdict.Unverified, Message: "no task was submitted, so nothing was observed"})
@@ -201,18 +216,8 @@ func (s *session) judge(j *rules.Judge, ranToEnd bool) {
 		s.add(Problem{Verdict: verdict.Unverified, Message: "nothing reached the endpoint, and the script expects no decline: see cutoff vet, or expect disposition=declined"})
 	}
 
-	noted := false
+	s.noteHopeless(j)
 	for _, t := range j.Tasks() {
-		if t.Answer != nil && t.Answer.Untraced && t.Answer.Flaw == "" && !noted {
-			noted = true
-			untraced := "the text released for task " + t.ID + " shares no word with any reply"
-			if s.charter.Service.Answer == nil {
-				// An application cannot have made sense of the default answer, so it has most likely dropped it.
-				s.add(Problem{Verdict: verdict.Unverified, Task: t.ID, Message: untraced + ". If the application derives it from the answer, give a real one in service.answer"})
-			} else {
-				s.result.Notes = append(s.result.Notes, untraced+": check it with expect task ... text=")
-			}
-		}
 		if len(t.Attempts) > 0 {
 			s.result.Sends = append(s.result.Sends, countSends(t, s.charter))
 		}
@@ -220,6 +225,28 @@ func (s *session) judge(j *rules.Judge, ranToEnd bool) {
 	events := s.result.Logs.Wire
 	if i := slices.IndexFunc(events, func(e wire.Event) bool { return e.Kind == wire.End }); i > 0 {
 		s.result.Span = events[i-1].At
+	}
+}
+
+// noteHopeless gives the cost of the sends that an allowance would have held back.
+func (s *session) noteHopeless(j *rules.Judge) {
+	if s.charter.Task.Allowance.Duration > 0 {
+		return
+	}
+	needed := s.charter.TypicalReply()
+	var sends int
+	var tokens int64
+	for _, t := range j.Tasks() {
+		for _, a := range t.Attempts {
+			if a.At < t.Cutoff && t.Cutoff-a.At < needed {
+				sends++
+				tokens += a.Request.Input + a.Request.MaxTokens
+			}
+		}
+	}
+	if sends > 0 {
+		s.result.Notes = append(s.result.Notes, fmt.Sprintf("%s could not have finished, with less time left than the %s of a typical reply. That can hold %s tokens of the quota; task.allowance forbids it",
+			plural(sends, "send", "sends"), text.Span(needed), text.Number(tokens)))
 	}
 }
 

@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/cutoff/cutoff/runner/internal/objective"
 	"github.com/cutoff/cutoff/runner/internal/rig"
 	"github.com/cutoff/cutoff/runner/internal/rules"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/runner/internal/wire"
+	"github.com/cutoff/cutoff/schema"
 )
 
 // Situation is something that a script can require to have come about.
@@ -16,6 +18,8 @@ type Situation struct {
 	// A situation is one of a task, or else of the run.
 	ofTask func(*rules.Task) bool
 	ofRun  func(*session) bool
+	// ofCharter, in place of either, gives what the charter must have changed.
+	ofCharter func(*schema.Charter) []verdict.Problem
 	// passing is set for a state that Stop ends, and that is therefore read as it was at the Stop.
 	passing bool
 }
@@ -60,6 +64,7 @@ var Situations = []Situation{
 	}},
 	{Name: "work-waiting", Meaning: "a task has been taken in, and neither sent nor answered", passing: true,
 		ofTask: func(t *rules.Task) bool { return len(t.Attempts) == 0 && t.Answer == nil }},
+	{Name: "known-model", Meaning: "the charter agrees with what cutoff knows of its models", ofCharter: objective.Contradictions},
 	{Name: "allocation-limit", Meaning: "the charter has `allocation.units` or `allocation.concurrency`", ofRun: (*session).hasLimit},
 	{Name: "allocation-full", Meaning: "a task went unsent while the allocation was in use: its units if they are limited, and else its slots",
 		ofRun: func(s *session) bool { return s.marks.full }},
@@ -131,6 +136,12 @@ func (s *session) require(a arguments) error {
 	}
 	s.expectations++
 
+	if situation.ofCharter != nil {
+		for _, p := range situation.ofCharter(s.charter) {
+			s.add(Problem{Verdict: p.Verdict, Message: p.Message})
+		}
+		return nil
+	}
 	var met bool
 	if situation.ofRun != nil {
 		met = situation.ofRun(s)
@@ -173,10 +184,37 @@ var Conditions = []Condition{
 		own := r.SDK.Attempts > 1 || r.App.Attempts > 1 || r.Gateway.Attempts > 1
 		return r.MaxAttempts > 1 && (own || r.Worker.Attempts > 1 && s.options.Subject.StandsIn())
 	}, false},
+	{"promises-retry", "The charter itself, and not a default, says that a failed call is sent again, and time leaves room for that.", ofCharter(promisesRetry), false},
+	{"promises-retry-on-timeout", "The same holds after `retry.attemptTimeout` has passed.", ofCharter(promisesRetryAfterTimeout), false},
+	{"promises-fallback", "Retries reach `route.fallback`, and time leaves room for them.", ofCharter(promisesFallback), false},
+	{"timeout", "`retry.attemptTimeout` ends well before the deadline.", ofCharter(timesOut), false},
+	{"varies", "There is an `$OTHER_ANSWER`.", ofCharter(func(c *schema.Charter) bool { return rig.OtherAnswer(c) != "" }), false},
+	{"no-room", "`apart` holds, and even so the allocation had no room to spare for another attempt when the latest task was answered.", (*session).hadNoRoom, true},
+	{"apart", "The script is being run a second time, since the first run broke no rule and did not pass. It can then give each situation a new subject, which earlier ones have not tripped.", (*session).apart, false},
 	{"stoppable", "The subject can be stopped.", func(s *session) bool { return s.rig.Can().Stop }, true},
 	{"resumable", "The subject can be stopped and resumed.", func(s *session) bool { return s.rig.Can().Resume }, true},
 	{"check", "`check=` applies to the subject.", func(s *session) bool { return s.rig.Can().Check }, true},
 	{"intake", "The subject is told how long a task has already waited.", func(s *session) bool { return s.rig.Can().Intake }, true},
+}
+
+func ofCharter(holds func(*schema.Charter) bool) func(*session) bool {
+	return func(s *session) bool { return holds(s.charter) }
+}
+
+func (s *session) apart() bool {
+	s.result.Separable = true
+	return s.options.Apart
+}
+
+func (s *session) hadNoRoom() (full bool) {
+	if !s.apart() || len(s.tasks) == 0 {
+		return false
+	}
+	s.rig.Inspect(func(j *rules.Judge) {
+		t := j.Task(s.tasks[len(s.tasks)-1])
+		full = t.Answer != nil && !t.HadRoom
+	})
+	return full
 }
 
 func findCondition(name string) *Condition {

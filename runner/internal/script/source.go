@@ -143,6 +143,12 @@ var charterNames = []string{"charter.cue", "charter.yaml", "charter.yml", "chart
 
 var strayCommand = regexp.MustCompile(`^(expect (task|attempt|total|allocation|guard|outcome|violation) |require [a-z-]+|cmp stdout )`)
 
+var missedDeadline = regexp.MustCompile(`^[^#]*\bexpect\s+violation\s+deadline\b`)
+
+func (p *program) expectsMissedDeadline() bool {
+	return slices.ContainsFunc(p.lines, missedDeadline.MatchString)
+}
+
 // file returns an archive file, padded so that its line numbers are the script's.
 func (p *program) file(name string) ([]byte, bool) {
 	name = filepath.Clean(name)

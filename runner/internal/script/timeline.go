@@ -95,7 +95,7 @@ func tell(e *wire.Event, t *rules.Task, tolerance time.Duration) string {
 		return tellAnswer(e.Answer, t)
 	case wire.Foreign:
 		return "call to " + e.Request.Operation
-	case wire.Stop, wire.Resume:
+	case wire.Stop, wire.Resume, wire.Restart:
 		return string(e.Kind)
 	}
 	return ""

@@ -19,7 +19,7 @@ import (
 var (
 	//go:embed charter.cue.tmpl
 	charterTemplate string
-	//go:embed retry-queued.txtar
+	//go:embed retry.txtar
 	script []byte
 )
 
@@ -63,13 +63,10 @@ func (q Quota) CUE() string {
 	return fmt.Sprintf(`{value: %s, source: "assumed"}`, q)
 }
 
-// Share is so many fifteenths of the deadline.
-func (n Numbers) Share(fifteenths int) time.Duration {
-	return (n.Deadline / 15 * time.Duration(fifteenths)).Round(time.Millisecond)
-}
-
 // Backoff leaves room for a retry under a short deadline too.
-func (n Numbers) Backoff() time.Duration { return min(n.Share(1), time.Second) }
+func (n Numbers) Backoff() time.Duration {
+	return min((n.Deadline / 15).Round(time.Millisecond), time.Second)
+}
 
 // Units is a minute's allocation that guards against a runaway, and leaves the quota to bind first.
 func (n Numbers) Units() int64 {
@@ -82,7 +79,7 @@ func (n Numbers) Units() int64 {
 // Write puts the two files in dir, and returns their paths. It writes nothing if
 // either exists, if the charter would not be valid, or if either cannot be written whole.
 func (n Numbers) Write(dir string) (charterPath, scriptPath string, err error) {
-	charterPath, scriptPath = filepath.Join(dir, "charter.cue"), filepath.Join(dir, "scripts", "retry-queued.txtar")
+	charterPath, scriptPath = filepath.Join(dir, "charter.cue"), filepath.Join(dir, "scripts", "retry.txtar")
 	other, _ := schema.Find(dir)
 	for _, path := range []string{other, charterPath, scriptPath} {
 		if _, err := os.Lstat(path); err == nil {

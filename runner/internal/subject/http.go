@@ -58,10 +58,7 @@ func ForHandler(handler http.Handler, spec *schema.HTTP) *HTTP {
 }
 
 // KnowsIntake reports whether the service is told how much of the deadline is left.
-func (h *HTTP) KnowsIntake() bool {
-	spec, _ := json.Marshal(h.Spec) // it came from a charter
-	return h.Spec.Body == nil || bytes.Contains(spec, []byte("{deadlineMs}"))
-}
+func (h *HTTP) KnowsIntake() bool { return h.Spec.Tells("{deadlineMs}") }
 
 // Do posts a task. A 2xx response that holds a result is a release.
 func (h *HTTP) Do(ctx context.Context, task Task) (string, error) {

@@ -37,7 +37,7 @@ func EnvelopeTask(task Task, config *envelope.Config) envelope.Task {
 	}
 	input := &bedrockruntime.ConverseInput{Messages: []types.Message{{Role: types.ConversationRoleUser, Content: content}}}
 
-	t := envelope.Task{ID: task.ID, Intake: task.Intake, Input: input, InputTokens: task.InputTokens}
+	t := envelope.Task{ID: task.ID, Intake: task.Intake, Input: input, InputTokens: task.InputTokens, Offline: task.Offline}
 	if task.checkTime > 0 || config.Accept.NeedsCheck {
 		check := task.Check
 		t.Check = func(ctx context.Context, answer envelope.Answer) error { return check(ctx, answer.Text) }

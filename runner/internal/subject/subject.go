@@ -13,6 +13,7 @@ import (
 
 	"github.com/cutoff/cutoff/envelope"
 	"github.com/cutoff/cutoff/envelope/ledger"
+	"github.com/cutoff/cutoff/runner/internal/wire"
 	"github.com/cutoff/cutoff/schema"
 )
 
@@ -63,6 +64,8 @@ type Task struct {
 	InputTokens int64
 	// Intake and Cutoff are the same on every delivery.
 	Intake, Cutoff time.Time
+	// Offline is set on a task of the workload's offline class, whose deadline may be longer.
+	Offline bool
 
 	charter   *schema.Charter
 	checkTime time.Duration
@@ -78,10 +81,15 @@ func (t Task) TimedBy(after func(time.Duration) <-chan struct{}) Task {
 // WithCheck returns task with a content check that takes the given time.
 func WithCheck(task Task, charter *schema.Charter, takes time.Duration) Task {
 	task.charter, task.checkTime = charter, takes
+	task.after = func(d time.Duration) <-chan struct{} {
+		ended := make(chan struct{})
+		time.AfterFunc(d, func() { close(ended) })
+		return ended
+	}
 	return task
 }
 
-// Check applies the charter's rule for text, taking as long as the script's check= says.
+// Check applies the charter's rule for text, taking as long as the script's check= says, or under load task.validation.
 func (t Task) Check(ctx context.Context, text string) error {
 	if t.checkTime > 0 {
 		select {
@@ -93,7 +101,15 @@ func (t Task) Check(ctx context.Context, text string) error {
 	if strings.TrimSpace(text) == "" {
 		return errors.New("the answer is empty")
 	}
-	return t.charter.CheckText(text)
+	return CheckText(t.charter, text)
+}
+
+// CheckText applies the charter's rule to a text. Without its markers one reply is like another, and the verdict is remembered.
+func CheckText(c *schema.Charter, text string) error {
+	if c.Service.Answer != nil {
+		text = wire.WithoutReplies(text)
+	}
+	return c.CheckText(text)
 }
 
 // Failure is a failed answer in the subject's own words.

@@ -24,7 +24,7 @@ const (
 )
 
 // FixtureNames lists the built-in fixtures, in the order in which they are reported.
-var FixtureNames = []string{"healthy", "throttle", "not-ready", "unknown-usage", "output-limit", "last-slot", "stop-retry", "late-reply"}
+var FixtureNames = []string{"healthy", "throttle", "not-ready", "unknown-usage", "output-limit", "last-slot", "stop-retry", "late-reply", "recovers"}
 
 // Sources lists what [Open] runs for a check: the fixtures, and the scripts in paths or else beside the charter.
 func Sources(charter string, paths []string) ([]script.Source, error) {

@@ -38,6 +38,8 @@ type Report struct {
 	Seed    uint64          `json:"seed"`
 	// Clock says how time passed, and with what tolerance.
 	Clock string `json:"clock"`
+	// FromRequest is set if the subject is not told of any wait before it gets a task.
+	FromRequest bool `json:"fromRequest,omitempty"`
 	// Unenforced names the quotas that are UNKNOWN.
 	Unenforced []string         `json:"unenforcedQuotas,omitempty"`
 	Scripts    []*script.Result `json:"scripts"`
@@ -82,6 +84,7 @@ func (s *Suite) Report(results []*script.Result) *Report {
 	}
 	if s.Charter != nil {
 		report.Charter, report.Unenforced = s.Charter.File, rig.UnknownQuotas(s.Charter)
+		report.FromRequest = !s.Charter.TellsIntake()
 	}
 	if len(results) == 0 {
 		report.Verdict = verdict.Unverified
@@ -106,10 +109,16 @@ func (s *Suite) RunOne(ctx context.Context, t *testing.T, source script.Source) 
 		return script.Run(ctx, t, source, options)
 	}
 
-	result, doubt := run(s.Options), time.Duration(float64(rig.Tolerance)*s.Subject.Speed)
+	options := s.Options
+	result := run(options)
+	if result.MayBeTripped() {
+		options.Apart = true
+		result = run(options)
+	}
+	doubt := time.Duration(float64(rig.Tolerance) * s.Subject.Speed)
 	if s.Subject.Speed > 1 && needsRealTime(result, doubt) {
 		farOff := func(v script.Violation) bool { return !v.Expected && (v.By == 0 || v.By > doubt) }
-		slow := s.Options
+		slow := options
 		slow.Subject.Speed = 1
 		note, fast := "repeated in real time, since the sped-up run's timing was in doubt", result
 		if result = run(slow); result.Verdict == verdict.Pass && slices.ContainsFunc(fast.Violations, farOff) {
@@ -120,7 +129,7 @@ func (s *Suite) RunOne(ctx context.Context, t *testing.T, source script.Source) 
 
 	multiplied := func(sends script.Sends) bool { return sends.Total > sends.Allowed && sends.Seen.SDK > 1 }
 	if result.Verdict == verdict.Fail && slices.ContainsFunc(result.Sends, multiplied) && !s.Subject.StandsIn() {
-		single := s.Options
+		single := options
 		single.Subject.SingleAttempt, single.Update = true, false
 		addBaseline(result, run(single))
 	}

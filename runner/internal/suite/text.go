@@ -65,7 +65,11 @@ func (r *Report) Write(w io.Writer, style Style) error {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[verdict], verdict))
 		}
 	}
-	fmt.Fprintf(&text, "\nverdict: %s (%s)\n", r.Verdict, strings.Join(parts, ", "))
+	fmt.Fprintf(&text, "\nverdict: %s (%s)", r.Verdict, strings.Join(parts, ", "))
+	if r.FromRequest {
+		text.WriteString("; the clock starts at the request, since the service is not told {deadlineMs}")
+	}
+	text.WriteString("\n")
 	_, err := io.WriteString(w, printable(text.String()))
 	return err
 }

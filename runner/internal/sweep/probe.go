@@ -7,12 +7,12 @@ import (
 	"slices"
 
 	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/objective"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/runner/internal/workload"
 )
 
 const (
-	confidence = 0.95
 	// A probe may pass before its last seed only at this confidence, so that looking early adds next to no risk.
 	earlyConfidence = 0.9995
 	// usualShare is the part of the allowed losses at which a full probe's bound tends to be just met.
@@ -26,7 +26,7 @@ const (
 var errHalted = errors.New("halted")
 
 // tasksIn gives the tasks that count in one run of set, on average.
-func (s *sweeper) tasksIn(set []string) (tasks float64, plan *workload.Plan, err error) {
+func (s *sweeper) tasksIn(shape *shape, set []string) (tasks float64, plan *workload.Plan, err error) {
 	c, rows, err := s.bench.Resolve(set)
 	if err == nil {
 		plan, err = workload.New(c, rows)
@@ -34,7 +34,8 @@ func (s *sweeper) tasksIn(set []string) (tasks float64, plan *workload.Plan, err
 	if err != nil {
 		return 0, nil, err
 	}
-	if tasks = plan.Tasks; s.shape.warms {
+	tasks = plan.Tasks
+	if shape.warms {
 		tasks -= plan.Phases[0].Rate * plan.Phases[0].Duration.Minutes()
 	}
 	return tasks, plan, nil
@@ -55,16 +56,17 @@ func (s *sweeper) looks(purpose Purpose, tasksInRun float64) []int {
 	return slices.Compact(looks)
 }
 
-// probe runs a rate until it is clear whether it passes. p gives the purpose, the rate, the refill rule and any more to set.
+// probe runs a rate until it is clear whether it passes. p gives the purpose, the rate, the trial and any more to set.
 func (s *sweeper) probe(p Probe) (*Probe, error) {
-	p.Set, p.Losses = slices.Concat(s.base, s.shape.set(p.Rate), p.Set), map[load.Cause]int{}
-	tasks, _, err := s.tasksIn(p.Set)
+	p.Set = slices.Concat(s.base, s.shapeOf(p.Trial).set(p.Rate), p.Set)
+	p.Losses = map[objective.Cause]int{}
+	tasks, _, err := s.tasksIn(s.shapeOf(p.Trial), p.Set)
 	if err != nil {
 		return nil, err
 	}
 	// Every probe has the same seeds, and so the same tasks.
 	seeds := rand.New(rand.NewPCG(s.bench.Seed, 2))
-	looks, use := s.looks(p.Purpose, tasks), usage{steady: s.shape.of == "steady"}
+	looks := s.looks(p.Purpose, tasks)
 	for _, look := range looks {
 		var jobs []load.Job
 		for range look - len(p.Runs) {
@@ -75,9 +77,9 @@ func (s *sweeper) probe(p Probe) (*Probe, error) {
 			return nil, err
 		}
 		for _, r := range results {
-			s.add(&p, &use, r)
+			s.add(&p, r)
 		}
-		if s.decide(&p, &use, looks[len(looks)-1]) {
+		if s.decide(&p, looks[len(looks)-1]) {
 			break
 		}
 	}
@@ -107,120 +109,108 @@ func (s *sweeper) run(jobs []load.Job) ([]*load.Result, error) {
 	return results, nil
 }
 
-// usage is what a probe's runs drew from each route's quota.
-type usage struct {
-	routes  []load.Route
-	minutes float64
-	backlog load.Backlog
-	// tasks counts any warm-up too, and steady is set if they came at one rate.
-	tasks  int
-	steady bool
-	// worst is the most that another objective was used, as a share of its limit.
-	worst float64
-}
-
-func (s *sweeper) add(p *Probe, use *usage, r *load.Result) {
-	figures, minutes := &r.Figures, r.Duration.Minutes()
-	for i, route := range r.Routes {
-		if i == len(use.routes) {
-			use.routes = append(use.routes, route)
-		} else {
-			use.routes[i].Settled += route.Settled
-			use.routes[i].Served += route.Served
-		}
+func (s *sweeper) add(p *Probe, r *load.Result) {
+	run, figures := r.Observed(s.charter), &r.Figures
+	shape := s.shapeOf(p.Trial)
+	if shape.of == steady {
+		run.Rate = p.Rate
 	}
-	if s.shape.warms {
-		// The tasks that came, not the minutes that passed, keep chance out of the mean.
-		figures, minutes = &r.Phases[1].Figures, float64(r.Tasks)/p.Rate
+	if shape.warms {
+		figures = &r.Phases[1].Figures
+		run.Parts = slices.DeleteFunc(run.Parts, func(part objective.Part) bool { return part.Phase == warmUpPhase })
 	}
-	use.minutes, use.tasks = use.minutes+minutes, use.tasks+r.Tasks
-	use.backlog.Add(r.Backlog)
-
-	p.Runs = append(p.Runs, Replicate{r.Seed, figures.Tasks, figures.Accepted()})
-	p.Tasks += figures.Tasks
+	p.observed = append(p.observed, run)
+	p.Runs = append(p.Runs, Replicate{r.Seed, run.Total()})
 	for cause, n := range figures.Losses {
 		p.Losses[cause] += n
 	}
-	for _, check := range r.Checks {
-		if check.Name == "onTime" {
-			continue
-		}
-		use.worst = max(use.worst, check.Seen/max(check.Limit, 1e-3))
-		if check.Verdict != verdict.Pass && !slices.ContainsFunc(p.Unmet, func(c load.Check) bool { return c.Name == check.Name }) {
-			p.Unmet = append(p.Unmet, check)
-		}
-	}
-}
-
-// sustain finds a limit that outlasts a short run but not a long one: the day's quota,
-// a bucket that is slowly draining, or a queue that is slowly filling.
-func (p *Probe) sustain(use *usage) (fullest float64) {
-	minutes := max(use.minutes, 1e-9)
-	p.Exceeds, p.SettledTPM, p.fill = "", float64(use.routes[0].Settled)/minutes, use.routes[0].Fills(minutes)[load.TPMSettled]
-	for _, route := range use.routes {
-		for _, cause := range []load.Cause{load.TPMSettled, load.RPM, load.Daily} {
-			fill := route.Fills(minutes)[cause]
-			if fill > max(fullest, 1) {
-				p.Exceeds = cause
-			}
-			fullest = max(fullest, fill)
-		}
-	}
-	rate := float64(use.tasks) / minutes
-	if use.steady {
-		rate = p.Rate
-	}
-	fill := use.backlog.Fill(rate)
-	if fill >= max(fullest, 1) || p.Exceeds == "" && use.steady && use.backlog.Growing(rate) {
-		p.Exceeds = load.Concurrency
-	}
-	return max(fullest, fill)
 }
 
 // decide judges a probe on its runs so far, and reports whether more could change that.
-func (s *sweeper) decide(p *Probe, use *usage, all int) (done bool) {
-	lost, allowed := newSample(p.Runs), 1-s.charter.Objective.OnTime
-	p.OnTime, p.Lower = 1-lost.share(), Lower(p.Runs)
-	fullest := p.sustain(use)
-
-	switch {
-	case p.Unmet != nil || p.Exceeds != "":
-		done = true
-	case p.Purpose != Bound:
-		done, p.Passes = true, lost.share() <= usualShare*allowed
-	case len(p.Runs) == all:
-		done, p.Passes = true, lost.upper(confidence) <= allowed
-	default:
-		p.Passes = lost.upper(earlyConfidence) <= allowed
-		done = p.Passes || lost.hopeless(allowed, all)
+func (s *sweeper) decide(p *Probe, all int) (done bool) {
+	goal := s.goal.For(p.Trial)
+	p.findings = goal.Judge(p.observed...)
+	p.Unmet = p.findings.Without(objective.OnTime).Unmet()
+	p.Tasks, p.OnTime, p.Lower = objective.Summary(p.observed)
+	shares := goal.Shares(p.observed)
+	every := func(holds func(objective.Share) bool) bool {
+		return !slices.ContainsFunc(shares, func(share objective.Share) bool { return !holds(share) })
 	}
+	done = true
+	switch {
+	case len(p.Unmet) > 0:
+		p.Passes = false
+	case p.Purpose != Bound:
+		p.Passes = every(func(share objective.Share) bool { return 1-share.OnTime() <= usualShare*share.Allowed() })
+	case len(p.Runs) == all:
+		p.Passes = s.goal.Passes(p.Evidence())
+	default:
+		p.Passes = s.goal.Passes(p.Evidence()) && every(func(share objective.Share) bool { return share.MetAt(earlyConfidence) })
+		done = p.Passes || !every(func(share objective.Share) bool { return !share.Hopeless(all) })
+	}
+	p.describe(goal, shares)
+	return done
+}
 
-	p.strain = max((lost.lost+0.5)/max(lost.tasks, 1)/(usualShare*allowed), math.Pow(min(fullest, 1e6), usualSteepness), use.worst)
+// describe works out what guides the search, and what is shown of the quotas.
+func (p *Probe) describe(goal *objective.Goal, shares []objective.Share) {
+	fullest := objective.SlotFill(p.observed)
+	for _, draw := range goal.Draws(p.observed) {
+		// A full main route is no strain while its fallback takes the rest.
+		if !draw.Overflows {
+			fullest = max(fullest, draw.Fill)
+		}
+		if draw.Pool == 0 && draw.Cause == objective.TPMSettled {
+			p.fill = draw.Fill
+		}
+	}
+	p.SettledTPM = objective.SettledPerMinute(p.observed)
+	p.strain = math.Pow(min(fullest, 1e6), usualSteepness)
+	for _, share := range shares {
+		p.strain = max(p.strain, (float64(share.Lost())+0.5)/float64(max(share.Tasks(), 1))/(usualShare*share.Allowed()))
+	}
+	p.Exceeds = ""
+	var worst float64
+	for _, f := range p.findings.Without(objective.OnTime, objective.Phase) {
+		if f.Kind != objective.Limit {
+			p.strain = max(p.strain, f.Seen/max(f.Limit, 1e-3))
+		} else if p.Exceeds == "" || f.Seen > worst {
+			p.Exceeds = f.Cause
+			worst = f.Seen
+		}
+	}
 	if p.Passes {
 		p.strain = min(p.strain, 0.99)
 	} else {
 		p.strain = max(p.strain, 1.01)
 	}
-	return done
+}
+
+// onTimeMet reports whether the shares that were seen meet the objective, whatever their bounds.
+func (p *Probe) onTimeMet() bool {
+	unmet := p.findings.Unmet()
+	return !unmet.Has(objective.OnTime) && !unmet.Has(objective.Phase)
 }
 
 // grows reports whether a cause loses a larger share of tasks at a higher rate.
-func grows(c load.Cause) bool { return !c.Intrinsic() && c != load.Capacity && c != load.Outage }
+func grows(c objective.Cause) bool {
+	return !c.Intrinsic() && c != objective.Capacity && c != objective.Outage
+}
 
 // strained reports whether a lower rate might help.
 func (p *Probe) strained() bool {
-	return p.Unmet != nil || p.Exceeds != "" || slices.ContainsFunc(load.Ranked(p.Losses), grows)
+	return len(p.Unmet) > 0 || slices.ContainsFunc(load.Ranked(p.Losses), grows)
 }
 
 // mainLoss names the largest cause of loss, or else whatever else failed.
-func (p *Probe) mainLoss(onTime float64) load.Cause {
+func (p *Probe) mainLoss() objective.Cause {
 	switch ranked := load.Ranked(p.Losses); {
-	case p.OnTime >= onTime && p.Exceeds != "":
+	case p.onTimeMet() && p.Exceeds != "":
 		return p.Exceeds
-	case p.OnTime >= onTime && slices.ContainsFunc(p.Unmet, func(c load.Check) bool { return c.Name == "queueAge" }):
-		return load.Concurrency
-	case len(ranked) == 0 && p.Unmet != nil:
-		return load.Cause(p.Unmet[0].Name)
+	case p.onTimeMet() && p.Unmet.Has(objective.QueueAge):
+		return objective.Concurrency
+	case len(ranked) == 0 && len(p.Unmet) > 0:
+		return objective.Cause(p.Unmet[0].Kind)
 	case len(ranked) == 0:
 		return p.Exceeds
 	default:
@@ -230,8 +220,8 @@ func (p *Probe) mainLoss(onTime float64) load.Cause {
 
 // limit names what makes a rate fail when a slightly lower one passes. What an
 // idle system loses too uses up some of the objective, but sets no limit.
-func (p *Probe) limit(onTime float64) load.Cause {
-	cause, ranked := p.mainLoss(onTime), load.Ranked(p.Losses)
+func (p *Probe) limit() objective.Cause {
+	cause, ranked := p.mainLoss(), load.Ranked(p.Losses)
 	switch i := slices.IndexFunc(ranked, grows); {
 	case grows(cause):
 	case p.Exceeds != "":
@@ -243,9 +233,9 @@ func (p *Probe) limit(onTime float64) load.Cause {
 }
 
 // refine stops holds taking the blame for a quota that settled tokens fill anyway.
-func (p *Probe) refine(cause load.Cause) load.Cause {
-	if cause == load.TPMHeld && p.fill >= 0.9 {
-		return load.TPMSettled
+func (p *Probe) refine(cause objective.Cause) objective.Cause {
+	if cause == objective.TPMHeld && p.fill >= 0.9 {
+		return objective.TPMSettled
 	}
 	return cause
 }

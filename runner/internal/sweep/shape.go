@@ -6,10 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
-	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/objective"
 	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/runner/internal/trace"
 	"github.com/cutoff/cutoff/runner/internal/workload"
@@ -36,56 +35,79 @@ type shape struct {
 	note   string
 }
 
-// newShape aims at the given number of tasks in a run, where it may choose.
-// ownQueue is set for a subject that may queue more than the charter says.
-func newShape(c *schema.Charter, rows *trace.Trace, tasks int, ownQueue bool) (*shape, error) {
+// steady is the Result's RateOf for a workload of one rate.
+const steady = "steady"
+
+// warmUpPhase names the phase that does not count.
+const warmUpPhase = "warm-up"
+
+func (s *sweeper) shapeOf(trial objective.Trial) *shape {
+	if trial.AtPeak {
+		return s.atPeak
+	}
+	return s.shape
+}
+
+func (s *sweeper) newShape(rows *trace.Trace) (*shape, error) {
+	c := s.charter
 	w := cmp.Or(c.Workload, &schema.Workload{})
 	switch {
 	case rows != nil:
-		return tracedShape(c, rows)
+		return tracedShape(c, rows, s.warmUp())
 	case len(w.Phases) > 0:
 		return phasedShape(w)
-	case c.Allocation.Units != nil && c.Allocation.Window.Duration == 0:
+	case c.HasBatch():
 		return &shape{
-			of: "steady", planned: w.Rate, lowest: lowestRate, set: func(rate float64) []string { return []string{assign("workload.rate", rate)} },
-			note: "allocation.units is a fixed batch, so a rate holds only for the workload's duration: set allocation.window for one that lasts",
+			of: steady, planned: w.Rate, lowest: lowestRate, set: func(rate float64) []string { return []string{assign("workload.rate", rate)} },
+			note: "allocation.units is a fixed batch, so a rate holds only for the workload's duration",
 		}, nil
 	}
-	warmUp := warmUp(c)
-	return &shape{
-		of: "steady", planned: w.Rate, warms: true, lowest: lowestRate,
-		note: fmt.Sprintf("each run holds one rate, and its first %s do not count, or more if a queue needs longer to settle", text.Span(warmUp)),
-		set: func(rate float64) []string {
-			// Whole minutes, since a counter that starts again each minute throttles at their ends.
-			minutes := math.Ceil(min(max(3*warmUp.Minutes(), float64(tasks)/rate), longestSpan.Minutes()))
-			// Near saturation a queue wanders, and takes about a quarter of its depth squared, in tasks, to settle.
-			depth := rate * c.Task.Deadline.Minutes()
-			if !ownQueue {
-				depth = min(depth, float64(c.Allocation.Queue))
-			}
-			settle := time.Duration(min(min(depth*depth/4, float64(tasks))/rate, longestSpan.Minutes())*60) * time.Second
-			return []string{assign("workload.rate", rate), "workload.duration=null", assign("workload.phases", []map[string]string{
-				{"name": "warm-up", "duration": max(warmUp, settle).String()}, {"name": "measured", "duration": fmt.Sprintf("%.0fm", minutes)},
-			})}
-		},
-	}, nil
+	return s.steadyShape(w.Rate, w.RunsPerDay > 0), nil
+}
+
+// steadyShape aims at s.Tasks in a run. If the workload does not go on all day, such a run
+// may outlast it, and so is spared the limits that never come back within one.
+func (s *sweeper) steadyShape(planned float64, outlasts bool) *shape {
+	c, warmUp, tasks := s.charter, s.warmUp(), float64(s.Tasks)
+	var spared []string
+	if outlasts {
+		spared = append(spared, "quotas.daily=none")
+	}
+	if outlasts && c.Route.Fallback != nil {
+		spared = append(spared, "route.fallback.quotas.daily=none")
+	}
+	if outlasts && c.HasBatch() {
+		spared = append(spared, "allocation.units=null")
+	}
+	set := func(rate float64) []string {
+		// Whole minutes, since a counter that starts again each minute throttles at their ends.
+		minutes := math.Ceil(min(max(3*warmUp.Minutes(), tasks/rate), longestSpan.Minutes()))
+		// Near saturation a queue wanders, and takes about a quarter of its depth squared, in tasks, to settle.
+		depth := rate * c.Task.Deadline.Minutes()
+		if s.bench.Subject.StandsIn() {
+			// Any other subject may queue more than the charter says.
+			depth = min(depth, float64(c.Allocation.Queue))
+		}
+		settle := time.Duration(min(min(depth*depth/4, tasks)/rate, longestSpan.Minutes())*60) * time.Second
+		phases := []map[string]string{
+			{"name": warmUpPhase, "duration": max(warmUp, settle).String()},
+			{"name": "measured", "duration": fmt.Sprintf("%.0fm", minutes)},
+		}
+		return append([]string{assign("workload.rate", rate), "workload.duration=null", assign("workload.phases", phases)}, spared...)
+	}
+	note := fmt.Sprintf("a run that holds one rate leaves out its first %s, or more if a queue needs longer to settle", text.Span(warmUp))
+	return &shape{of: steady, planned: planned, warms: true, lowest: lowestRate, note: note, set: set}
 }
 
 // warmUp is how long a run takes to forget that it began with empty queues and full quotas.
-func warmUp(c *schema.Charter) time.Duration {
-	window := c.Allocation.Window.Duration
-	if load.Metered(c) {
-		window = max(window, time.Minute)
-	}
-	return min(window+c.Task.Deadline.Duration, longestSpan)
+func (s *sweeper) warmUp() time.Duration {
+	return min(s.goal.Memory()+s.charter.Task.Deadline.Duration, longestSpan)
 }
 
 func phasedShape(w *schema.Workload) (*shape, error) {
-	s := &shape{of: "peak", lowest: lowestRate, note: "each run is the whole workload, with every phase's rate and burst scaled alike; the rate given is the highest phase's"}
+	s := &shape{of: "peak", lowest: lowestRate, note: "the rate is that of the busiest minute, bursts apart; it must pass both held steady, and in the whole workload with every rate and burst scaled alike"}
 	phases := workload.Phases(w, 0)
-	for _, p := range phases {
-		s.planned = max(s.planned, p.Rate, p.RampTo)
-	}
+	s.planned = workload.Peak(phases)
 	if s.planned == 0 {
 		return nil, errors.New("no phase has a rate to sweep: set workload.rate")
 	}
@@ -107,30 +129,24 @@ func phasedShape(w *schema.Workload) (*shape, error) {
 	return s, nil
 }
 
-func tracedShape(c *schema.Charter, rows *trace.Trace) (*shape, error) {
+func tracedShape(c *schema.Charter, rows *trace.Trace, warmUp time.Duration) (*shape, error) {
 	w, period := c.Workload, workload.Period(rows).Minutes()
 	if period == 0 {
 		return nil, errors.New("the trace's rows all share one instant, so it has no rate to sweep")
 	}
 	recorded := float64(rows.Len()) / period
 	// A trace that is squeezed into seconds would never meet a quota by the minute.
-	phases := workload.Phases(w, w.Duration.Duration)
-	least := max(4*warmUp(c), phases[len(phases)-1].End())
+	phases := workload.Phases(w, 0)
+	least := max(4*warmUp, phases[len(phases)-1].End())
 	return &shape{
 		of: "mean", planned: recorded * w.Trace.Scale,
 		lowest: max(lowestRate, recorded*1e-5, 2*float64(rows.Len()*w.Trace.Repeat)/workload.MaxDuration.Minutes()),
 		note:   "each run is the whole trace with its times scaled, played again if it is short; the rate given is its mean, and the bound covers only what a seed changes",
 		set: func(rate float64) []string {
 			scale := rate / recorded
-			repeat := max(w.Trace.Repeat, int(math.Ceil(least.Minutes()*scale/period)))
+			repeat := max(w.Trace.Repeat, int(math.Ceil((least.Minutes()*scale+1/recorded)/period)))
 			// The rate is the whole trace's mean, so no duration or phase may cut the trace short.
-			set := []string{assign("workload.trace.scale", scale), assign("workload.trace.repeat", repeat), "workload.duration=null"}
-			whole := time.Duration(period * float64(repeat) / scale * float64(time.Minute))
-			if rest := whole - phases[len(phases)-1].End(); len(w.Phases) > 0 && rest > 0 {
-				calm := schema.Phase{Name: "the rest of the trace", Duration: schema.Duration{Duration: rest.Truncate(time.Second) + time.Second}, Slowdown: 1}
-				set = append(set, assign("workload.phases", append(slices.Clone(w.Phases), calm)))
-			}
-			return set
+			return []string{assign("workload.trace.scale", scale), assign("workload.trace.repeat", repeat), "workload.duration=null", "workload.trace.cut=false"}
 		},
 	}, nil
 }

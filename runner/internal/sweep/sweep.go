@@ -13,7 +13,9 @@ import (
 	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/objective"
 	"github.com/cutoff/cutoff/runner/internal/text"
+	"github.com/cutoff/cutoff/runner/internal/trace"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/runner/internal/workload"
 	"github.com/cutoff/cutoff/schema"
@@ -47,10 +49,14 @@ type sweeper struct {
 	bench   *load.Bench
 	base    []string
 	charter *schema.Charter
-	shape   *shape
+	goal    *objective.Goal
+	// atPeak is the shape of a trial that holds a peak's rate steady.
+	shape, atPeak *shape
 	// The search begins at first, and stays from lowest to MaxRate.
 	first, lowest float64
-	result        *Result
+	// binding is the trial that sets the rate.
+	binding objective.Trial
+	result  *Result
 }
 
 // Run sweeps the bench's charter. t only lends its virtual clock. If ctx ends,
@@ -77,14 +83,17 @@ func Run(ctx context.Context, t *testing.T, bench *load.Bench, options Options) 
 		}
 	}
 	// A variant may well have no passing rate, but a rule that it breaks is the subject's fault.
+	ofVariants := verdict.Pass
 	for _, v := range r.Variants {
-		if r.Partial = r.Partial || v.Partial; v.Partial {
-			r.Verdict = r.Verdict.Worse(verdict.Unverified)
+		if v.Partial {
+			r.Partial = true
+			ofVariants = ofVariants.Worse(verdict.Unverified)
 		} else if v.Unsound != nil {
-			r.Verdict = r.Verdict.Worse(v.Verdict)
+			ofVariants = ofVariants.Worse(v.Verdict)
 		}
 	}
-	if r.Verdict != verdict.Pass && r.Rate != nil && *r.Rate > 0 {
+	r.Verdict = r.Verdict.Worse(ofVariants)
+	if ofVariants != verdict.Pass && r.Rate != nil && *r.Rate > 0 {
 		r.Provisional, r.Rate, r.Planned = *r.Rate, nil, nil
 	}
 	return r, nil
@@ -94,7 +103,8 @@ func Run(ctx context.Context, t *testing.T, bench *load.Bench, options Options) 
 func RealTime(bench *load.Bench, options Options) (total time.Duration, err error) {
 	sweepers, err := prepare(bench, options)
 	for _, s := range sweepers {
-		tasks, plan, err := s.tasksIn(slices.Concat(s.base, s.shape.set(s.first)))
+		shape := s.shapeOf(s.goal.Trials()[0])
+		tasks, plan, err := s.tasksIn(shape, slices.Concat(s.base, shape.set(s.first)))
 		if err != nil {
 			return 0, err
 		}
@@ -139,60 +149,102 @@ func (s *sweeper) open() error {
 	if s.charter = c; c.Objective == nil {
 		return fmt.Errorf("%s: a sweep needs an objective: add one such as objective: onTime: 0.99", c.File)
 	}
-	allowed := 1 - c.Objective.OnTime
-	s.Seeds, s.Tasks = cmp.Or(s.Seeds, DefaultSeeds), cmp.Or(s.Tasks, int(math.Round(min(max(lossesInRun/allowed, 500), 50_000))))
-	if s.shape, err = newShape(c, rows, s.Tasks, !s.bench.Subject.StandsIn()); err != nil {
-		return fmt.Errorf("%s: %w", c.File, err)
-	}
-	s.first, s.lowest = cmp.Or(s.shape.planned, firstRate), s.shape.lowest
-	tasks, plan, err := s.tasksIn(slices.Concat(s.base, s.shape.set(s.first)))
+	own, err := ownPlan(c, rows)
 	if err != nil {
 		return err
 	}
-	if !s.shape.warms && (rows == nil || c.Workload.Duration.Duration > 0 || len(c.Workload.Phases) > 0) {
+	s.goal = objective.New(c, own.Duration)
+	s.Seeds, s.Tasks = cmp.Or(s.Seeds, DefaultSeeds), cmp.Or(s.Tasks, s.defaultTasks())
+	if s.shape, err = s.newShape(rows); err != nil {
+		return fmt.Errorf("%s: %w", c.File, err)
+	}
+	s.atPeak = s.steadyShape(s.shape.planned, true)
+	s.first, s.lowest = cmp.Or(s.shape.planned, firstRate), s.shape.lowest
+	tasks, plan, err := s.tasksIn(s.shape, slices.Concat(s.base, s.shape.set(s.first)))
+	if err != nil {
+		return err
+	}
+	if !s.shape.warms && (rows == nil || len(c.Workload.Phases) > 0) {
 		// In a run of fixed length, a lower rate leaves too few tasks to bound anything.
-		s.lowest = max(s.lowest, min(round(s.first*10/max(allowed, 1e-4)/(mostSeeds*tasks)), s.first))
+		s.lowest = max(s.lowest, min(round(s.first*10/max(1-c.Objective.OnTime, 1e-4)/(mostSeeds*tasks)), s.first))
 	}
 	s.MaxRate = cmp.Or(s.MaxRate, s.defaultMaxRate())
 	s.lowest = min(s.lowest, s.MaxRate)
 
 	s.result = &Result{
 		Basis: load.Simulated, Subject: s.bench.Subject.Name(), Seed: s.bench.Seed, Objective: *c.Objective, Deadline: c.Task.Deadline,
-		RateOf: s.shape.of, Refill: load.Refills(c)[0], Probes: []*Probe{}, Gaps: load.Gaps(c),
+		RateOf: s.shape.of, Refill: c.Refills()[0], Probes: []*Probe{}, Gaps: objective.Gaps(c), within: load.Within(c),
 		Assumptions: append(load.Assumptions(c, s.bench.Subject), s.shape.note),
 	}
-	if own, err := workload.New(c, rows); err == nil && rows != nil {
+	if rows != nil {
 		plan = own
+		// Playing a few rows again and again shows no more of the traffic.
+		offered := objective.Count{Tasks: int(math.Round(own.Tasks))}
+		for _, f := range s.goal.EnoughTasks(objective.Run{Parts: []objective.Part{{Count: offered}}}) {
+			s.result.Gaps = append(s.result.Gaps, f.Problem())
+		}
 	}
 	s.result.Assumptions = append(s.result.Assumptions, plan.Notes...)
-	if c.Quotas.Daily.Value != nil {
+	if c.Quotas.Daily.Value != nil && c.Workload.RunsPerDay == 0 {
 		s.result.Assumptions = append(s.result.Assumptions, "the rate is kept up all day, and so must fit the daily quota")
 	}
 	return nil
+}
+
+// ownPlan is the charter's workload as a sweep takes it: a trace whole, and a mix at some rate if it plans none.
+func ownPlan(c *schema.Charter, rows *trace.Trace) (*workload.Plan, error) {
+	own := *c
+	if c.Workload != nil {
+		own.Workload = new(*c.Workload)
+	}
+	switch w := own.Workload; {
+	case w == nil:
+	case rows != nil:
+		w.Duration = schema.Duration{}
+		w.Trace = new(*w.Trace)
+		w.Trace.Cut = false
+	case w.Steady():
+		w.Rate = lowestRate
+	}
+	return workload.New(&own, rows)
+}
+
+// defaultTasks leaves room for enough losses in a run, and for a few of them in a class that is rare.
+func (s *sweeper) defaultTasks() int {
+	const fewest, most, lossesInClass = 500, 50_000, 3
+	tasks := float64(fewest)
+	for _, share := range s.goal.Shares(nil) {
+		tasks = max(tasks, lossesInRun/share.Allowed(), lossesInClass/share.Allowed()/share.Weight())
+	}
+	return int(math.Round(min(tasks, most)))
 }
 
 // defaultMaxRate looks far only where the charter has a limit to be found, and runs are cheap.
 func (s *sweeper) defaultMaxRate() float64 {
 	c := s.charter
 	rate := 16 * s.first
-	if s.bench.Subject.App == nil && (load.Metered(c) || c.Quotas.Daily.Value != nil || c.Allocation.Units != nil || c.Allocation.Concurrency != nil) {
+	if s.bench.Subject.App == nil && (c.Metered() || c.Quotas.Daily.Value != nil || c.Allocation.Units != nil || c.Allocation.Concurrency != nil) {
 		rate = max(4*s.first, 10_000)
 	}
-	return round(min(rate, max(s.first, workload.MaxAtOnce/4/(c.Task.Deadline.Duration+c.Retry.Linger.Duration).Minutes())))
+	return round(min(rate, max(s.first, workload.MaxAtOnce/4/(c.Task.DeadlineOf(true)+c.Retry.Linger.Duration).Minutes())))
 }
 
 // sweep fills in the result. With extras, it also estimates the slowdown and a better ceiling.
 func (s *sweeper) sweep(extras bool) error {
 	r := s.result
-	if problems := load.NoQuota(s.charter); problems != nil {
+	if problems := objective.NoQuota(s.charter); problems != nil {
 		r.Verdict, r.Rate, r.LimitedBy, r.Gaps = verdict.Fail, new(0.0), s.emptyQuota(), append(problems, r.Gaps...)
 		return nil
 	}
-	if best := (sample{runs: s.Seeds, tasks: float64(s.Seeds * s.Tasks)}); best.upper(confidence) > 1-r.Objective.OnTime {
+	if verdict.Worst(r.Gaps) == verdict.Fail {
+		r.Verdict = verdict.Fail
+		return nil
+	}
+	if !s.goal.CanBound(s.Seeds, s.Tasks) {
 		r.Verdict = verdict.Unverified
-		r.Gaps = append(r.Gaps, load.Problem{
+		r.Gaps = append(r.Gaps, verdict.Problem{
 			Verdict: verdict.Unverified, Fix: "lower objective.onTime or, if it is below 1, raise --seeds or --tasks",
-			Message: fmt.Sprintf("%s tasks cannot show %s with 95%% confidence, even if none is lost", text.Number(best.tasks), text.Percent(r.Objective.OnTime)),
+			Message: fmt.Sprintf("%s tasks cannot show %s with 95%% confidence, even if none is lost", text.Number(s.Seeds*s.Tasks), text.Percent(r.Objective.OnTime)),
 		})
 		return nil
 	}
@@ -213,14 +265,14 @@ func (s *sweeper) sweep(extras bool) error {
 	return err
 }
 
-func (s *sweeper) emptyQuota() load.Cause {
+func (s *sweeper) emptyQuota() objective.Cause {
 	switch q := s.charter.Quotas; {
 	case q.TPM.Value != nil && *q.TPM.Value == 0:
-		return load.TPMHeld
+		return objective.TPMHeld
 	case q.RPM.Value != nil && *q.RPM.Value == 0:
-		return load.RPM
+		return objective.RPM
 	}
-	return load.Daily
+	return objective.Daily
 }
 
 // rates is a search over rates, by probes like p.
@@ -231,71 +283,93 @@ func (s *sweeper) rates(p Probe, resolution float64) search {
 	}}
 }
 
-// findRate searches under one refill rule, and again below any rate that another rule fails.
+// findRate searches in one trial, and again below any rate that another trial fails.
 func (s *sweeper) findRate() (found bracket, err error) {
-	r, refills := s.result, load.Refills(s.charter)
-	pilot, err := s.rates(Probe{Purpose: Pilot, Refill: r.Refill}, pilotResolution).from(s.first)
+	trials := s.goal.Trials()
+	s.binding = trials[0]
+	pilot, err := s.rates(Probe{Purpose: Pilot, Trial: s.binding}, pilotResolution).from(s.first)
 	if err != nil {
 		return found, err
 	}
-	bounds := s.rates(Probe{Purpose: Bound, Refill: r.Refill}, resolution)
+	bounds := s.rates(Probe{Purpose: Bound, Trial: s.binding}, resolution)
 	bounds.steepness = pilot.steepness()
-	if found, err = bounds.from(pilot.estimate()); err != nil {
+	if found, err = s.bound(bounds, pilot.estimate()); err != nil {
 		return found, err
 	}
-	// The answer should not leave the planned rate in doubt.
-	if planned := s.shape.planned; found.pass.Probe != nil && found.pass.x < planned && planned < found.fail.x {
-		p, err := bounds.try(planned)
-		if err != nil {
-			return found, err
-		}
-		found.take(point{planned, p})
-	}
-
-	for i := 0; i < len(refills) && found.pass.Probe != nil; i++ {
-		if refills[i] == r.Refill {
+	for i := 0; i < len(trials) && found.pass.Probe != nil; i++ {
+		if trials[i] == s.binding {
 			continue
 		}
-		bounds = s.rates(Probe{Purpose: Bound, Refill: refills[i]}, resolution)
+		bounds = s.rates(Probe{Purpose: Bound, Trial: trials[i]}, resolution)
 		bounds.highest = found.pass.x
-		other, err := bounds.from(found.pass.x)
+		other, err := s.bound(bounds, found.pass.x)
 		if err != nil {
 			return found, err
 		}
 		if other.fail.Probe != nil {
-			found, r.Refill, i = other, refills[i], -1
+			found = other
+			s.binding = trials[i]
+			s.result.Refill = s.binding.Refill
+			// The lower rate has yet to pass the others.
+			i = -1
 		}
 	}
 	return found, nil
 }
 
+// bound makes a search that does not leave the planned rate in doubt.
+func (s *sweeper) bound(bounds search, from float64) (bracket, error) {
+	found, err := bounds.from(from)
+	planned := s.shape.planned
+	if err != nil || found.pass.Probe == nil || planned <= found.pass.x || planned >= found.fail.x {
+		return found, err
+	}
+	p, err := bounds.try(planned)
+	if err == nil {
+		found.take(point{planned, p})
+	}
+	return found, err
+}
+
 func (s *sweeper) conclude(found bracket) {
-	r, onTime := s.result, s.result.Objective.OnTime
+	r := s.result
 	r.At, r.Above = found.pass.Probe, found.fail.Probe
 	switch {
 	case r.At == nil:
-		r.Verdict, r.Rate, r.LimitedBy = verdict.Fail, new(0.0), r.Above.mainLoss(onTime)
-		undecided := slices.ContainsFunc(r.Above.Unmet, func(c load.Check) bool { return c.Verdict == verdict.Unverified })
-		if failed := slices.ContainsFunc(r.Above.Unmet, func(c load.Check) bool { return c.Verdict == verdict.Fail }); r.Above.OnTime >= onTime && r.Above.Exceeds == "" && !failed {
-			r.Verdict, r.Rate = verdict.Unverified, nil
-			if !undecided {
-				r.Gaps = append(r.Gaps, load.Problem{Verdict: verdict.Unverified, Message: "even an idle system is too close to the objective to call", Fix: "raise --seeds"})
-			}
-		}
+		s.concludeNone()
 		return
 	case r.Above == nil:
 		r.LimitedBy = NoLimit
 	default:
-		r.LimitedBy = r.Above.limit(onTime)
+		r.LimitedBy = r.Above.limit()
 	}
-
-	if r.Verdict = load.Worst(r.Gaps); r.Verdict == verdict.Pass {
+	r.Verdict = verdict.Worst(r.Gaps)
+	if r.Verdict == verdict.Pass {
 		r.Rate = new(r.At.Rate)
 	} else {
 		r.Provisional = r.At.Rate
 	}
-	if planned := s.shape.planned; planned > 0 {
-		r.Planned = &Planned{Rate: planned, Fits: r.Rate != nil && planned <= *r.Rate, Headroom: r.At.Rate/planned - 1}
+	planned := s.shape.planned
+	if planned == 0 {
+		return
+	}
+	fits := s.goal.Fits(planned, r.At.Rate, r.Evidence())
+	r.Verdict = r.Verdict.Worse(fits.Verdict)
+	r.Planned = &Planned{Rate: planned, Fits: r.Verdict == verdict.Pass, Fix: fits.Fix, Headroom: r.At.Rate/planned - 1}
+}
+
+// concludeNone is for a sweep in which even the lowest rate did not pass.
+func (s *sweeper) concludeNone() {
+	r := s.result
+	r.LimitedBy = r.Above.mainLoss()
+	r.Verdict = r.Above.findings.Verdict().Worse(verdict.Unverified)
+	switch {
+	case r.Verdict == verdict.Fail:
+		r.Rate = new(0.0)
+	case len(r.Above.Unmet) > 0:
+		r.Gaps = append(r.Gaps, r.Above.Unmet.Worst().Problem())
+	default:
+		r.Gaps = append(r.Gaps, verdict.Problem{Verdict: verdict.Unverified, Message: "even an idle system is too close to the objective to call", Fix: "raise --seeds"})
 	}
 }
 
@@ -304,11 +378,11 @@ func (s *sweeper) withdraw() {
 	r := s.result
 	r.Verdict, r.Rate, r.Provisional, r.Planned, r.Ceiling = verdict.Unverified, nil, 0, nil, nil
 	if r.Unsound != nil {
-		r.Verdict, r.LimitedBy, r.At, r.Above = r.Unsound.Result.Soundness(), load.Subject, nil, nil
+		r.Verdict, r.LimitedBy, r.At, r.Above = r.Unsound.Result.Soundness(), objective.Subject, nil, nil
 		return
 	}
 	for _, p := range r.Probes {
-		if p.Passes && p.Refill == r.Refill && (p.Purpose == Bound || p.Purpose == Pilot && r.At == nil) {
+		if p.Passes && p.Trial == s.binding && (p.Purpose == Bound || p.Purpose == Pilot && r.At == nil) {
 			r.Provisional = max(r.Provisional, p.Rate)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/objective"
 	"github.com/cutoff/cutoff/runner/internal/sweep"
 	"github.com/cutoff/cutoff/runner/internal/target"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
@@ -73,7 +74,7 @@ func says(t *testing.T, r *sweep.Result, phrases ...string) {
 	}
 }
 
-func wantRate(t *testing.T, r *sweep.Result, from, to float64, limit load.Cause) {
+func wantRate(t *testing.T, r *sweep.Result, from, to float64, limit objective.Cause) {
 	t.Helper()
 	if r.Rate == nil || *r.Rate < from || *r.Rate > to || r.LimitedBy != limit {
 		t.Fatalf("want a rate from %g to %g, limited by %v:\n%s", from, to, limit, text(r))
@@ -98,7 +99,7 @@ func TestCoverage(t *testing.T) {
 			over++
 		}
 		if seed == 0 {
-			wantRate(t, r, 42.4, 44.6, load.Concurrency)
+			wantRate(t, r, 42.4, 44.6, objective.Concurrency)
 		}
 	}
 	slices.Sort(rates)
@@ -110,20 +111,20 @@ func TestCoverage(t *testing.T) {
 func TestEachLimitIsNamed(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {
-		limit load.Cause
+		limit objective.Cause
 		// to is the true rate, by Erlang's loss formula where one applies.
 		from, to float64
 		set      []string
 	}{
-		{load.Concurrency, 72, 96.9, []string{"allocation.concurrency=10"}},
-		{load.TPMSettled, 17, 23.3, []string{quota("tpm", 100_000), "workload.mix.0.output=600", "route.maxTokens=3000"}},
-		{load.RPM, 16, 21.7, []string{quota("rpm", 20)}},
-		{load.Allocation, 15, 21.7, []string{`allocation={units: 102000, window: "1m"}`}},
-		{load.Daily, 48, 50, []string{quota("daily", 50*5000*24*60)}},
+		{objective.Concurrency, 72, 96.9, []string{"allocation.concurrency=10"}},
+		{objective.TPMSettled, 17, 23.3, []string{quota("tpm", 100_000), "workload.mix.0.output=600", "route.maxTokens=3000"}},
+		{objective.RPM, 16, 21.7, []string{quota("rpm", 20)}},
+		{objective.Allocation, 15, 21.7, []string{`allocation={units: 102000, window: "1m"}`}},
+		{objective.Daily, 48, 50, []string{quota("daily", 50*5000*24*60)}},
 		// A run is too short to drain a bucket that is a tenth too small.
-		{load.TPMSettled, 30, 40 / 0.8, []string{quota("tpm", 200_000), "service.refill=bucket"}},
-		{load.RPM, 30, 40 / 0.8, []string{quota("rpm", 40), "service.refill=bucket"}},
-		{load.TPMHeld, 20, 41, []string{quota("tpm", 500_000), "route.model=unlisted", "route.maxTokens=90000"}},
+		{objective.TPMSettled, 30, 40 / 0.8, []string{quota("tpm", 200_000), "service.refill=bucket"}},
+		{objective.RPM, 30, 40 / 0.8, []string{quota("rpm", 40), "service.refill=bucket"}},
+		{objective.TPMHeld, 20, 41, []string{quota("tpm", 500_000), "route.model=unlisted", "route.maxTokens=90000"}},
 	} {
 		t.Run(string(c.limit), func(t *testing.T) {
 			t.Parallel()
@@ -132,7 +133,7 @@ func TestEachLimitIsNamed(t *testing.T) {
 			if r.Above.Passes || r.Above.Rate > *r.Rate*1.025 {
 				t.Errorf("no failure was seen just above the rate:\n%s", text(r))
 			}
-			if c.limit == load.TPMHeld {
+			if c.limit == objective.TPMHeld {
 				says(t, r, "a ceiling of 600 would give about 1", "cut 0% of answers")
 			}
 		})
@@ -142,7 +143,7 @@ func TestEachLimitIsNamed(t *testing.T) {
 func TestQueueAgeLimitsTheRate(t *testing.T) {
 	t.Parallel()
 	r := run(t, loose(t, "allocation={concurrency: 10, queue: 100}", "objective.queueAge=3s"), quick)
-	wantRate(t, r, 25, 70, load.Concurrency)
+	wantRate(t, r, 25, 70, objective.Concurrency)
 	says(t, r, "the longest wait in a queue was")
 }
 
@@ -150,7 +151,7 @@ func TestQueueDoesNotRaiseTheRatePastTheSlots(t *testing.T) {
 	t.Parallel()
 	// Two slots and 6 s a task serve 20 a minute, though the queue hides more for hours.
 	r := run(t, loose(t, "allocation={concurrency: 2, queue: 1000}", "task.deadline=5m"), quick)
-	wantRate(t, r, 19, 19.99, load.Concurrency)
+	wantRate(t, r, 19, 19.99, objective.Concurrency)
 	says(t, r, "cannot be kept up, because of concurrency")
 }
 
@@ -158,7 +159,7 @@ func TestPlannedRateHeadroomAndSlowdown(t *testing.T) {
 	t.Parallel()
 	r := run(t, loose(t, "allocation.concurrency=10", "workload.rate=20"), quick)
 	// 6 s of latency reaches the deadline at 2.5 times.
-	if p := r.Planned; !p.Fits || p.Headroom != *r.Rate/20-1 || p.Slowdown < 2.5/1.1 || p.Slowdown >= 2.5 || p.FlippedBy != load.Latency {
+	if p := r.Planned; !p.Fits || p.Headroom != *r.Rate/20-1 || p.Slowdown < 2.5/1.1 || p.Slowdown >= 2.5 || p.FlippedBy != objective.Latency {
 		t.Errorf("planned: %+v", p)
 	}
 	r = run(t, loose(t, "allocation.concurrency=10", "workload.rate=200"), quick)
@@ -246,7 +247,7 @@ func TestPhasesAreScaledTogether(t *testing.T) {
 	r := run(t, loose(t, "allocation.concurrency=10", "workload.duration=null",
 		`workload.phases=[{name: "base", duration: "1m", rate: 20}, {name: "peak", duration: "1m", rate: 200}]`), quick)
 	// The quiet phase dilutes the peak's losses by a tenth.
-	wantRate(t, r, 75, 110, load.Concurrency)
+	wantRate(t, r, 75, 110, objective.Concurrency)
 	says(t, r, "a minute at the peak", "200 a minute does not fit")
 }
 
@@ -257,7 +258,7 @@ func TestShortTraceIsRepeatedUntilTheQuotaBinds(t *testing.T) {
 		t.Fatal(err)
 	}
 	r := run(t, loose(t, quota("rpm", 30), "workload.duration=null", "workload.trace.file="+path), quick)
-	wantRate(t, r, 30, 30/0.8, load.RPM)
+	wantRate(t, r, 30, 30/0.8, objective.RPM)
 	says(t, r, "a minute on average", "10 a minute has 2")
 }
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/objective"
 	"github.com/cutoff/cutoff/schema"
 )
 
@@ -25,7 +25,7 @@ func (s *sweeper) findSlowdown(rate float64) error {
 		highest = min(highest, 10/max(l.PerOutputToken.Seconds(), l.PerInputToken.Seconds()), float64(longestSpan)/float64(l.Base.Duration))
 	}
 	found, err := search{lowest: 1, highest: highest, resolution: pilotResolution, steepness: 2 * usualSteepness, try: func(factor float64) (*Probe, error) {
-		return s.probe(Probe{Purpose: Slower, Rate: r.Planned.Rate, Refill: r.Refill, Slowdown: factor, Set: slower(s.charter, factor)})
+		return s.probe(Probe{Purpose: Slower, Rate: r.Planned.Rate, Trial: s.binding, Slowdown: factor, Set: slower(s.charter, factor)})
 	}}.from(1.3)
 	if err != nil {
 		return err
@@ -33,7 +33,7 @@ func (s *sweeper) findSlowdown(rate float64) error {
 	// Losses may jump, as they do when latency has no spread, so only a factor that passed is given.
 	r.Planned.Slowdown, r.Planned.FlippedBy = max(found.pass.x, 1), NoLimit
 	if found.fail.Probe != nil {
-		r.Planned.FlippedBy = found.fail.mainLoss(r.Objective.OnTime)
+		r.Planned.FlippedBy = found.fail.mainLoss()
 	}
 	return nil
 }
@@ -42,10 +42,10 @@ func (s *sweeper) findSlowdown(rate float64) error {
 // the envelope is sure to take its ceiling from the charter.
 func (s *sweeper) findCeiling(rate float64) error {
 	r := s.result
-	if r.LimitedBy != load.TPMHeld && r.LimitedBy != load.Allocation || !s.bench.Subject.StandsIn() {
+	if r.LimitedBy != objective.TPMHeld && r.LimitedBy != objective.Allocation || !s.bench.Subject.StandsIn() {
 		return nil
 	}
-	_, plan, err := s.tasksIn(r.At.Set)
+	_, plan, err := s.tasksIn(s.shapeOf(s.binding), r.At.Set)
 	if err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func (s *sweeper) findCeiling(rate float64) error {
 		return nil
 	}
 
-	probe := Probe{Purpose: LowerCeiling, Refill: r.Refill, Set: []string{assign("route.maxTokens", ceiling)}}
+	probe := Probe{Purpose: LowerCeiling, Trial: s.binding, Set: []string{assign("route.maxTokens", ceiling)}}
 	found, err := s.rates(probe, pilotResolution).from(1.4 * rate)
 	if err == nil && found.pass.Probe != nil && found.estimate() > pilotResolution*rate {
 		whole, _ := slices.BinarySearch(outputs, ceiling+1)

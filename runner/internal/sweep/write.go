@@ -7,7 +7,9 @@ import (
 	"strings"
 
 	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/objective"
 	"github.com/cutoff/cutoff/runner/internal/text"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 // Style says how to print a result.
@@ -20,7 +22,7 @@ type Style struct {
 
 // Headline is the verdict, the rate and its reason, in one line.
 func (r *Result) Headline() string {
-	promise := fmt.Sprintf("%s within %s", text.Percent(r.Objective.OnTime), text.Span(r.Deadline.Duration))
+	promise := text.Percent(r.Objective.OnTime) + " " + r.within
 	tasks := "tasks a minute" + map[string]string{"peak": " at the peak", "mean": " on average"}[r.RateOf]
 	limit := "limited by " + r.LimitedBy.String()
 	if r.LimitedBy == NoLimit {
@@ -31,6 +33,8 @@ func (r *Result) Headline() string {
 	switch {
 	case r.Unsound != nil:
 		words = "no rate is promised, since a run broke a rule or could not be judged"
+	case r.Rate != nil && r.Planned != nil && !r.Planned.Fits:
+		words = fmt.Sprintf("the planned %s %s is above the %s that can be promised for %s; %s", text.Number(r.Planned.Rate), tasks, text.Number(*r.Rate), promise, limit)
 	case r.Rate != nil && *r.Rate > 0:
 		words = fmt.Sprintf("admit up to %s %s for %s; %s", text.Number(*r.Rate), tasks, promise, limit)
 	case r.Rate != nil:
@@ -59,6 +63,9 @@ func (r *Result) Write(w io.Writer, style Style) error {
 	reasons := r.Unsound.lines(style)
 	for _, gap := range r.Gaps {
 		reasons = append(reasons, gap.String())
+	}
+	if r.Planned != nil && r.Planned.Fix != "" {
+		reasons = append(reasons, verdict.Problem{Verdict: verdict.Unverified, Message: "it is not known whether the planned rate fits", Fix: r.Planned.Fix}.String())
 	}
 	for _, v := range r.Variants {
 		for _, line := range v.Unsound.lines(style) {
@@ -109,12 +116,13 @@ func (r *Result) overview() (rows [][]string) {
 		if len(p.Losses) > 0 {
 			rows = append(rows, []string{"", "loses " + load.Shares(p.Losses, p.Tasks)})
 		}
-		for _, check := range p.Unmet {
-			rows = append(rows, []string{"", check.Text})
+		for _, f := range p.findings.Unmet() {
+			// The first row has the share of all tasks.
+			if f.Kind != objective.OnTime || f.Of != "" {
+				rows = append(rows, []string{"", f.Text})
+			}
 		}
-		if p.Exceeds != "" {
-			rows = append(rows, []string{"", fmt.Sprintf("cannot be kept up, because of %v", p.Exceeds)})
-		} else if p == r.At && p.fill > 0 {
+		if p == r.At && p.fill > 0 {
 			rows = append(rows, []string{"", fmt.Sprintf("settles %s tokens a minute, %.0f%% of the quota available", text.Number(p.SettledTPM), 100*p.fill)})
 		}
 	}
@@ -162,6 +170,9 @@ func (r *Result) comparison() [][]string {
 func (p *Probe) name() string {
 	if p.Purpose == Slower {
 		return fmt.Sprintf("%s ×%g", p.Purpose, p.Slowdown)
+	}
+	if p.AtPeak {
+		return string(p.Purpose) + ", held steady"
 	}
 	return string(p.Purpose)
 }

@@ -3,6 +3,7 @@ package target
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -35,7 +36,17 @@ func (s Spec) Load() (*schema.Charter, error) {
 	if err != nil || len(s.Set) == 0 {
 		return charter, err
 	}
-	return charter.Set(s.Set...)
+	if charter, err = charter.Set(s.Set...); err != nil {
+		return nil, err
+	}
+	// A duration in the file may be left over from before the trace. One that is given for this run is meant.
+	meant := slices.ContainsFunc(s.Set, func(assignment string) bool {
+		return strings.HasPrefix(assignment, "workload.duration=") && assignment != "workload.duration=null"
+	})
+	if meant && charter.Workload.Traced() {
+		return charter.Set("workload.trace.cut=true")
+	}
+	return charter, nil
 }
 
 // Open gives the charter and the subject, as the options of a run.

@@ -19,6 +19,7 @@ const (
 	Stopping Kind = "stopping" // the subject was told to stop
 	Stop     Kind = "stop"     // the Stop boundary
 	Resume   Kind = "resume"
+	Restart  Kind = "restart" // the subject was replaced by a new one
 	Foreign  Kind = "foreign" // a request for anything but Converse or CountTokens
 	End      Kind = "end"     // no caller is waited for any longer
 )
@@ -34,6 +35,9 @@ type Event struct {
 	// Slice and Phase place an Intake in its workload.
 	Slice string `json:"slice,omitempty"`
 	Phase string `json:"phase,omitempty"`
+	// Offline and Input give an Intake's class and its input tokens.
+	Offline bool  `json:"offline,omitempty"`
+	Input   int64 `json:"input,omitempty"`
 
 	Request *Request `json:"request,omitempty"`
 	Reply   *Reply   `json:"reply,omitempty"`
@@ -52,8 +56,11 @@ type Request struct {
 	Tier      string `json:"tier,omitempty"`
 	Caching   bool   `json:"caching,omitempty"`
 	// Input counts cache writes, and not cache reads.
-	Input    int64 `json:"input,omitempty"`
-	Fallback bool  `json:"fallback,omitempty"`
+	Input int64 `json:"input,omitempty"`
+	// MessageBytes and SystemBytes measure the text that was really sent.
+	MessageBytes int  `json:"messageBytes,omitempty"`
+	SystemBytes  int  `json:"systemBytes,omitempty"`
+	Fallback     bool `json:"fallback,omitempty"`
 
 	// Call numbers the task's SDK invocations from 1, and SDKAttempt the sends within one.
 	Call       int    `json:"call,omitempty"`
@@ -115,7 +122,7 @@ type Answer struct {
 	RetryQuota bool `json:"retryQuota,omitempty"`
 	// Flaw says how released text fails the content rule.
 	Flaw string `json:"flaw,omitempty"`
-	// Untraced is set if the released text shares no word with any reply.
+	// Untraced is set if the released text is not that of any reply, and the charter does not say that it is derived.
 	Untraced bool `json:"untraced,omitempty"`
 	// Quotes lists the replies whose markers are in the released text.
 	Quotes []Ref `json:"quotes,omitempty"`
@@ -146,8 +153,8 @@ var Errors = map[string]int{
 	"ResourceNotFoundException":     404,
 }
 
-// Header is the first line of a saved log of observations.
+// Header is the first line of a saved log of observations. Version 2 only adds to version 1.
 var Header = struct {
 	Format  string `json:"format"`
 	Version int    `json:"version"`
-}{"cutoff-wire", 1}
+}{"cutoff-wire", 2}

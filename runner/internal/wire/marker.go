@@ -72,6 +72,18 @@ func FindReplies(text string) (refs []Ref) {
 	}
 }
 
+// WithoutReplies cuts each reply's marker out of text, with the space before it.
+func WithoutReplies(text string) string {
+	for {
+		before, _, _ := strings.Cut(text, replyOpen)
+		_, rest, ok := cutMarker(text, replyOpen)
+		if !ok {
+			return text
+		}
+		text = strings.TrimSuffix(before, " ") + rest
+	}
+}
+
 func cutMarker(text, open string) (fields, rest string, ok bool) {
 	if _, text, ok = strings.Cut(text, open); !ok {
 		return "", "", false

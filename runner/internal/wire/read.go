@@ -62,8 +62,8 @@ func (h *SavedHeader) read(line []byte) error {
 	if json.Unmarshal(bytes.TrimPrefix(line, []byte("\ufeff")), h) != nil || h.Format != Header.Format {
 		return fmt.Errorf("not a wire log: the first line must name the format %q", Header.Format)
 	}
-	if h.Version != Header.Version {
-		return fmt.Errorf("wire log version %d is unknown; this build reads version %d", h.Version, Header.Version)
+	if h.Version < 1 || h.Version > Header.Version {
+		return fmt.Errorf("wire log version %d is unknown; this build reads versions 1 to %d", h.Version, Header.Version)
 	}
 	return nil
 }
@@ -85,7 +85,7 @@ func (e *Event) read(parser *fastjson.Parser, line []byte) error {
 
 func (e *Event) complete() bool {
 	switch e.Kind {
-	case Stopping, Stop, Resume, End, HangUp:
+	case Stopping, Stop, Resume, Restart, End, HangUp:
 		return true
 	case Intake:
 		return e.Task != ""

@@ -23,6 +23,7 @@ type Arrival struct {
 	Input, Output, CacheRead, CacheWrite int64
 	// Invalid is set if the service is to refuse the input.
 	Invalid bool
+	Offline bool
 }
 
 // Arrivals yields the tasks in order of time. With one seed, a change of rate
@@ -83,6 +84,7 @@ func (p *Plan) draw(random *rand.Rand) Arrival {
 	return Arrival{
 		Slice: slice.Name, Input: size(&slice.Input, random) + slice.Cache.Write, Output: size(&slice.Output, random),
 		CacheRead: slice.Cache.Read, CacheWrite: slice.Cache.Write, Invalid: random.Float64() < slice.Invalid,
+		Offline: slice.Class == "offline",
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/runner/internal/trace"
 	"github.com/cutoff/cutoff/schema"
 )
@@ -25,7 +26,8 @@ const (
 	MaxDuration = 100 * 365 * 24 * time.Hour
 )
 
-const defaultDuration = time.Hour
+// DefaultDuration is that of a workload which has no duration, phases or trace.
+const DefaultDuration = time.Hour
 
 // Plan is a workload that can be run. It never changes, so any number of runs may share it.
 type Plan struct {
@@ -45,33 +47,6 @@ type Plan struct {
 	scale   float64
 	repeat  int
 	caching bool
-}
-
-// Phase is a charter's phase, with its start and both of its rates filled in.
-type Phase struct {
-	schema.Phase
-	Start time.Duration
-}
-
-// End is the start of the next phase.
-func (p Phase) End() time.Duration { return p.Start + p.Duration.Duration }
-
-// Phases lays out a workload's phases. duration is that of a workload which has none.
-func Phases(w *schema.Workload, duration time.Duration) []Phase {
-	declared := w.Phases
-	if len(declared) == 0 {
-		declared = []schema.Phase{{Duration: schema.Duration{Duration: duration}, Slowdown: 1}}
-	}
-	phases := make([]Phase, len(declared))
-	var start time.Duration
-	for i, p := range declared {
-		p.Rate = cmp.Or(p.Rate, w.Rate)
-		p.RampTo = cmp.Or(p.RampTo, p.Rate)
-		phases[i] = Phase{p, start}
-		// Saturating keeps a sum that is past the limit from wrapping round.
-		start = min(phases[i].End(), MaxDuration+1)
-	}
-	return phases
 }
 
 // ReadTrace reads the charter's trace. It returns nil if there is none.
@@ -115,7 +90,8 @@ var errTooLong = errors.New("the workload lasts more than the limit of 100 years
 
 func (p *Plan) layOut(w *schema.Workload, duration time.Duration) error {
 	p.Phases = Phases(w, duration)
-	if p.Duration = p.Phases[len(p.Phases)-1].End(); p.Duration > MaxDuration {
+	p.Duration = p.Phases[len(p.Phases)-1].End()
+	if p.Duration > MaxDuration {
 		return errTooLong
 	}
 	return nil
@@ -123,10 +99,10 @@ func (p *Plan) layOut(w *schema.Workload, duration time.Duration) error {
 
 func (p *Plan) generate(c *schema.Charter) error {
 	w := c.Workload
-	if err := p.layOut(w, cmp.Or(w.Duration.Duration, defaultDuration)); err != nil {
+	if err := p.layOut(w, cmp.Or(w.Duration.Duration, DefaultDuration)); err != nil {
 		return err
 	}
-	kept := c.Task.Deadline.Duration + c.Retry.Linger.Duration
+	kept := c.Task.DeadlineOf(true) + c.Retry.Linger.Duration
 	for i, phase := range p.Phases {
 		switch atOnce := max(phase.Rate, phase.RampTo)*min(kept, phase.Duration.Duration).Minutes() + float64(phase.Burst); {
 		case atOnce == 0 && len(w.Phases) == 0:
@@ -136,7 +112,7 @@ func (p *Plan) generate(c *schema.Charter) error {
 		case atOnce > MaxAtOnce:
 			return fmt.Errorf("the workload has about %.0f tasks within one deadline and linger, past the limit of %d: lower the rate, and the quotas in proportion", atOnce, MaxAtOnce)
 		}
-		p.Tasks += (phase.Rate+phase.RampTo)/2*phase.Duration.Minutes() + float64(phase.Burst)
+		p.Tasks += phase.expected(phase.Duration.Duration) + float64(phase.Burst)
 	}
 
 	p.mix = w.Mix
@@ -162,7 +138,7 @@ func (p *Plan) replay(w *schema.Workload, rows *trace.Trace) error {
 		return errTooLong
 	}
 	last := p.rowTime(p.repeat-1, rows.Duration())
-	if err := p.layOut(w, cmp.Or(w.Duration.Duration, last+1)); err != nil {
+	if err := p.layOutTrace(w, last+1); err != nil {
 		return err
 	}
 	p.Tasks = float64(rows.Len()) * float64(p.repeat) * min(float64(p.Duration)/float64(last+1), 1)
@@ -171,12 +147,34 @@ func (p *Plan) replay(w *schema.Workload, rows *trace.Trace) error {
 	p.Notes = append(p.Notes, rows.Notes()...)
 	p.note(p.scale != 1, "the trace's times are divided by %g", p.scale)
 	p.note(p.repeat > 1, "the trace is played %d times", p.repeat)
-	p.note(p.Duration <= last, "the trace is cut at %v of %v, by the workload's duration or phases", p.Duration, last.Round(time.Second))
+	p.note(p.Duration <= last, "the trace is cut at %v of %v, as workload.trace.cut allows", p.Duration, last.Round(time.Second))
 	cached := false
 	for row := range rows.All() {
 		cached = cached || row.CacheRead+row.CacheWrite > 0
 	}
 	p.noteCache(cached)
+	return nil
+}
+
+// layOutTrace makes the run as long as the trace, unless the charter asks to cut it.
+// Idle time after its last row would only flatter its mean rate.
+func (p *Plan) layOutTrace(w *schema.Workload, whole time.Duration) error {
+	declared := Phases(w, cmp.Or(w.Duration.Duration, whole))
+	end := declared[max(len(w.Phases), 1)-1].End()
+	switch {
+	case end >= whole, len(w.Phases) > 0 && !w.Trace.Cut:
+		end = whole
+	case !w.Trace.Cut:
+		return fmt.Errorf("workload.duration is %s, but the trace lasts %s: remove the duration to play all of it, or set workload.trace.cut: true",
+			text.Span(end), text.Span(whole))
+	}
+	p.Phases = Phases(w, end)
+	p.Duration = end
+	for i, phase := range p.Phases {
+		if phase.Start >= end {
+			return fmt.Errorf("workload.phases.%d starts after the trace has ended, at %s: shorten the phases, or set workload.trace.repeat", i, text.Span(end))
+		}
+	}
 	return nil
 }
 

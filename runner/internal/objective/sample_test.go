@@ -1,4 +1,4 @@
-package sweep
+package objective
 
 import (
 	"math"
@@ -10,10 +10,10 @@ import (
 func TestBoundWithNoLossesIsClopperPearson(t *testing.T) {
 	// For five degrees of freedom, t is 2.015 where z is 1.645.
 	want := 1 - math.Pow(0.05, 1/(6000*1.6449*1.6449/2.0150/2.0150))
-	if got := newSample(slices.Repeat([]Replicate{{Tasks: 1000, Accepted: 1000}}, 6)).upper(confidence); math.Abs(got/want-1) > 1e-3 {
+	if got := newSample(slices.Repeat([]Count{{Tasks: 1000, Accepted: 1000}}, 6)).mostLost(confidence); math.Abs(got/want-1) > 1e-3 {
 		t.Errorf("got %g, want %g", got, want)
 	}
-	if got := newSample(make([]Replicate, 6)).upper(confidence); got != 1 {
+	if got := newSample(make([]Count, 6)).mostLost(confidence); got != 1 {
 		t.Errorf("with no tasks the bound is %g", got)
 	}
 }
@@ -24,14 +24,14 @@ func TestBoundCoversClusteredLosses(t *testing.T) {
 	for _, c := range []struct{ seeds, cluster int }{{6, 1}, {6, 5}, {24, 1}, {24, 5}, {24, 20}} {
 		below := 0
 		for range trials {
-			runs := make([]Replicate, c.seeds)
+			runs := make([]Count, c.seeds)
 			for i := range runs {
-				runs[i] = Replicate{Tasks: tasks, Accepted: tasks}
+				runs[i] = Count{Tasks: tasks, Accepted: tasks}
 				for at := random.ExpFloat64(); at < tasks*share/float64(c.cluster); at += random.ExpFloat64() {
 					runs[i].Accepted -= 1 + random.IntN(2*c.cluster-1)
 				}
 			}
-			if newSample(runs).upper(confidence) < share {
+			if newSample(runs).mostLost(confidence) < share {
 				below++
 			}
 		}
