@@ -90,7 +90,7 @@ func TestSubjectThatIgnoresItsConfigReachesNothing(t *testing.T) {
 		}}, err
 	}
 	result := evaluateText(t, runner.Params{Subject: subject}, "submit t1\ndrain\nexpect task t1 disposition=accepted\n")
-	wantResult(t, result, "fail", "seen declined.*build-the-client-from-env-aws")
+	wantResult(t, result, "fail", "called the AWS service bedrock without env.AWS")
 }
 
 func TestHandlerSubject(t *testing.T) {

@@ -90,7 +90,7 @@ var refusals = []struct{ add, field, says string }{
 	{`subject: {kind: "go", http: result: "a..b"}`, "subject.http.result", `want a dotted path such as "choices.0.text"`},
 	{`subject: {kind: "go", http: headers: "a b": "c"}`, "subject.http.headers.a b", "want a header name"},
 	{`subject: {kind: "go", http: headers: a: "b\nc"}`, "subject.http.headers.a", "want a string on one line"},
-	{`subject: {kind: "go", env: AWS_PROFILE: "x"}`, "subject.env.AWS_PROFILE", "want a variable other than AWS's endpoint, credential and profile settings, which cutoff sets to keep the run offline"},
+	{`subject: {kind: "go", env: AWS_PROFILE: "x"}`, "subject.env.AWS_PROFILE", "want a variable other than the endpoint, proxy, credential and profile settings, which cutoff sets to keep the run offline"},
 	{`subject: {kind: "go", env: AWS_ENDPOINT_URL_STS: "x"}`, "subject.env.AWS_ENDPOINT_URL_STS", "not allowed"},
 	{`subject: {kind: "go", env: aws_secret_access_key: "x"}`, "subject.env.aws_secret_access_key", "not allowed"},
 	{`subject: {kind: "go", env: WORKERS: 4}`, "subject.env.WORKERS", "put it in quotes"},

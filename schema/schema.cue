@@ -644,8 +644,9 @@ charter!: #Charter
 #URLPath:    =~"^/[^\\s\\x00-\\x1f]*$" | error("want a path that starts with / and has no spaces")
 #DottedPath: =~"^[^.]+(\\.[^.]+)*$" | error("want a dotted path such as \"choices.0.text\"")
 #HeaderName: =~"^[a-zA-Z0-9!#$%&'*+.^_`|~-]+$" | error("want a header name")
-#EnvName:    =~"^[^=\\s\\x00]+$" & !~"(?i)^AWS_(ENDPOINT_URL.*|IGNORE_CONFIGURED_ENDPOINT_URLS|(DEFAULT_)?PROFILE|ACCESS_KEY(_ID)?|SECRET_(ACCESS_)?KEY|(SESSION|SECURITY)_TOKEN|BEARER_TOKEN.*|(CONFIG|SHARED_CREDENTIALS|CREDENTIAL|WEB_IDENTITY_TOKEN)_FILE|ROLE_ARN|CONTAINER_.*|EC2_METADATA_.*)$" |
-		error("want a variable other than AWS's endpoint, credential and profile settings, which cutoff sets to keep the run offline")
+#EnvName:    =~"^[^=\\s\\x00]+$" & !~"(?i)^AWS_(ENDPOINT_URL.*|IGNORE_CONFIGURED_ENDPOINT_URLS|(DEFAULT_)?PROFILE|ACCESS_KEY(_ID)?|SECRET_(ACCESS_)?KEY|(SESSION|SECURITY)_TOKEN|BEARER_TOKEN.*|(CONFIG|SHARED_CREDENTIALS|CREDENTIAL|WEB_IDENTITY_TOKEN)_FILE|ROLE_ARN|CONTAINER_.*|EC2_METADATA_.*)$" &
+	!~"(?i)^(AWS_BEDROCK_RUNTIME_ENDPOINT|ANTHROPIC_BEDROCK_(MANTLE_)?BASE_URL|(HTTPS?|ALL|NODE_USE_ENV)_PROXY)$" |
+		error("want a variable other than the endpoint, proxy, credential and profile settings, which cutoff sets to keep the run offline")
 #StopReason: "end_turn" | "stop_sequence" | "tool_use" | "max_tokens" | "guardrail_intervened" | "content_filtered" |
 	"malformed_model_output" | "malformed_tool_use" | "model_context_window_exceeded" |
 		error("want end_turn, stop_sequence, tool_use, max_tokens, guardrail_intervened, content_filtered, malformed_model_output, malformed_tool_use or model_context_window_exceeded")

@@ -44,14 +44,20 @@ func (b *Bedrock) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	r.write(w)
 }
 
-// Refuser answers every request as one for another service.
-func (b *Bedrock) Refuser() http.Handler {
+// Refuser answers every request as one for another service, and first tells called what it was for.
+func Refuser(called func(what string)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		_, service := signedFor(request.Header)
-		r := b.foreign(request, service)
+		called(nameCall(request, service))
+		// An idle connection would keep a client's virtual clock from moving.
+		w.Header().Set("Connection", "close")
+		r := denied()
 		r.write(w)
 	})
 }
+
+// Called records a call to AWS that was refused before it could reach b.
+func (b *Bedrock) Called(what string) { b.observeForeign(context.Background(), what) }
 
 func (r *response) write(w http.ResponseWriter) {
 	header := w.Header()
@@ -132,23 +138,30 @@ func (b *Bedrock) attribute(ctx context.Context) string {
 }
 
 func (b *Bedrock) outOfScope(request *http.Request, operation string) response {
-	b.observeForeign(request, operation)
+	b.observeForeign(request.Context(), operation)
 	return failure(http.StatusBadRequest, "ValidationException",
 		"cutoff serves Converse and CountTokens only. "+operation+" has its own timing and accounting, which it does not model.")
 }
 
 func (b *Bedrock) foreign(request *http.Request, service string) response {
-	operation := fmt.Sprintf("%.10s %.40q with no signature", request.Method, request.URL.Path)
-	if service != "" {
-		operation = "the AWS service " + service[:min(len(service), 64)]
+	b.observeForeign(request.Context(), nameCall(request, service))
+	return denied()
+}
+
+func nameCall(request *http.Request, service string) string {
+	if service == "" {
+		return fmt.Sprintf("%.10s %.40q with no signature", request.Method, request.URL.Path)
 	}
-	b.observeForeign(request, operation)
+	return "the AWS service " + service[:min(len(service), 64)]
+}
+
+func denied() response {
 	return failure(http.StatusForbidden, "AccessDeniedException",
 		"cutoff serves POST /model/{modelId}/converse and /count-tokens only, and refuses every other call.")
 }
 
-func (b *Bedrock) observeForeign(request *http.Request, operation string) {
-	task := b.attribute(request.Context())
+func (b *Bedrock) observeForeign(ctx context.Context, operation string) {
+	task := b.attribute(ctx)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.config.Observe(&wire.Event{Kind: wire.Foreign, Task: task, Request: &wire.Request{Operation: operation}})

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -67,7 +68,7 @@ type outcome[Result any] struct {
 	Crash  *Crash
 }
 
-// Crash is how a copy ended without a result.
+// Crash is how a copy ended without a result that can be used.
 type Crash struct {
 	// Stuck is set if the subject may be sound, but waited in a way that the
 	// virtual clock cannot follow. Otherwise the subject is at fault.
@@ -78,7 +79,7 @@ type Crash struct {
 func (c *Crash) Error() string { return c.Message }
 
 // Run does a job in a copy of the binary. Job and Result travel as JSON. The
-// error is a [*Crash] if the subject brought the copy down.
+// error is a [*Crash] if the subject brought the copy down, or called AWS from it.
 func Run[Job, Result any](site Site, seed uint64, region string, job Job) (result Result, err error) {
 	dir, err := os.MkdirTemp("", "cutoff-")
 	if err != nil {
@@ -97,14 +98,18 @@ func Run[Job, Result any](site Site, seed uint64, region string, job Job) (resul
 	if err != nil {
 		return result, err
 	}
-	command := exec.Command(self, append(userFlags(), "-test.run="+Pattern(site.Test))...)
-	command.Dir = startDir
-	command.Env = process.Environment(region, map[string]string{
+	fence, err := newFence()
+	if err != nil {
+		return result, err
+	}
+	defer fence.Close()
+	variables := map[string]string{
 		jobVariable: dir, "TMPDIR": dir,
-		// A client that ignores the given aws.Config fails on this without opening a connection.
-		"AWS_ENDPOINT_URL": "cutoff://build-the-client-from-env-aws.invalid",
-		"GORACE":           strings.TrimSpace(os.Getenv("GORACE") + " atexit_sleep_ms=0 halt_on_error=1"),
-	})
+		"GORACE": strings.TrimSpace(os.Getenv("GORACE") + " atexit_sleep_ms=0 halt_on_error=1"),
+	}
+	maps.Copy(variables, fence.Variables)
+	command := exec.Command(self, append(userFlags(), "-test.run="+Pattern(site.Test))...)
+	command.Dir, command.Env = startDir, process.Environment(region, variables)
 	output := &headAndTail{}
 	command.Stdout, command.Stderr = output, output
 	// The copy exits when this pipe closes, however this process ends.
@@ -112,6 +117,10 @@ func Run[Job, Result any](site Site, seed uint64, region string, job Job) (resul
 		return result, err
 	}
 	runErr := command.Run()
+	err = fence.judge(site)
+	if err != nil {
+		return result, err
+	}
 
 	var o outcome[Result]
 	if data, err = os.ReadFile(filepath.Join(dir, "result")); err != nil || runErr != nil {

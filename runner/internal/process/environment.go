@@ -2,8 +2,8 @@ package process
 
 import (
 	"os"
+	"regexp"
 	"slices"
-	"strings"
 )
 
 // The keys that every offline run signs with. They belong to no account.
@@ -12,13 +12,14 @@ const (
 	FakeSecret = "cutoff-offline-secret-that-opens-nothing"
 )
 
-// Environment is the host's, less every setting that could lead an AWS SDK off
+// hostSetting matches the variables that could hold a real key, or lead a client off this machine.
+// Other BEDROCK_ names, such as BEDROCK_MODEL_ID, are an application's own.
+var hostSetting = regexp.MustCompile(`(?i)^((AWS|AMAZON|ANTHROPIC)_|BEDROCK_\w*API_(BASE|KEY)=|[^=]*_PROXY=)`)
+
+// Environment is the host's, less every setting that could lead a Bedrock client off
 // this machine, plus fake keys and the given variables.
 func Environment(region string, variables map[string]string) []string {
-	env := slices.DeleteFunc(os.Environ(), func(pair string) bool {
-		name, _, _ := strings.Cut(strings.ToUpper(pair), "=")
-		return strings.HasPrefix(name, "AWS_") || strings.HasPrefix(name, "AMAZON_") || strings.HasSuffix(name, "_PROXY")
-	})
+	env := slices.DeleteFunc(os.Environ(), hostSetting.MatchString)
 	env = append(env, "PYTHONUNBUFFERED=1", "AWS_REGION="+region, "AWS_DEFAULT_REGION="+region)
 	for name, value := range variables {
 		env = append(env, name+"="+value)

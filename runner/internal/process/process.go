@@ -8,18 +8,19 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/child"
-	"github.com/cutoff/cutoff/runner/internal/inert"
 	"github.com/cutoff/cutoff/runner/internal/subject"
 	"github.com/cutoff/cutoff/schema"
 )
@@ -35,8 +36,10 @@ type Options struct {
 	Speed   float64
 	// SingleAttempt asks the program's SDK not to retry.
 	SingleAttempt bool
-	// Bedrock serves the program's Bedrock calls, and Others every other AWS call.
-	Bedrock, Others http.Handler
+	// Bedrock serves the program's Bedrock calls.
+	Bedrock http.Handler
+	// Called is told of every other call to AWS, which is refused.
+	Called func(what string)
 	// Unasked is told of a release that no task was waiting for.
 	Unasked func(task, text string)
 	// Failed is told why the run cannot go on.
@@ -51,6 +54,7 @@ type App struct {
 	options Options
 	log     child.Tail
 	process *child.Process
+	fence   *Fence
 	// ready is closed by whichever protocol the program speaks.
 	ready   chan struct{}
 	readyAt atomic.Pointer[time.Time]
@@ -58,8 +62,14 @@ type App struct {
 	cleanup []func()
 }
 
-// Output gives the program's last lines.
-func (a *App) Output() string { return a.log.String() }
+// Output gives the program's last lines, and then the hosts that it was kept from.
+func (a *App) Output() string {
+	lines := []string{a.log.String()}
+	if a.fence != nil {
+		lines = append(lines, a.fence.Refusals("if the app needs it, list it in subject.env.NO_PROXY")...)
+	}
+	return strings.TrimSpace(strings.Join(lines, "\n"))
+}
 
 // Start runs the program and waits until it is ready.
 func Start(ctx context.Context, options Options) (*App, error) {
@@ -124,7 +134,9 @@ func (a *App) prepare() (map[string]string, error) {
 	o := &a.options
 	variables := map[string]string{}
 	for name, value := range o.App.Env {
-		variables[name] = value
+		if !isNoProxy(name) {
+			variables[name] = value
+		}
 	}
 	if o.SingleAttempt {
 		variables["AWS_MAX_ATTEMPTS"] = "1"
@@ -136,13 +148,17 @@ func (a *App) prepare() (map[string]string, error) {
 		}
 		bedrock = a.checkingClock(bedrock)
 	}
-	for name, handler := range map[string]http.Handler{"AWS_ENDPOINT_URL_BEDROCK_RUNTIME": bedrock, "AWS_ENDPOINT_URL": o.Others} {
-		server, err := inert.Listen("127.0.0.1:0", handler)
-		if err != nil {
-			return nil, err
-		}
-		variables[name], a.cleanup = server.URL, append(a.cleanup, server.Close)
+	noProxy, err := NoProxy(o.App.Env)
+	if err != nil {
+		return nil, err
 	}
+	a.fence, err = NewFence(bedrock, o.Called)
+	if err != nil {
+		return nil, err
+	}
+	a.cleanup = append(a.cleanup, a.fence.Close)
+	maps.Copy(variables, a.fence.Variables)
+	variables["NO_PROXY"], variables["no_proxy"] = noProxy, noProxy
 
 	dir, err := os.MkdirTemp("", "cutoff-")
 	if err != nil {

@@ -60,7 +60,8 @@ func Choose(c *schema.Charter, build func(subject.Env) (subject.Subject, error),
 	if speed > 1 && s.App == nil {
 		return s, errors.New("a speed applies to a process only: any other subject is already on the virtual clock")
 	}
-	return s, nil
+	_, err := process.NoProxy(declared.Env)
+	return s, err
 }
 
 // Name says what a verdict is about.
@@ -143,7 +144,7 @@ func (r *Rig) startProcess() error {
 	s := r.options.Subject
 	app, err := process.Start(r.ctx, process.Options{
 		Charter: r.options.Charter, App: s.App, Dir: s.Dir, Speed: s.speed(), SingleAttempt: s.SingleAttempt,
-		Bedrock: r.Bedrock, Others: r.Bedrock.Refuser(),
+		Bedrock: r.Bedrock, Called: r.Bedrock.Called,
 		Unasked: r.unasked,
 		Failed: func(err error) {
 			if errors.Is(err, process.ErrSpeed) {

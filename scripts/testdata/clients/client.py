@@ -1,0 +1,65 @@
+"""A JSON-lines program on the client that its argument names.
+
+It exits before it sends anything unless the endpoint that the client has resolved is loopback.
+"""
+
+import json
+import os
+import sys
+from collections.abc import Callable
+from urllib.parse import urlsplit
+
+Ask = Callable[[str, str, int], str]
+
+
+def require_loopback(url: str) -> None:
+    if urlsplit(url).hostname != "127.0.0.1":
+        sys.exit(f"nothing was sent, since the endpoint is {url}")
+
+
+def on_litellm() -> Ask:
+    # Otherwise the import fetches a price list.
+    os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+    import litellm
+    from litellm.llms.bedrock.base_aws_llm import BaseAWSLLM
+
+    for url in BaseAWSLLM().get_runtime_endpoint(None, None, os.environ["AWS_REGION"]):
+        require_loopback(url)
+
+    def ask(model: str, prompt: str, max_tokens: int) -> str:
+        messages = [{"role": "user", "content": prompt}]
+        reply = litellm.completion(model=f"bedrock/converse/{model}", messages=messages, max_tokens=max_tokens)
+        return str(reply.choices[0].message.content)
+
+    return ask
+
+
+def on_anthropic(mantle: bool) -> Ask:
+    import anthropic
+
+    client = anthropic.AnthropicBedrockMantle() if mantle else anthropic.AnthropicBedrock()
+    require_loopback(str(client.base_url))
+
+    def ask(model: str, prompt: str, max_tokens: int) -> str:
+        reply = client.messages.create(
+            model=model, messages=[{"role": "user", "content": prompt}], max_tokens=max_tokens
+        )
+        return str(reply.content)
+
+    return ask
+
+
+def main() -> None:
+    ask = on_litellm() if sys.argv[1] == "litellm" else on_anthropic(mantle=sys.argv[1] == "mantle")
+    print(json.dumps({"ready": True}))
+    for line in sys.stdin:
+        task = json.loads(line)
+        try:
+            answer = {"ok": True, "text": ask(task["model"], task["prompt"], task["maxTokens"])}
+        except Exception as error:
+            print(error, file=sys.stderr)
+            answer = {"ok": False, "reason": "error"}
+        print(json.dumps({"task": task["task"], **answer}))
+
+
+main()
