@@ -22,7 +22,7 @@ func TestSoundSubjectPasses(t *testing.T) {
 func TestFixturesCatchFaults(t *testing.T) {
 	for _, c := range []struct{ fault, fixture, told string }{
 		{"always fails", "healthy", "wanted disposition=accepted, seen declined\n +the subject said: gave up"},
-		{"clock reset on retry", "throttle", "rule deadline .* closed time gate"},
+		{"clock reset on retry", "throttle", "rule deadline .* too late to start"},
 		{"one try too many", "throttle", "rule attempt-budget .* send 4"},
 		{"Retry-After ignored", "throttle", "rule retry-after"},
 		{"every 429 is a quota breach", "not-ready", "rule accounting .* records ThrottlingException, but the wire has ModelNotReadyException"},

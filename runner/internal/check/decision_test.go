@@ -1,7 +1,6 @@
 package check_test
 
 import (
-	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -18,7 +17,7 @@ import (
 func TestDecisions(t *testing.T) {
 	verdicts := map[string]verdict.Verdict{record.Bounded: verdict.Pass, record.Held: verdict.Unverified, record.Narrower: verdict.Fail, record.Rejected: verdict.Fail}
 	for _, test := range []struct{ set, kind, says string }{
-		{"task.name=sound", record.Bounded, "the rate that one load run showed"},
+		{"task.name=sound", record.Bounded, "the rate of the workload itself"},
 		{"subject=null", record.Held, `subject: kind: "envelope"`},
 		{`subject.sources=["src", "*.py"]`, record.Held, `no file matches subject.sources ["*.py"]`},
 		{"acceptAssumptions=null", record.Held, `acceptAssumptions: "why`},
@@ -31,8 +30,8 @@ func TestDecisions(t *testing.T) {
 		{"service.latency=null", record.Held, "service.latency is not set"},
 		{"workload=null", record.Held, "add to the charter: workload:"},
 		{"objective=null", record.Held, "no objective"},
-		{"objective.onTime=0.99", record.Held, "at least 300 tasks"},
-		{"workload.duration=100s", record.Held, "make the workload last about"},
+		{"objective.onTime=0.99", record.Held, "too few tasks to show 99%"},
+		{"workload.duration=100s", record.Held, "--set workload.duration="},
 		{"allocation=null", record.Held, `waive: "last-slot"`},
 		{"allocation=null waive.last-slot=none waive.unknown-usage=none", record.Bounded, "2 waived"},
 		{"workload.rate=60", record.Narrower, "it loses"},
@@ -108,14 +107,13 @@ func TestPassSaysWhatItLeavesOut(t *testing.T) {
 		t.Errorf("got the caveats %q", j.Caveats)
 	}
 
-	p.set = append(p.set, "allocation={units: 600000}")
+	p.set = append(p.set, "allocation={units: 600000}", "workload.runsPerDay=2")
 	c := p.prepare()
 	c.Schedules, c.Scripts = -1, nil
 	p.must(os.RemoveAll(p.path("scripts")))
 	c.Suite.Sources = slices.DeleteFunc(c.Suite.Sources, func(s script.Source) bool { return !s.Fixture })
 	r := p.run(c)
-	// A task settles at 500 + 5 × 100 units.
-	life := fmt.Sprintf("runs out after about %.0f minutes", 600/r.Decision.Rate)
+	const life = "as often as the workload says"
 	p.gate(gate.Options{}, verdict.Pass, "scripts  none", "caveat   nothing was explored", life)
 	for _, text := range []string{report.Summary(r, "out", nil), p.read("out/worksheet.md"), p.read("out/report.html")} {
 		if !strings.Contains(text, "nothing was explored") || !strings.Contains(text, life) {

@@ -56,10 +56,10 @@ func TestGateJudgesFromTheLogs(t *testing.T) {
 		says    string
 	}{
 		"edited expiry":    {change: func(p *project) { p.replace("out/record.json", `"expires": "2`, `"expires": "3`) }, says: "changed after it was written"},
-		"other version":    {change: func(p *project) { p.replace("out/record.json", `"version": 1`, `"version": 2`) }, says: "version 2 is unknown"},
+		"other version":    {change: func(p *project) { p.replace("out/record.json", `"version": 2`, `"version": 3`) }, says: "version 3 is unknown"},
 		"higher rate":      {edit: func(r *record.Record, _ *evidence.Runs) { r.Decision.Rate *= 2 }, says: "does not give the decision"},
 		"more tasks":       {edit: func(r *record.Record, _ *evidence.Runs) { r.Results.Load.Tasks++ }, says: "does not give the results"},
-		"fixture left out": {edit: func(_ *record.Record, runs *evidence.Runs) { runs.Scripts = runs.Scripts[1:] }, says: "7 were run"},
+		"fixture left out": {edit: func(_ *record.Record, runs *evidence.Runs) { runs.Scripts = runs.Scripts[1:] }, says: "8 were run"},
 		"refill left out":  {edit: func(_ *record.Record, runs *evidence.Runs) { runs.Loads = runs.Loads[1:] }, says: "not under the sliding refill rule"},
 		"swapped logs": {change: func(p *project) {
 			p.write("out/tests/throttle.wire.jsonl", p.read("out/tests/healthy.wire.jsonl"))
@@ -126,7 +126,9 @@ func TestSweepIsBoundedAgain(t *testing.T) {
 		"a rate that no probe has": func(s *evidence.Sweep) { s.Rate++ },
 		"runs that miss the bound": func(s *evidence.Sweep) {
 			for _, probe := range s.Probes {
-				probe.Runs[0].Accepted = 0
+				for i := range probe.Runs[0].Parts {
+					probe.Runs[0].Parts[i].Accepted = 0
+				}
 			}
 		},
 	} {
@@ -147,15 +149,7 @@ func TestSweepIsBoundedAgain(t *testing.T) {
 		p := base.moved(t)
 		own, err := sweep.Run(t.Context(), t, c.Bench, sweep.Options{Seeds: 6, Tasks: 30})
 		p.must(err)
-		p.reseal(func(_ *record.Record, runs *evidence.Runs) {
-			runs.Sweep.Probes = make([]evidence.Probe, len(own.Probes))
-			for i, probe := range own.Probes {
-				runs.Sweep.Probes[i].Rate = probe.Rate
-				for _, run := range probe.Runs {
-					runs.Sweep.Probes[i].Runs = append(runs.Sweep.Probes[i].Runs, evidence.Run(run))
-				}
-			}
-		})
+		p.reseal(func(_ *record.Record, runs *evidence.Runs) { runs.Sweep.Probes = own.Evidence() })
 		p.must(check.Publish(p.path("out"), p.record()))
 		for i, probe := range p.record().Results.Probes {
 			if want := own.Probes[i].Lower; math.Abs(probe.Lower-want) > 1e-7 {

@@ -27,7 +27,6 @@ var faults = []struct {
 	{"the check may pass the cutoff", "deadline", false},
 	{"Retry-After read on a 429 only", "retry-after", false},
 	{"a 5xx is refunded", "allocation", false},
-	{"a throttle is never refunded", "healthy", false},
 
 	{"equality passes the gate", "deadline", true},
 	{"redelivery gets a new budget", "attempt-budget", true},
@@ -35,13 +34,14 @@ var faults = []struct {
 	{"duplicate looked for before the lock", "release", true},
 	{"Stop looked for before the SDK call only", "stop", true},
 	{"Stop is not looked for after the check", "stop", true},
+	{"a throttle is never refunded", "healthy", true},
 	{"Stop leaks a slot", "healthy", true},
 	{"resume does nothing", "healthy", true},
 	{"a model timeout is never answered", "ends", true},
 	{"an empty answer panics", "crash", true},
 }
 
-var appOverrides = []string{"allocation.concurrency=2", "allocation.units=30000"}
+var appOverrides = []string{"allocation.concurrency=2", "allocation.units=30000", `subject={kind: "go", deduplicates: true}`}
 
 func appExplorer(t testing.TB, fault string, seed uint64, bounds Bounds) *Explorer {
 	return &Explorer{Options: script.Options{Charter: example(t, appOverrides...), Subject: rig.Subject{Build: buildApp(fault)}, Seed: seed}, Bounds: bounds}

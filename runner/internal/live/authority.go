@@ -54,7 +54,8 @@ func mayInvoke(c *schema.Charter) error {
 	r.unless(gateway.Guarded || gateway.Attempts == 1, "retry.gateway", "resends where the guard cannot see, so neither Stop nor a cap would hold: every phase is withheld")
 	r.unless(c.Objective != nil, "objective", "is not set, so no phase has a gate to pass")
 	for _, finding := range c.Findings() {
-		if finding.Fatal {
+		// With too low a burndown, the cap on tokens would not hold.
+		if finding.Fatal || slices.Contains(c.Contradictions(), finding) {
 			r.problems = append(r.problems, finding.Problem)
 		}
 	}

@@ -51,7 +51,7 @@ func TestAStopExcusesNoProvenMiss(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			w := newWorld(t, `task={deadline: "1500ms", allowance: "100ms"}`)
+			w := newWorld(t, `task={deadline: "1500ms", allowance: "100ms"}`, "objective.onTime=0.9")
 			w.serve(r)
 			result := w.interrupt()
 			equal(t, "verdict", result.Verdict, verdict.Fail)
@@ -73,16 +73,19 @@ func TestAStopExcusesNoProvenMiss(t *testing.T) {
 
 func TestUnknownOutcomesMustBeOutweighed(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, `task={deadline: "2s", allowance: "100ms"}`, "retry.linger=0s")
+	w := newWorld(t, `task={deadline: "2s", allowance: "100ms"}`, "retry.linger=0s", "objective.onTime=0.9")
 	w.serve(reply(inert.KindSilence, 3))
 	equal(t, "verdict", w.interrupt().Verdict, verdict.Unverified)
 	result := w.run()
 	equal(t, "verdict after one whole run", result.Verdict, verdict.Unverified)
 	contains(t, result.FirstProblem(), "interrupted tasks is UNKNOWN")
-	for result.Verdict == verdict.Unverified {
+	for result.Phases[0].Gates == verdict.Unverified {
 		result = w.run()
 	}
-	equal(t, "verdict in the end", result.Verdict, verdict.Pass)
+	equal(t, "the gates in the end", result.Phases[0].Gates, verdict.Pass)
+	// No one run has the 30 tasks that 90% needs.
+	equal(t, "verdict in the end", result.Verdict, verdict.Unverified)
+	contains(t, result.FirstProblem(), "too few tasks to show 90%")
 }
 
 func TestRepliesWithoutUsageVerifyNoLoad(t *testing.T) {

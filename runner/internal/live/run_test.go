@@ -274,7 +274,7 @@ func TestDamagedFolders(t *testing.T) {
 	w.run()
 	for _, c := range []struct{ file, old, new, want string }{
 		{live.LedgerFile, `"units":600`, `"units":1`, "damaged event"},
-		{live.ManifestFile, `"onTime": 0.9`, `"onTime": 0.1`, "is not of the exercise"},
+		{live.ManifestFile, `"onTime": 0.25`, `"onTime": 0.1`, "is not of the exercise"},
 		{live.ManifestFile, `ndpoint": "`, `ndpoint (removed)": "`, "is not of the exercise"},
 		{live.ManifestFile, `"version": 1`, `"version": 2`, "version 2 is unknown"},
 		{live.ManifestFile, `"prices"`, `"other"`, "not the whole manifest"},
@@ -331,12 +331,12 @@ func TestCorpus(t *testing.T) {
 
 func TestATraceAndSeveralCalls(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, "workload={trace: file: \"calls.csv\"}", "task.calls=2", "task.overhead=10ms")
+	w := newWorld(t, "workload={trace: file: \"calls.csv\"}", "task.calls=2", "task.overhead=10ms", "workload.trace.repeat=2")
 	w.write("calls.csv", "timestamp,input_tokens,output_tokens\n2026-11-30T12:00:00.0Z,80,100\n2026-11-30T12:00:00.1Z,120,100\n2026-11-30T12:00:00.3Z,400,100\n")
 	result := w.run()
 	equal(t, "verdict", result.Verdict, verdict.Pass)
-	equal(t, "tokens", result.Used.Tokens, 2*(600+3*500))
-	equal(t, "sends", w.sends(), 6)
+	equal(t, "tokens", result.Used.Tokens, 4*(600+3*500))
+	equal(t, "sends", w.sends(), 12)
 	check(t, live.IsOf(w.options.Folder, w.options.Charter))
 	w.write("calls.csv", "timestamp,input_tokens,output_tokens\n2026-11-30T12:00:00.0Z,9000,100\n")
 	contains(t, live.IsOf(w.options.Folder, w.options.Charter), "another charter, corpus or trace")

@@ -10,6 +10,9 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
+// allOnTime is as good as a run of a few tasks can get.
+const allOnTime = "pass: 100% on time"
+
 func throttles(r *load.Result) map[string]int { return r.Causes["ThrottlingException"] }
 
 func TestLargeCeilingEatsTheQuota(t *testing.T) {
@@ -22,7 +25,7 @@ func TestLargeCeilingEatsTheQuota(t *testing.T) {
 
 	r = play(t, open(t, append(set, "route.maxTokens=2000")...))
 	equal(t, "settled", r.Routes[0].Settled, 49_500)
-	says(t, r, verdict.Pass, "too few to show 99%")
+	says(t, r, verdict.Unverified, allOnTime, "too few tasks to show 99%")
 }
 
 func TestNeighbourIsNamed(t *testing.T) {
@@ -31,7 +34,7 @@ func TestNeighbourIsNamed(t *testing.T) {
 	r := play(t, open(t, append(set, quota("otherConsumers", "188000"))...))
 	equal(t, "the throttles", throttles(r), map[string]int{"neighbour": 6})
 	says(t, r, verdict.Fail, "6 neighbour")
-	says(t, play(t, open(t, set...)), verdict.Pass)
+	says(t, play(t, open(t, set...)), verdict.Unverified, allOnTime)
 }
 
 func TestRequestsBindBeforeTokens(t *testing.T) {
@@ -40,7 +43,7 @@ func TestRequestsBindBeforeTokens(t *testing.T) {
 	r := play(t, open(t, append(set, quota("rpm", "4"))...))
 	equal(t, "the losses", r.Losses, map[objective.Cause]int{objective.RPM: 2})
 	says(t, r, verdict.Fail, "33.33% to RPM")
-	says(t, play(t, open(t, append(set, quota("rpm", "6"))...)), verdict.Pass)
+	says(t, play(t, open(t, append(set, quota("rpm", "6"))...)), verdict.Unverified, allOnTime)
 }
 
 func TestQuotaOfZeroFailsBeforeAnyLoad(t *testing.T) {
@@ -63,7 +66,7 @@ func TestDailyQuota(t *testing.T) {
 
 	r = play(t, open(t, quota("daily", "108000000")))
 	near(t, "the projected day", float64(r.Routes[0].Day), float64(r.Tasks)*5000*144, 1)
-	says(t, r, verdict.Unverified, "cannot be kept up, because of the daily quota", "would use the main route's daily quota in about ")
+	says(t, r, verdict.Fail, "cannot be kept up: it needs 400% of the daily quota, and would use that up in 6h")
 }
 
 func TestLongSliceOutlastsTheTimeout(t *testing.T) {
@@ -95,7 +98,7 @@ func TestOutageAndFallback(t *testing.T) {
 		t.Errorf("lost %d and replayed %d, with %d cut off in flight and %d offered during the outage", d.Lost, d.Replayed, cutOff, during.Tasks)
 	}
 	equal(t, "the recovery", d.Recovery, new(time.Duration(0)))
-	says(t, r, verdict.Pass, `phase "trouble" alone misses`)
+	says(t, r, verdict.Pass, `recovered 0s after "trouble"`)
 	says(t, play(t, open(t, around("outage: true", "objective.lost=10")...)), verdict.Fail, `tasks lost to "trouble", for at most 10`)
 
 	fallback := `route.fallback={region: "us-west-2", model: "f", maxTokens: 1000, burndown: 1, latency: base: "2s",

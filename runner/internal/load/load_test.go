@@ -29,7 +29,7 @@ const exampleCharter = "../../../scripts/charter.cue"
 
 // plain has no limit of any kind, and 6 s of latency.
 const plain = `charter: {
-	task: {deadline: "15s", allowance: "6s", validation: "2s", margin: "1s"}
+	task: {deadline: "15s", allowance: "6s", margin: "3s"}
 	route: {region: "us-east-1", model: "m", maxTokens: 1000, burndown: 5}
 	quotas: {tpm: "none", rpm: "none", daily: "none", otherConsumers: "none"}
 	service: latency: base: "6s"
@@ -113,15 +113,15 @@ func near(t *testing.T, what string, got, want, within float64) {
 	}
 }
 
-func says(t *testing.T, r *load.Result, verdict verdict.Verdict, phrases ...string) {
+func says(t *testing.T, r *load.Result, want verdict.Verdict, phrases ...string) {
 	t.Helper()
 	var text strings.Builder
 	if err := r.Write(&text, false); err != nil {
 		t.Fatal(err)
 	}
 	for _, phrase := range append(phrases, "simulated") {
-		if r.Verdict != verdict || !strings.Contains(text.String(), phrase) {
-			t.Fatalf("want %s and %q, got:\n%s", verdict, phrase, &text)
+		if r.Verdict != want || !strings.Contains(text.String(), phrase) {
+			t.Fatalf("want %s and %q, got:\n%s", want, phrase, &text)
 		}
 	}
 }
@@ -286,11 +286,11 @@ func TestNothingUnknownPasses(t *testing.T) {
 func TestShortRunCannotLiveOnAFullQuota(t *testing.T) {
 	t.Parallel()
 	for set, limit := range map[string]string{
-		quota("tpm", "200000"): "TPM", quota("rpm", "40"): "RPM", `allocation={units: 200000, window: "1m"}`: "the local allocation",
+		quota("tpm", "200000"): "the quota of tokens", quota("rpm", "40"): "the quota of requests", `allocation={units: 200000, window: "1m"}`: "the local allocation",
 	} {
 		r := play(t, open(t, set, "workload.duration=20s"))
 		equal(t, "on time", r.OnTime, 1)
-		says(t, r, verdict.Unverified, "cannot be kept up, because of "+limit)
+		says(t, r, verdict.Fail, "cannot be kept up: it needs 150% of "+limit)
 	}
 }
 
@@ -351,7 +351,7 @@ func TestQueueAgeObjective(t *testing.T) {
 	set := atOnce("3", "allocation={concurrency: 1, queue: 2}", "service.latency.base=2s")
 	r := play(t, open(t, append(set, "objective.queueAge=4s")...))
 	equal(t, "the peak queue", r.Queue.Peak, 2)
-	says(t, r, verdict.Pass)
+	says(t, r, verdict.Unverified, "pass: the longest wait in a queue was 4s", "too few tasks")
 	says(t, play(t, open(t, append(set, "objective.queueAge=3999ms")...)), verdict.Fail, "the longest wait in a queue was 4s")
 }
 

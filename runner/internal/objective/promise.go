@@ -121,7 +121,7 @@ func (g *Goal) Fits(planned, promised float64, probes []Probe) Finding {
 		}
 	}
 	switch {
-	case between == nil:
+	case !slices.ContainsFunc(probes, func(p Probe) bool { return p.Rate > promised }):
 		f.Verdict = verdict.Unverified
 		f.Fix = "raise --max-rate, since no higher rate was tried"
 	case between.Verdict() == verdict.Unverified:

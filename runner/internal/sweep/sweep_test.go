@@ -53,7 +53,9 @@ func run(t *testing.T, bench *load.Bench, options sweep.Options) *sweep.Result {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if promised := r.Rate != nil && *r.Rate > 0; promised != (r.Verdict == verdict.Pass) || promised && r.At.Lower < r.Objective.OnTime {
+	promised := r.Rate != nil && *r.Rate > 0
+	fits := promised && (r.Planned == nil || r.Planned.Rate <= *r.Rate)
+	if fits != (r.Verdict == verdict.Pass) || promised && r.At.Lower < r.Objective.OnTime {
 		t.Errorf("the verdict, rate and bound disagree: %s", text(r))
 	}
 	return r
@@ -152,7 +154,7 @@ func TestQueueDoesNotRaiseTheRatePastTheSlots(t *testing.T) {
 	// Two slots and 6 s a task serve 20 a minute, though the queue hides more for hours.
 	r := run(t, loose(t, "allocation={concurrency: 2, queue: 1000}", "task.deadline=5m"), quick)
 	wantRate(t, r, 19, 19.99, objective.Concurrency)
-	says(t, r, "cannot be kept up, because of concurrency")
+	says(t, r, "cannot be kept up: never more than")
 }
 
 func TestPlannedRateHeadroomAndSlowdown(t *testing.T) {
@@ -246,8 +248,8 @@ func TestPhasesAreScaledTogether(t *testing.T) {
 	t.Parallel()
 	r := run(t, loose(t, "allocation.concurrency=10", "workload.duration=null",
 		`workload.phases=[{name: "base", duration: "1m", rate: 20}, {name: "peak", duration: "1m", rate: 200}]`), quick)
-	// The quiet phase dilutes the peak's losses by a tenth.
-	wantRate(t, r, 75, 110, objective.Concurrency)
+	// The quiet phase does not dilute the peak's losses.
+	wantRate(t, r, 72, 96.9, objective.Concurrency)
 	says(t, r, "a minute at the peak", "200 a minute does not fit")
 }
 
@@ -257,7 +259,7 @@ func TestShortTraceIsRepeatedUntilTheQuotaBinds(t *testing.T) {
 	if err := os.WriteFile(path, []byte("time_s,input,output\n0,10,1\n6,10,1\n12,10,1\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	r := run(t, loose(t, quota("rpm", 30), "workload.duration=null", "workload.trace.file="+path), quick)
+	r := run(t, loose(t, quota("rpm", 30), "workload.duration=null", "workload.trace.file="+path, "workload.trace.repeat=5"), quick)
 	wantRate(t, r, 30, 30/0.8, objective.RPM)
 	says(t, r, "a minute on average", "10 a minute has 2")
 }

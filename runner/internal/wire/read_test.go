@@ -53,7 +53,7 @@ func TestReadRefuses(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                                     "f:1: the wire log is empty",
 		`{"atNs":0,"kind":"end"}`:                              "f:1: not a wire log",
-		`{"format":"cutoff-wire","version":2}`:                 "f:1: wire log version 2",
+		`{"format":"cutoff-wire","version":3}`:                 "f:1: wire log version 3",
 		savedHeader + savedHeader:                              `f:2: damaged event: the field "format"`,
 		savedHeader + `{"atNs":0,"kind":"en`:                   "f:2: damaged event: it is not valid JSON",
 		savedHeader + `{"kind":"end"}`:                         "f:2: damaged event: kind",

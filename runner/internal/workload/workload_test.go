@@ -107,7 +107,7 @@ func TestRateOnlyMovesTheSameTasks(t *testing.T) {
 const traced = `trace: {file: "t.csv", columns: {time: "at_s", input: "in", output: "out", cacheRead: "cached", name: "kind"}`
 
 func TestTraceIsScaledRepeatedAndCut(t *testing.T) {
-	got := arrivals(t, traced+`, scale: 2, repeat: 9}, phases: [{name: "x", duration: "2s"}, {name: "y", duration: "2s"}]`)
+	got := arrivals(t, traced+`, scale: 2, repeat: 9, cut: true}, phases: [{name: "x", duration: "2s"}, {name: "y", duration: "2s"}]`)
 	want := []workload.Arrival{
 		{ID: "p1t1", Slice: "a", Phase: "x", Input: 110, Output: 1},
 		{At: time.Second, ID: "p1t2", Slice: "a", Phase: "x", Input: 20, Output: 2},
@@ -123,12 +123,14 @@ func TestRefusals(t *testing.T) {
 	for fields, want := range map[string]string{
 		`rate: 1`: "there is no workload",
 		mix:       "workload.rate is not set",
-		mix + `, phases: [{name: "a", duration: "1s"}]`:              "workload.phases.0 has no tasks",
-		mix + `, rate: 10000000`:                                     "within one deadline and linger",
-		mix + `, rate: 100000, duration: "8000h"`:                    "past the limit of 1000000000",
-		traced + `, scale: 0.000001, repeat: 10000000}`:              "100 years",
-		traced + `}, phases: [{name: "a", duration: "1s", rate: 1}]`: "the trace has its own arrivals",
-		`trace: file: "t.csv"`:                                       "workload.trace.columns",
+		mix + `, phases: [{name: "a", duration: "1s"}]`:                                                "workload.phases.0 has no tasks",
+		mix + `, rate: 10000000`:                                                                       "within one deadline and linger",
+		mix + `, rate: 100000, duration: "8000h"`:                                                      "past the limit of 1000000000",
+		traced + `, scale: 0.000001, repeat: 10000000}`:                                                "100 years",
+		traced + `}, phases: [{name: "a", duration: "1s", rate: 1}]`:                                   "the trace has its own arrivals",
+		traced + `}, duration: "3s"`:                                                                   "or set workload.trace.cut: true",
+		traced + `}, phases: [{name: "a", duration: "1h"}, {name: "b", duration: "1s", outage: true}]`: "workload.phases.1 starts after the trace has ended",
+		`trace: file: "t.csv"`:                                                                         "workload.trace.columns",
 	} {
 		if _, err := open(t, fields); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", fields, err, want)
