@@ -8,39 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime/types"
 
 	"github.com/cutoff/cutoff/envelope/ledger"
 )
-
-func (e *Envelope) newAnswer(a *attempt, output *bedrockruntime.ConverseOutput) *Answer {
-	answer := &Answer{Output: output, Fallback: a.route == e.fallback, Call: a.call + 1}
-	message, ok := output.Output.(*types.ConverseOutputMemberMessage)
-	if !ok {
-		return answer
-	}
-	for _, block := range message.Value.Content {
-		switch block := block.(type) {
-		case *types.ContentBlockMemberText:
-			answer.Text += block.Value
-		case *types.ContentBlockMemberCitationsContent:
-			for _, cited := range block.Value.Content {
-				if text, ok := cited.(*types.CitationGeneratedContentMemberText); ok {
-					answer.Text += text.Value
-				}
-			}
-		case *types.ContentBlockMemberToolUse:
-			if output.StopReason == types.StopReasonToolUse && block.Value.Input != nil {
-				// The document was decoded from JSON; were it to fail, the answer is empty and so rejected.
-				input, _ := block.Value.Input.MarshalSmithyDocument()
-				answer.Text = string(input)
-				return answer
-			}
-		}
-	}
-	return answer
-}
 
 // checkContent applies the charter's content rule. A reply that only leads to
 // the next call is judged on its stop reason alone, and may ask for a tool.

@@ -77,6 +77,11 @@ func TestRecordedReplies(t *testing.T) {
 		if result.Disposition != disposition {
 			t.Errorf("line %d: %s, want %s: %v", line, result.Disposition, disposition, err)
 		}
+		// These run a code interpreter on the server, and then call the client's tool.
+		both := body.StopReason == "tool_use" && bytes.Contains(recorded.Body, []byte(`"server_tool_use"`))
+		if both && !strings.HasPrefix(result.Text, `{"result":`) {
+			t.Errorf("line %d: released %s, want the client's call", line, result.Text)
+		}
 	}
 	if line != 311 {
 		t.Errorf("%d replies, want 311", line)

@@ -41,8 +41,8 @@ type Task struct {
 
 // Answer is a successful reply.
 type Answer struct {
-	// Text is the input of the reply's first tool call as JSON if it stopped to
-	// use a tool, and otherwise its text blocks joined.
+	// Text is the reply's text blocks joined or, if it stopped to use a tool, the
+	// input of its first call for the client, as JSON. It is never a server tool's.
 	Text   string
 	Output *bedrockruntime.ConverseOutput
 	// Fallback is set if the reply came from the fallback route.
