@@ -9,8 +9,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime/types"
 )
 
-func (e *Envelope) newAnswer(a *attempt, output *bedrockruntime.ConverseOutput) *Answer {
-	return &Answer{Text: answerText(output), Output: output, Fallback: a.route == e.fallback, Call: a.call + 1}
+func (r *run) newAnswer(a *attempt, output *bedrockruntime.ConverseOutput) *Answer {
+	return &Answer{Text: answerText(output), Output: output, Fallback: a.route == r.fallback, Call: a.call + 1}
 }
 
 func answerText(output *bedrockruntime.ConverseOutput) string {

@@ -15,8 +15,8 @@ import (
 
 // checkContent applies the charter's content rule. A reply that only leads to
 // the next call is judged on its stop reason alone, and may ask for a tool.
-func (e *Envelope) checkContent(answer *Answer, final bool) (ledger.Reason, error) {
-	accept := &e.config.Accept
+func (r *run) checkContent(answer *Answer, final bool) (ledger.Reason, error) {
+	accept := &r.config.Accept
 	switch stop := answer.Output.StopReason; {
 	case slices.Contains(accept.StopReasons, string(stop)), !final && stop == types.StopReasonToolUse:
 	case stop == types.StopReasonMaxTokens, stop == types.StopReasonModelContextWindowExceeded:
@@ -36,7 +36,7 @@ func (e *Envelope) checkContent(answer *Answer, final bool) (ledger.Reason, erro
 			return ledger.ReasonContent, fmt.Errorf("the answer does not contain %q", want)
 		}
 	}
-	if e.pattern != nil && !e.pattern.MatchString(answer.Text) {
+	if r.pattern != nil && !r.pattern.MatchString(answer.Text) {
 		return ledger.ReasonContent, fmt.Errorf("the answer does not match %q", accept.Pattern)
 	}
 	return "", nil
@@ -58,7 +58,7 @@ func (r *run) runCheck(ctx context.Context, answer *Answer) (reason ledger.Reaso
 
 // validate reports whether the answer passed both content checks in time.
 func (r *run) validate(answer *Answer) bool {
-	reason, err := r.envelope.checkContent(answer, true)
+	reason, err := r.checkContent(answer, true)
 	if err == nil && r.task.Check != nil {
 		reason, err = r.awaitCheck(answer)
 	}
@@ -88,7 +88,7 @@ func (r *run) awaitCheck(answer *Answer) (ledger.Reason, error) {
 	verdicts, answered := make(chan verdict), make(chan struct{})
 	r.answered = answered
 	e.busy.Go(func() {
-		ctx, cancel := context.WithDeadline(withValues{e.lifetime, r.ctx}, r.cutoff.Add(e.config.Retry.Linger.Duration))
+		ctx, cancel := context.WithDeadline(withValues{e.lifetime, r.ctx}, r.cutoff.Add(r.config.Retry.Linger.Duration))
 		defer cancel()
 		reason, err := r.runCheck(ctx, answer)
 		now := time.Now()

@@ -7,13 +7,14 @@
 package envelope
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"regexp"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -26,7 +27,9 @@ import (
 type Options struct {
 	// Ledger receives every event.
 	Ledger ledger.Sink
-	// Store holds the allocation, attempt counts, releases and Stop. The default is [NewMemoryStore].
+	// Store holds the allocation, attempt counts, releases and Stop. The default
+	// is a [NewMemoryStore]: one for each [ledger.Writer] and each path of a
+	// [ledger.File], and otherwise one for each Envelope.
 	Store Store
 	// Authority is asked at the guard before every send. An error refuses the send.
 	Authority func(context.Context) error
@@ -40,13 +43,14 @@ type Options struct {
 // Envelope runs tasks on one route. It is safe for concurrent use. Its memory
 // is bounded by the tasks taken in during their deadline plus linger.
 type Envelope struct {
-	config   Config
-	terms    *ledger.Terms
-	options  Options
-	pattern  *regexp.Regexp
-	primary  *boundRoute
-	fallback *boundRoute
-	slots    *slots
+	aws     aws.Config
+	options Options
+	// inherited is the store if that goes with the ledger, and so outlives the Envelope.
+	inherited *memoryStore
+
+	settings atomic.Pointer[settings]
+	// reloading orders each Reload with the others and with Close.
+	reloading sync.Mutex
 
 	// boundary is held for reading across a dispatch or a release and its ledger
 	// event, and for writing by Stop, which puts all three in one order.
@@ -66,47 +70,33 @@ type Envelope struct {
 
 // New returns an Envelope that calls Bedrock with the credentials, endpoint and
 // HTTP client of cfg. The retry settings in cfg are replaced by those in config.
+//
+// It takes over from an earlier Envelope only through the same store or ledger
+// (see [Options]). To change the configuration, use [Envelope.Reload].
 func New(cfg aws.Config, config Config, options Options) (*Envelope, error) {
-	if err := config.validate(); err != nil {
+	first, err := newSettings(cfg, config)
+	if err != nil {
 		return nil, err
 	}
-	if cfg.Region != "" && cfg.Region != config.Route.Region {
-		return nil, fmt.Errorf("envelope: the AWS configuration is for %s, but the route was tested in %s", cfg.Region, config.Route.Region)
-	}
+	e := &Envelope{aws: cfg, options: options, running: map[*run]struct{}{}}
+	e.settings.Store(first)
 	if options.Store == nil {
-		options.Store = NewMemoryStore()
+		e.inherited = storeOf(options.Ledger)
+		e.options.Store = cmp.Or(e.inherited, &memoryStore{})
 	}
 	if options.Seed == 0 {
 		var seed [8]byte
 		_, _ = rand.Read(seed[:]) // documented never to fail
-		options.Seed = binary.LittleEndian.Uint64(seed[:])
+		e.options.Seed = binary.LittleEndian.Uint64(seed[:])
 	}
 
-	e := &Envelope{
-		config:  config,
-		terms:   config.terms(),
-		options: options,
-		primary: newBoundRoute(cfg, config.Route, config.Retry.SDK),
-		slots:   newSlots(config.Allocation),
-		running: map[*run]struct{}{},
-	}
-	if config.Fallback != nil {
-		e.fallback = newBoundRoute(cfg, config.Fallback.Route, config.Retry.SDK)
-	}
-	if config.Accept.Pattern != "" {
-		var err error
-		if e.pattern, err = regexp.Compile(config.Accept.Pattern); err != nil {
-			return nil, fmt.Errorf("envelope: config: accept.pattern: %w", err)
-		}
-	}
-	err := e.announce(ledger.Event{Kind: ledger.Open, Terms: e.terms})
-	if err != nil {
+	if err := e.announce(ledger.Event{Kind: ledger.Open, Terms: first.terms}); err != nil {
 		return nil, fmt.Errorf("envelope: %w", err)
 	}
 	e.lifetime, e.end = context.WithCancel(context.Background())
-	if err := options.Store.Open(e.lifetime, config, e.follow); err != nil {
+	if err := e.openStore(config); err != nil {
 		e.end()
-		return nil, fmt.Errorf("envelope: store: %w", err)
+		return nil, err
 	}
 	return e, nil
 }
@@ -143,6 +133,11 @@ func (e *Envelope) Close() error {
 	e.busy.Wait()
 	if again {
 		return nil
+	}
+	e.reloading.Lock()
+	defer e.reloading.Unlock()
+	if e.inherited != nil {
+		e.inherited.shed()
 	}
 	return e.announce(ledger.Event{Kind: ledger.Close})
 }

@@ -50,7 +50,7 @@ func (r *run) install(o *bedrockruntime.Options) {
 }
 
 func (r *run) addMiddleware(stack *middleware.Stack) error {
-	if gateway := r.envelope.config.Retry.Gateway; gateway.Guarded && gateway.Attempts > 1 {
+	if gateway := r.config.Retry.Gateway; gateway.Guarded && gateway.Attempts > 1 {
 		if err := stack.Finalize.Insert(gatewayLayer{r}, "Retry", middleware.After); err != nil {
 			return err
 		}
@@ -66,7 +66,7 @@ func (attemptStep) ID() string { return "EnvelopeAttempt" }
 
 func (s attemptStep) HandleFinalize(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (out middleware.FinalizeOutput, metadata middleware.Metadata, err error) {
 	s.attempt, s.failure.retryable, s.stream = nil, false, in.Request.(*smithyhttp.Request).GetStream()
-	if slots := s.envelope.slots; slots != nil {
+	if slots := s.slots; slots != nil {
 		if !s.awaitSlot(slots) {
 			return out, metadata, s.ending
 		}
@@ -115,7 +115,7 @@ func (r *run) awaitSlot(slots *slots) bool {
 // try takes an attempt to the guard, and again, signed afresh, for as long as it
 // is queued behind other workers. The pause is outside the guard, so Stop never waits for it.
 func (r *run) try(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (middleware.FinalizeOutput, middleware.Metadata, error) {
-	if r.envelope.config.Allocation.Queue == 0 {
+	if r.config.Allocation.Queue == 0 {
 		return next.HandleFinalize(ctx, in)
 	}
 	defer r.unpark()
@@ -126,7 +126,7 @@ func (r *run) try(ctx context.Context, in middleware.FinalizeInput, next middlew
 			return out, metadata, err
 		}
 		select {
-		case <-time.After(min(r.envelope.slots.pause(), time.Until(r.gate))):
+		case <-time.After(min(r.slots.pause(), time.Until(r.gate))):
 		case <-r.ctx.Done():
 		}
 		if err := request.RewindStream(); err != nil {
@@ -139,14 +139,14 @@ func (r *run) try(ctx context.Context, in middleware.FinalizeInput, next middlew
 }
 
 func (r *run) park() bool {
-	r.parked = r.parked || r.envelope.slots != nil && r.envelope.slots.park()
+	r.parked = r.parked || r.slots != nil && r.slots.park()
 	return r.parked
 }
 
 func (r *run) unpark() {
 	if r.parked {
 		r.parked = false
-		r.envelope.slots.unpark()
+		r.slots.unpark()
 	}
 }
 
@@ -223,8 +223,8 @@ func (r *run) dispatch() *attempt {
 	if !r.mayAttempt(now, 0) {
 		return nil
 	}
-	a := &attempt{route: r.route, call: r.call, final: r.call == e.config.Calls-1, until: r.cutoff, done: make(chan struct{})}
-	if timeout := e.config.Retry.AttemptTimeout.Duration; timeout > 0 && timeout < r.cutoff.Sub(now) {
+	a := &attempt{route: r.route, call: r.call, final: r.call == r.config.Calls-1, until: r.cutoff, done: make(chan struct{})}
+	if timeout := r.config.Retry.AttemptTimeout.Duration; timeout > 0 && timeout < r.cutoff.Sub(now) {
 		a.until = now.Add(timeout)
 	}
 	var err error
@@ -242,7 +242,7 @@ func (r *run) dispatch() *attempt {
 	// The store may have been slow.
 	if now = time.Now(); r.mayAttempt(now, 0) {
 		err = r.commit(ledger.Event{Kind: ledger.Dispatch, Time: now, Attempt: a.grant.Attempt, Layer: r.layer, Request: &ledger.Request{
-			Revision: e.config.Revision, Fallback: r.route == e.fallback, Call: r.call + 1, MaxTokens: r.ceiling,
+			Revision: r.config.Revision, Fallback: r.route == r.fallback, Call: r.call + 1, MaxTokens: r.ceiling,
 			InputTokens: r.inputTokens, InputSource: r.inputSource, Reserved: a.grant.Units,
 		}})
 		switch {

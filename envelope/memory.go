@@ -2,29 +2,33 @@ package envelope
 
 import (
 	"context"
-	"errors"
+	"fmt"
+	"slices"
 	"sync"
 	"time"
+
+	"github.com/cutoff/cutoff/envelope/internal/followers"
 )
 
-// NewMemoryStore returns the store for one Envelope in one process. What it
-// holds is lost when the process ends.
+// NewMemoryStore returns a store for one route in one process. An Envelope's
+// successor may be given it, before or after that one is closed; the latest
+// configuration sets the limits. What it holds is lost when the process ends.
 func NewMemoryStore() Store { return &memoryStore{} }
 
 type memoryStore struct {
+	// switching orders Open, Stop and Resume. Followers are told under it and not
+	// under mu, since they wait for dispatches.
+	switching sync.Mutex
+	followers followers.List
+
+	// config and stopped are written under both locks.
 	mu      sync.Mutex
 	config  *Config
+	earlier []replaced
 	stopped bool
 	epoch   uint64
 	tasks   expiring[storedTask]
-	grants  uint64
-	awaited int
-	// used is all that counts against the units: reserved, unknown and spent.
-	used int64
-	// Under a window, holds has each attempt that still counts, and recent those
-	// whose window has not passed, oldest first.
-	holds  map[uint64]*hold
-	recent []*hold
+	balance balance
 }
 
 type storedTask struct {
@@ -34,21 +38,40 @@ type storedTask struct {
 	released                bool
 }
 
-type hold struct {
-	id              uint64
-	units           int64
-	lapses          time.Time
-	awaited, lapsed bool
+// replaced is a configuration that was in force until a time.
+type replaced struct {
+	config *Config
+	until  time.Time
 }
 
-func (s *memoryStore) Open(_ context.Context, config Config, _ func(bool)) error {
+func (s *memoryStore) Open(ctx context.Context, config Config, follow func(bool)) error {
+	s.switching.Lock()
+	defer s.switching.Unlock()
+	if s.followers.Others(ctx) {
+		route := s.config.Route
+		if route.Region != config.Route.Region || route.Model != config.Route.Model {
+			const advice = "give each route its own store and ledger, or change the route with Reload"
+			return fmt.Errorf("it serves an open Envelope for %s in %s: %s", route.Model, route.Region, advice)
+		}
+	}
+	s.configure(&config, time.Now())
+	isNew := s.followers.Add(ctx, follow)
+	if isNew && s.stopped {
+		follow(true)
+	}
+	return nil
+}
+
+func (s *memoryStore) configure(config *Config, now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.config != nil {
-		return errors.New("a memory store serves one Envelope")
+	if old := s.config; old != nil {
+		// Whatever these may have forgotten, old may have too.
+		s.earlier = slices.DeleteFunc(s.earlier, func(r replaced) bool { return now.Sub(r.until) >= old.memory(true) })
+		s.earlier = append(s.earlier, replaced{old, now})
 	}
-	s.config, s.holds = &config, map[uint64]*hold{}
-	return nil
+	s.config = config
+	s.balance.setWindow(config.Allocation.Window.Duration, now)
 }
 
 func (s *memoryStore) Dispatch(_ context.Context, claim Claim) (Grant, error) {
@@ -56,11 +79,10 @@ func (s *memoryStore) Dispatch(_ context.Context, claim Claim) (Grant, error) {
 	defer s.mu.Unlock()
 	task := s.tasks.get(claim.Task, claim.Now)
 	if task == nil {
-		cutoff := claim.Intake.Add(s.config.deadline(claim.Offline))
-		task = &storedTask{gate: cutoff.Add(-s.config.reserve()), cutoff: cutoff, sends: make([]int, s.config.Calls)}
-		s.tasks.put(claim.Task, task, claim.Intake, s.config.memory(claim.Offline))
+		task = s.takeIn(claim)
 	}
-	s.slideWindow(claim.Now)
+	task.sends = extend(task.sends, claim.Call+1)
+	s.balance.slide(claim.Now)
 
 	limit := s.config.Allocation
 	switch {
@@ -72,58 +94,50 @@ func (s *memoryStore) Dispatch(_ context.Context, claim Claim) (Grant, error) {
 		return Grant{}, RefusedAttempts
 	case !claim.Now.Before(task.gate), claim.Now.Before(task.notBefore):
 		return Grant{}, RefusedTime
-	case limit.Concurrency != nil && s.awaited >= *limit.Concurrency:
+	case limit.Concurrency != nil && s.balance.awaited >= *limit.Concurrency:
 		return Grant{}, ErrSlotsTaken
-	case limit.Units != nil && claim.Units > *limit.Units-s.used:
+	case limit.Units != nil && claim.Units > *limit.Units-s.balance.used:
 		return Grant{}, RefusedAllocation
 	}
 
 	task.attempts++
 	task.sends[claim.Call]++
-	s.grants++
-	s.awaited++
-	s.used += claim.Units
-	if limit.Window.Duration > 0 {
-		h := &hold{id: s.grants, units: claim.Units, lapses: claim.Now.Add(limit.Window.Duration), awaited: true}
-		s.holds[h.id], s.recent = h, append(s.recent, h)
-	}
-	return Grant{ID: s.grants, Task: claim.Task, Attempt: task.attempts, Sends: task.sends[claim.Call], Units: claim.Units, Epoch: s.epoch}, nil
+	id := s.balance.reserve(claim.Units, claim.Now)
+	return Grant{ID: id, Task: claim.Task, Attempt: task.attempts, Sends: task.sends[claim.Call], Units: claim.Units, Epoch: s.epoch}, nil
 }
 
-func (s *memoryStore) slideWindow(now time.Time) {
-	for ; len(s.recent) > 0 && !now.Before(s.recent[0].lapses); s.recent = s.recent[1:] {
-		s.recent[0].lapsed = true
-		s.dropIfOver(s.recent[0])
-		s.recent[0] = nil
+func (s *memoryStore) takeIn(claim Claim) *storedTask {
+	task := &storedTask{}
+	// A longer deadline must not reopen the gate to a task that was released and forgotten.
+	if !s.mayHaveForgotten(claim) {
+		task.cutoff = claim.Intake.Add(s.config.deadline(claim.Offline))
+		task.gate = task.cutoff.Add(-s.config.reserve())
 	}
+	s.tasks.put(claim.Task, task, claim.Intake, s.config.memory(claim.Offline))
+	return task
 }
 
-func (s *memoryStore) dropIfOver(h *hold) {
-	if h.lapsed && !h.awaited {
-		s.used -= h.units
-		delete(s.holds, h.id)
-	}
+func (s *memoryStore) mayHaveForgotten(claim Claim) bool {
+	return slices.ContainsFunc(s.earlier, func(r replaced) bool {
+		return !claim.Intake.After(r.until) && claim.Now.Sub(claim.Intake) >= r.config.memory(claim.Offline)
+	})
+}
+
+// extend returns counts with at least n elements.
+func extend(counts []int, n int) []int {
+	return append(counts, make([]int, max(n-len(counts), 0))...)
 }
 
 func (s *memoryStore) Settle(_ context.Context, settlement Settlement) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	grant := settlement.Grant
-	if !settlement.Late {
-		s.awaited--
-	}
 	if !settlement.NotBefore.IsZero() {
-		if task := s.tasks.get(grant.Task, time.Time{}); task != nil && settlement.NotBefore.After(task.notBefore) {
+		task := s.tasks.get(settlement.Grant.Task, time.Time{})
+		if task != nil && settlement.NotBefore.After(task.notBefore) {
 			task.notBefore = settlement.NotBefore
 		}
 	}
-	if s.config.Allocation.Window.Duration == 0 {
-		s.used += settlement.Units - grant.Units
-	} else if h := s.holds[grant.ID]; h != nil {
-		s.used += settlement.Units - h.units
-		h.units, h.awaited = settlement.Units, false
-		s.dropIfOver(h)
-	}
+	s.balance.settle(settlement)
 	return nil
 }
 
@@ -144,16 +158,37 @@ func (s *memoryStore) Release(_ context.Context, grant Grant, now time.Time) err
 }
 
 func (s *memoryStore) Stop(context.Context) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.stopped = true
-	s.epoch++
+	s.setStopped(true)
 	return nil
 }
 
 func (s *memoryStore) Resume(context.Context) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.stopped = false
+	s.setStopped(false)
 	return nil
+}
+
+func (s *memoryStore) setStopped(stopped bool) {
+	s.switching.Lock()
+	defer s.switching.Unlock()
+	s.mu.Lock()
+	s.stopped = stopped
+	if stopped {
+		s.epoch++
+	}
+	s.mu.Unlock()
+	s.followers.Tell(stopped)
+}
+
+// shed lets go of a closed Envelope, and of its tasks once they lapse. No dispatch
+// may come to clear them.
+func (s *memoryStore) shed() {
+	s.switching.Lock()
+	defer s.switching.Unlock()
+	s.followers.Prune()
+	time.AfterFunc(max(s.config.memory(true), s.config.Allocation.Window.Duration), func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.tasks.clear(time.Now())
+		s.balance.slide(time.Now())
+	})
 }

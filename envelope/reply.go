@@ -131,12 +131,12 @@ func (r *run) abandon(a *attempt, reason ledger.Reason) {
 	a.abandoned = true
 	r.record(ledger.Event{Kind: ledger.Abandon, Attempt: a.grant.Attempt, Reason: reason})
 	r.account(Settlement{Grant: a.grant, Units: a.grant.Units, Unknown: true})
-	if e.config.Retry.Linger.Duration == 0 {
+	if r.config.Retry.Linger.Duration == 0 {
 		a.hangUp()
 		return
 	}
 
-	ctx, cancel := context.WithTimeout(e.lifetime, e.config.Retry.Linger.Duration)
+	ctx, cancel := context.WithTimeout(e.lifetime, r.config.Retry.Linger.Duration)
 	e.busy.Go(func() {
 		defer cancel()
 		select {
@@ -165,7 +165,6 @@ var decoder = sync.OnceValue(func() *bedrockruntime.Client {
 
 // hearLate settles a late reply, and checks its content only to name the disposition.
 func (r *run) hearLate(ctx context.Context, a *attempt) {
-	e := r.envelope
 	output, err := decoder().Converse(context.Background(), &bedrockruntime.ConverseInput{ModelId: &a.route.Model},
 		func(o *bedrockruntime.Options) { o.HTTPClient = a.exchange })
 	response := a.describe(output, err)
@@ -175,8 +174,8 @@ func (r *run) hearLate(ctx context.Context, a *attempt) {
 		return
 	}
 
-	answer := e.newAnswer(a, output)
-	reason, err := e.checkContent(answer, a.final)
+	answer := r.newAnswer(a, output)
+	reason, err := r.checkContent(answer, a.final)
 	if err == nil && a.final && r.task.Check != nil {
 		reason, err = r.runCheck(ctx, answer)
 		if over(ctx, time.Now()) {

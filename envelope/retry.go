@@ -132,7 +132,7 @@ type gatewayLayer struct{ *run }
 func (gatewayLayer) ID() string { return "EnvelopeGateway" }
 
 func (g gatewayLayer) HandleFinalize(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (middleware.FinalizeOutput, middleware.Metadata, error) {
-	gateway := g.envelope.config.Retry.Gateway.Layer
+	gateway := g.config.Retry.Gateway.Layer
 	request := in.Request.(*smithyhttp.Request)
 	for try := 1; ; try++ {
 		out, metadata, err := next.HandleFinalize(ctx, middleware.FinalizeInput{Request: request.Clone()})

@@ -24,6 +24,7 @@ var (
 // run is one delivery of a task. Its fields belong to the caller's goroutine,
 // apart from those set in begin, which do not change.
 type run struct {
+	*settings
 	envelope *Envelope
 	task     *Task
 	state    *taskState
@@ -102,7 +103,7 @@ func (r *run) interrupted(now time.Time) bool {
 func (r *run) mayAttempt(now time.Time, wait time.Duration) bool {
 	switch {
 	case r.ending != nil:
-	case !r.stopped.Load() && slices.Max(r.state.sends[r.call:]) >= r.envelope.config.Retry.MaxAttempts:
+	case !r.stopped.Load() && slices.Max(r.state.sends[r.call:r.config.Calls]) >= r.config.Retry.MaxAttempts:
 		// There is no point in making a call again if a later one cannot follow.
 		r.end(ledger.ReasonAttempts, errAttempts)
 	case r.interrupted(now):
@@ -117,7 +118,7 @@ func (r *run) deliver() *Answer {
 	if !r.admit() {
 		return nil
 	}
-	worker := r.envelope.config.Retry.Worker
+	worker := r.config.Retry.Worker
 	for try := 1; ; try++ {
 		if answer := r.makeCalls(); answer != nil {
 			if r.validate(answer) && r.release() {
@@ -136,7 +137,7 @@ func (r *run) deliver() *Answer {
 }
 
 func (r *run) admit() bool {
-	config := &r.envelope.config
+	config := &r.config
 	r.state.mu.Lock()
 	released, sent := r.state.history.Released, len(r.state.history.Attempts) > 0
 	r.state.mu.Unlock()
@@ -167,7 +168,7 @@ func (r *run) makeCalls() *Answer {
 		if answer == nil || r.attempt.final {
 			return answer
 		}
-		if reason, err := r.envelope.checkContent(answer, false); err != nil {
+		if reason, err := r.checkContent(answer, false); err != nil {
 			r.reject(reason, err)
 			return nil
 		}
@@ -185,13 +186,12 @@ func (r *run) makeCalls() *Answer {
 // converse runs the application layer for one call. It returns nil, without
 // ending the delivery, if that layer's tries run out.
 func (r *run) converse(input *bedrockruntime.ConverseInput, tokens int64) *Answer {
-	e := r.envelope
-	app := e.config.Retry.App
+	app := r.config.Retry.App
 	for try := 1; ; try++ {
-		if e.fallback != nil && r.failures >= e.config.Fallback.After {
-			r.route = e.fallback
+		if r.fallback != nil && r.failures >= r.config.Fallback.After {
+			r.route = r.fallback
 		}
-		bound, err := r.route.bind(input, e.primary)
+		bound, err := r.route.bind(input, r.primary)
 		if err == nil && try == 1 {
 			err = r.measure(bound, tokens)
 		}
@@ -206,7 +206,7 @@ func (r *run) converse(input *bedrockruntime.ConverseInput, tokens int64) *Answe
 		output, err := r.route.client.Converse(r.ctx, bound, r.install)
 		if err == nil {
 			r.failure = failure{}
-			return e.newAnswer(r.attempt, output)
+			return r.newAnswer(r.attempt, output)
 		}
 		if r.interrupted(time.Now()) {
 			return nil

@@ -11,6 +11,7 @@ import (
 // slots is a semaphore with a bounded, first-come queue.
 type slots struct {
 	mu      sync.Mutex
+	size    int
 	free    int
 	places  int
 	waiting list.List // of chan bool, which is sent whether it gets a slot
@@ -24,7 +25,7 @@ func newSlots(a Allocation) *slots {
 	if a.Concurrency == nil {
 		return nil
 	}
-	return &slots{free: *a.Concurrency, places: a.Queue}
+	return &slots{size: *a.Concurrency, free: *a.Concurrency, places: a.Queue}
 }
 
 // acquire waits for a slot until ctx ends or the gate closes.

@@ -13,7 +13,9 @@ import (
 // decision. Any error from Dispatch or Release refuses the work.
 type Store interface {
 	// Open gives the store its limits. Until ctx ends, the store calls follow
-	// when it learns that another Envelope has stopped or resumed it.
+	// when it learns that another Envelope has stopped or resumed it, and at once
+	// if it is stopped. A reload calls Open again with the same ctx, and a successor
+	// with another. Neither may make the store forget anything.
 	Open(ctx context.Context, config Config, follow func(stopped bool)) error
 	// Dispatch counts and reserves one attempt. It returns [ErrAlreadyReleased],
 	// or else the first [Refusal] that applies of stop, attempts, time and allocation.
@@ -47,7 +49,7 @@ type Claim struct {
 
 // Grant is an attempt that has been counted and reserved.
 type Grant struct {
-	// ID is the store's own name for the attempt.
+	// ID is the store's own name for the attempt's hold.
 	ID   uint64
 	Task string
 	// Attempt counts the task's attempts, and Sends those of this call, this one included.

@@ -138,7 +138,8 @@ type taskState struct {
 // begin registers a delivery, and the task itself if it is new.
 func (e *Envelope) begin(ctx context.Context, task *Task) *run {
 	now := time.Now()
-	r := &run{envelope: e, task: task, route: e.primary}
+	settings := e.settings.Load()
+	r := &run{settings: settings, envelope: e, task: task, route: settings.primary}
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -146,15 +147,15 @@ func (e *Envelope) begin(ctx context.Context, task *Task) *run {
 		// Rebasing on now puts the intake on the monotonic clock, and caps a skewed one.
 		intake := now.Add(-max(now.Sub(task.Intake), 0))
 		r.state = &taskState{
-			id: task.ID, intake: intake, offline: task.Offline, deadline: e.config.deadline(task.Offline),
-			turn: make(chan struct{}, 1), sends: make([]int, e.config.Calls),
+			id: task.ID, intake: intake, offline: task.Offline, deadline: r.config.deadline(task.Offline),
+			turn: make(chan struct{}, 1),
 		}
-		e.tasks.put(task.ID, r.state, intake, e.config.memory(task.Offline))
+		e.tasks.put(task.ID, r.state, intake, r.config.memory(task.Offline))
 		r.first = true
 		r.state.turn <- struct{}{}
 	}
 	r.cutoff = r.state.intake.Add(r.state.deadline)
-	r.gate = r.cutoff.Add(-e.config.reserve())
+	r.gate = r.cutoff.Add(-r.config.reserve())
 	r.ctx, r.cancel = context.WithDeadline(ctx, r.cutoff)
 	r.stopped.Store(e.stopped || e.closed)
 	if !e.closed {
@@ -176,16 +177,17 @@ func (r *run) awaitTurn(caller context.Context) bool {
 			return false
 		}
 	}
+	r.state.sends = extend(r.state.sends, r.config.Calls)
 	r.record(ledger.Event{Kind: ledger.Start, Terms: r.ownTerms()})
 	return true
 }
 
 // ownTerms are the configuration's, with the task's deadline.
 func (r *run) ownTerms() *ledger.Terms {
-	if r.state.deadline == r.envelope.terms.Deadline {
-		return r.envelope.terms
+	if r.state.deadline == r.terms.Deadline {
+		return r.terms
 	}
-	terms := *r.envelope.terms
+	terms := *r.terms
 	terms.Deadline = r.state.deadline
 	return &terms
 }

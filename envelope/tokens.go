@@ -33,7 +33,7 @@ func (r *run) measure(input *bedrockruntime.ConverseInput, declared int64) error
 	}
 	var e estimate
 	e.input(input)
-	if e.opaque && r.envelope.config.Allocation.Units != nil {
+	if e.opaque && r.config.Allocation.Units != nil {
 		return errors.New("the size of an image, document or other non-text block cannot be estimated: set InputTokens or CountTokensModel")
 	}
 	r.inputTokens, r.inputSource = e.tokens(), ledger.InputEstimated
@@ -49,7 +49,7 @@ func (r *run) count(input *bedrockruntime.ConverseInput) (int64, bool) {
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, time.Until(r.gate)/2)
 	defer cancel()
-	out, err := e.primary.client.CountTokens(ctx, &bedrockruntime.CountTokensInput{
+	out, err := r.primary.client.CountTokens(ctx, &bedrockruntime.CountTokensInput{
 		ModelId: &e.options.CountTokensModel,
 		Input: &types.CountTokensInputMemberConverse{Value: types.ConverseTokensRequest{
 			Messages: input.Messages, System: input.System, ToolConfig: input.ToolConfig,

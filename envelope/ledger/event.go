@@ -18,7 +18,7 @@ type Kind string
 
 // The kinds of event. Open, Stop, Resume and Close belong to no task.
 const (
-	Open     Kind = "open"     // an envelope began, under Terms
+	Open     Kind = "open"     // an envelope began or reloaded, under Terms
 	Intake   Kind = "intake"   // the task's clock began
 	Start    Kind = "start"    // a worker took a delivery, under its own Terms or else the latest Open's
 	Dispatch Kind = "dispatch" // an attempt crossed the guard

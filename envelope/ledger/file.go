@@ -46,7 +46,7 @@ func cutSum(line []byte) (event, sum []byte, whole bool) {
 
 // Writer is a [Sink] that writes JSON Lines, with one Write for each event.
 // After a failed write it fails for good, so that a torn line stays the last.
-// It serves one envelope, and nothing else may write to its destination.
+// It serves one envelope and its successors, and nothing else may write to its destination.
 type Writer struct {
 	mu   sync.Mutex
 	out  io.Writer

@@ -25,7 +25,9 @@ type part struct {
 	intakes map[string]Entry
 	sends   int
 	stop    *Boundary
-	resumed time.Time
+	// unresumed has stop, and those before it: a successor records its Stop again.
+	unresumed []*Boundary
+	resumed   time.Time
 }
 
 // split finds a ledger's parts. It leaves any damage for their readers to report.

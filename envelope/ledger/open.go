@@ -24,6 +24,7 @@ type FileOptions struct {
 
 // File is a [Sink] that appends to a ledger file. It is safe for concurrent use.
 type File struct {
+	path    string
 	file    *os.File
 	writer  *Writer
 	durable bool
@@ -42,11 +43,15 @@ type File struct {
 // it. A torn last line is removed first. A file that is not a ledger of this
 // version is refused untouched; damage further in shows when it is read.
 func OpenFile(path string, options FileOptions) (*File, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, fmt.Errorf("ledger: %w", err)
+	}
 	file, err := openAlone(path)
 	if err != nil {
 		return nil, fmt.Errorf("ledger: %w", err)
 	}
-	f := &File{file: file, durable: options.Durable}
+	f := &File{path: path, file: file, durable: options.Durable}
 	f.ended = sync.NewCond(&f.mu)
 	if err = mendEnd(file); err == nil {
 		f.writer = NewWriter(file)
@@ -60,6 +65,9 @@ func OpenFile(path string, options FileOptions) (*File, error) {
 	}
 	return f, nil
 }
+
+// Path returns the file's absolute path.
+func (f *File) Path() string { return f.path }
 
 // mendEnd leaves the file's offset after a whole line, keeping all that [Read] would.
 func mendEnd(file *os.File) error {

@@ -128,17 +128,20 @@ func (s *replay) apply(p *part) error {
 	case Stop:
 		p.stop = &Boundary{Ledger: p.name, Time: e.Time, Before: p.sends, After: p.sends, InFlight: s.inFlight(p, e.Time)}
 		t.Stops = append(t.Stops, p.stop)
+		p.unresumed = append(p.unresumed, p.stop)
 	case Resume:
-		if p.stop != nil {
-			p.stop.Resumed = e.Time
+		for _, stop := range p.unresumed {
+			stop.Resumed = e.Time
 		}
-		p.stop, p.resumed = nil, e.Time
+		p.stop, p.unresumed, p.resumed = nil, nil, e.Time
 	case Intake:
 		p.intakes[e.Task] = Entry{Event: *e, Line: p.line}
 	default:
 		switch e.Kind {
 		case Dispatch:
 			p.sends++
+			// Any Close was that of a predecessor.
+			p.closed = false
 		case Unsent:
 			p.sends--
 		}

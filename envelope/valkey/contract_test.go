@@ -1,6 +1,7 @@
 package valkey_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -211,10 +212,21 @@ var contract = []struct {
 			t.Fatalf("%d were granted", granted.Load())
 		}
 	}},
-	{"a store serves one Envelope", units(100), func(t *testing.T, s checked) {
-		if s.store.Open(t.Context(), units(100), func(bool) {}) == nil {
-			t.Fatal("opened twice")
+	{"a reload or a successor finds all as it was", units(100), func(t *testing.T, s checked) {
+		s.release(s.grant(claim("a", 60)), nil)
+		is(t, s.store.Stop(t.Context()), nil)
+		is(t, s.store.Open(t.Context(), units(100), func(bool) {}), nil)
+		successor, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		heard := make(chan bool, 9)
+		is(t, s.store.Open(successor, units(100), func(stopped bool) { heard <- stopped }), nil)
+		s.refuse(claim("b", 1), envelope.RefusedStop)
+		is(t, s.store.Resume(t.Context()), nil)
+		if len(heard) != 2 || !<-heard || <-heard {
+			t.Error("the successor did not hear of just the Stop and the resumption")
 		}
+		s.refuse(claim("a", 1), envelope.ErrAlreadyReleased)
+		s.free(40)
 	}},
 }
 

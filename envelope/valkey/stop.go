@@ -6,27 +6,27 @@ import (
 	"time"
 
 	valkeygo "github.com/valkey-io/valkey-go"
+
+	"github.com/cutoff/cutoff/envelope/internal/followers"
 )
 
-// watcher tells an Envelope of Stops, so that it can answer its waiting callers.
+// watcher tells envelopes of Stops, so that they can answer their waiting callers.
 // The guard does not depend on it: the scripts refuse by themselves.
 type watcher struct {
 	// mu is held from reading a state to applying it, so that states apply in order.
-	mu     sync.Mutex
-	ctx    context.Context
-	follow func(stopped bool)
-	epoch  float64
+	mu        sync.Mutex
+	opened    bool
+	followers followers.List
+	epoch     float64
 	// halted is set while the Envelope is stopped because the fleet is.
 	halted bool
 	// held is set from any Stop, even one that failed to reach the server, until a resumption.
 	held bool
 }
 
-func (w *watcher) active() bool { return w.follow != nil && w.ctx.Err() == nil }
-
 func (w *watcher) apply(now state) {
 	// An older epoch is from a server that has lost a Stop, which is no resumption.
-	if !w.active() || now.epoch < w.epoch {
+	if !w.opened || now.epoch < w.epoch {
 		return
 	}
 	// Nor is an allocation that was created anew.
@@ -39,11 +39,11 @@ func (w *watcher) apply(now state) {
 	// A new epoch is a Stop even if the fleet has already resumed.
 	if now.epoch > w.epoch || now.Stopped && !w.halted {
 		w.epoch, w.halted, w.held = now.epoch, true, true
-		w.follow(true)
+		w.followers.Tell(true)
 	}
 	if w.halted && !now.Stopped {
 		w.halted, w.held = false, false
-		w.follow(false)
+		w.followers.Tell(false)
 	}
 }
 
@@ -56,10 +56,10 @@ func (s *Store) Stop(ctx context.Context) error {
 	_, now, err := s.operate(ctx, switchScript, "1")
 	if err == nil {
 		w.apply(now)
-	} else if w.active() {
+	} else if w.opened {
 		// This worker stays stopped, whatever it hears of an earlier resumption.
 		w.halted, w.held = false, true
-		w.follow(true)
+		w.followers.Tell(true)
 	}
 	return err
 }
@@ -71,10 +71,16 @@ func (s *Store) Resume(ctx context.Context) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	_, now, err := s.operate(ctx, switchScript, "0")
-	if err == nil {
-		w.apply(now)
+	if err != nil {
+		return err
 	}
-	return err
+	w.apply(now)
+	if w.held {
+		// This lifts even a Stop that the server has lost, or never heard of.
+		w.halted, w.held = false, false
+		w.followers.Tell(false)
+	}
+	return nil
 }
 
 // watch reads the state on each notice, on each new subscription, and at every poll.

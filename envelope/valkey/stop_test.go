@@ -94,6 +94,22 @@ func TestFailedStopLeavesTheWorkerStopped(t *testing.T) {
 	}
 }
 
+func TestSuccessorKeepsAStopThatFailed(t *testing.T) {
+	w := newFleet(t, units(100)).join(patient)
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	is(t, w.store.Stop(ended), context.Canceled)
+
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	next := worker{w.checked, make(chan bool, 9)}
+	is(t, w.store.Open(ctx, units(200), nil), valkey.ErrOtherLimits)
+	is(t, w.store.Open(ctx, units(100), func(stopped bool) { next.heard <- stopped }), nil)
+	next.hears(true)
+	is(t, w.store.Resume(t.Context()), nil)
+	next.hears(false)
+}
+
 func TestServerThatLostAStopResumesNoWorker(t *testing.T) {
 	f := newFleet(t, units(100))
 	w := f.join(polling)

@@ -11,6 +11,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"regexp"
 	"sync"
@@ -41,14 +42,14 @@ type Options struct {
 	Configure func(*valkeygo.ClientOption)
 }
 
-// Store is one connection to a shared allocation. It serves at most one
-// Envelope; an operator's methods need none. It is safe for concurrent use.
+// Store is one connection to a shared allocation. It serves an Envelope and
+// its successors; an operator's methods need none. It is safe for concurrent use.
 type Store struct {
 	client        valkeygo.Client
 	keys          []string
 	timeout, poll time.Duration
 
-	// Set by Open.
+	// Set by the first Open.
 	terms                string
 	memory, offlineExtra time.Duration
 
@@ -207,14 +208,11 @@ func (s *Store) read(ctx context.Context) (terms, state, error) {
 }
 
 // Open implements [envelope.Store]. It fails with [ErrNoAllocation] or
-// [ErrOtherLimits], and calls follow before it returns if the fleet is stopped.
+// [ErrOtherLimits], and calls follow before it returns if the fleet or this worker is stopped.
 func (s *Store) Open(ctx context.Context, config envelope.Config, follow func(stopped bool)) error {
 	w := &s.watcher
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.follow != nil {
-		return errors.New("valkey: a Store serves one Envelope")
-	}
 	mine, err := termsOf(config)
 	if err != nil {
 		return s.explain(err)
@@ -226,10 +224,22 @@ func (s *Store) Open(ctx context.Context, config envelope.Config, follow func(st
 	if err := mine.match(stored); err != nil {
 		return s.explain(err)
 	}
-	s.terms, s.memory = mine.packed(), config.Deadline.Duration+config.Retry.Linger.Duration
-	s.offlineExtra = offlineExtra(config)
-	w.ctx, w.follow, w.epoch = ctx, follow, now.epoch
+	if !w.opened {
+		s.terms, s.memory = mine.packed(), config.Deadline.Duration+config.Retry.Linger.Duration
+		s.offlineExtra = offlineExtra(config)
+		w.opened, w.epoch = true, now.epoch
+	}
+	if s.terms != mine.packed() {
+		return s.explain(fmt.Errorf("%w since this Store was first opened: dial again", ErrOtherLimits))
+	}
 	w.apply(now)
+	isNew := w.followers.Add(ctx, follow)
+	if !isNew {
+		return nil
+	}
+	if w.held {
+		follow(true)
+	}
 	s.spawn(func() { s.watch(ctx) })
 	return nil
 }
