@@ -107,7 +107,7 @@ func TestReloadCarriesUnitsAcrossWindows(t *testing.T) {
 			time.Sleep(c.lapses - 1 - time.Since(began))
 			_ = wantEnding(t, e, task("early"), "declined allocation")
 			if c.lapses > 0 {
-				time.Sleep(1)
+				time.Sleep(time.Nanosecond)
 				_ = wantEnding(t, e, task("in time"), "accepted")
 			}
 		})

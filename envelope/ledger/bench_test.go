@@ -35,6 +35,17 @@ func BenchmarkWrite(b *testing.B) {
 	b.ReportMetric(float64(own)/float64(plain), "×json")
 }
 
+// BenchmarkFile appends one event, with the look at the path that finds a rotation.
+func BenchmarkFile(b *testing.B) {
+	file, err := ledger.OpenFile(filepath.Join(b.TempDir(), "ledger"), ledger.FileOptions{})
+	must(b, err)
+	event := sample()[3]
+	for b.Loop() {
+		_ = file.Append(event) // Close reports it
+	}
+	must(b, file.Close())
+}
+
 // BenchmarkDurable shows what concurrent appends gain by sharing a sync.
 func BenchmarkDurable(b *testing.B) {
 	for _, goroutines := range []int{1, 64} {

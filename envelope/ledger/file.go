@@ -14,14 +14,10 @@ import (
 )
 
 const (
-	// HeaderPrefix is how every ledger starts, whatever its version.
-	HeaderPrefix = `{"format":"cutoff-ledger"`
-	// header starts each Writer's part of a file, so files can be reopened and joined.
-	header = HeaderPrefix + `,"version":1}`
 	// maxLine is far above the longest event, whose only free text is a task ID.
 	maxLine = 64 << 10
 
-	// Each event ends with the CRC-32C of all events since the header, each taken
+	// Each event ends with the CRC-32C of all its Writer's events so far, each taken
 	// up to sumKey. A line that is changed, lost, repeated or moved thus shows.
 	sumKey    = `,"sum":"`
 	sumLength = len(sumKey) + len(`01234567"}`)
@@ -51,10 +47,8 @@ type Writer struct {
 	mu   sync.Mutex
 	out  io.Writer
 	line []byte
-	sum  uint32
-	// terms are those of the latest Open.
-	terms *Terms
-	err   error
+	at   position
+	err  error
 }
 
 // NewWriter starts a ledger on w. To keep one in a file, see [OpenFile].
@@ -66,33 +60,44 @@ func NewWriter(w io.Writer) *Writer {
 // Append implements [Sink]. It refuses an event that could not be read back.
 // A Start is written without its Terms if they are those of the latest Open.
 func (w *Writer) Append(e Event) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.append(&e)
+}
+
+// append needs w.mu.
+func (w *Writer) append(e *Event) error {
 	if !e.complete() {
 		return fmt.Errorf("an event of kind %q is unknown or lacks its fields", e.Kind)
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	if w.err != nil {
 		return w.err
 	}
-	if e.Kind == Start && e.Terms != nil && w.terms != nil && *e.Terms == *w.terms {
+	at := &w.at
+	if e.Kind == Start && e.Terms != nil && at.Terms != nil && *e.Terms == *at.Terms {
 		e.Terms = nil
 	}
-	line := appendEvent(w.line[:0], &e)
+	line := appendEvent(w.line[:0], e)
 	if len(line)+sumLength+len("\r\n") > maxLine {
 		return fmt.Errorf("the event is longer than %d bytes", maxLine)
 	}
-	if e.Kind == Open {
-		w.terms = new(*e.Terms)
+	at.Events++
+	at.Sum = crc32.Update(at.Sum, castagnoli, line)
+	w.line = append(appendSum(line, at.Sum), '\n')
+	if at.Events == 1 {
+		at.Writer = writerID(w.line)
 	}
-	w.sum = crc32.Update(w.sum, castagnoli, line)
-	w.line = append(appendSum(line, w.sum), '\n')
+	if e.Kind == Open {
+		at.Terms = new(*e.Terms)
+	}
 	_, w.err = w.out.Write(w.line)
 	return w.err
 }
 
 // Read calls visit for each event in r, in the file's order. A torn last line is
 // dropped and reported as torn. Any other damage is an error that gives name and
-// the line. To rebuild tasks, see [Replay].
+// the line. A file that was truncated repeats the latest events of the one before it.
+// To rebuild tasks, see [Replay].
 func Read(name string, r io.Reader, visit func(*Event) error) (torn bool, err error) {
 	events := &reader{name: name, lines: bufio.NewReaderSize(r, maxLine)}
 	for {
@@ -107,9 +112,11 @@ func Read(name string, r io.Reader, visit func(*Event) error) (torn bool, err er
 }
 
 type reader struct {
-	name        string
-	lines       *bufio.Reader
-	line        int
+	name  string
+	lines *bufio.Reader
+	line  int
+	// events and sum count from the Writer's start.
+	events      int64
 	sum         uint32
 	begun, torn bool
 	decoder     decoder
@@ -132,16 +139,17 @@ func (r *reader) next(e *Event) (found bool, err error) {
 		line = bytes.TrimSpace(line)
 		event, sum, whole := cutSum(line)
 		switch {
-		case r.begun && whole:
+		case r.begun && whole && !bytes.HasPrefix(line, []byte(HeaderPrefix)):
 			return r.check(event, sum, e)
 		case r.begun && len(line) == 0:
 		case last && isTorn(line, r.begun):
 			r.torn = true
 		default:
-			if err := checkHeader(line, r.begun); err != nil {
+			from, err := parseHeader(line, r.begun)
+			if err != nil {
 				return false, r.fault(err)
 			}
-			r.begun, r.sum = true, 0
+			r.begun, r.events, r.sum = true, from.Events, from.Sum
 		}
 		if last {
 			return false, nil
@@ -153,7 +161,7 @@ func (r *reader) next(e *Event) (found bool, err error) {
 // the start of one, so that another kind of file is never taken for a torn ledger.
 func isTorn(line []byte, begun bool) bool {
 	if !begun {
-		return len(line) < len(header) && header[:len(line)] == string(line)
+		return isTornHeader(line)
 	}
 	_, _, whole := cutSum(line)
 	// A whole event with more after it has lost its line end, which no crash does.
@@ -161,21 +169,8 @@ func isTorn(line []byte, begun bool) bool {
 	return !whole && !joined && !json.Valid(line)
 }
 
-func checkHeader(line []byte, begun bool) error {
-	line = bytes.TrimPrefix(line, []byte("\ufeff"))
-	var other struct{ Version json.Number }
-	switch {
-	case string(line) == header:
-		return nil
-	case bytes.HasPrefix(line, []byte(HeaderPrefix)) && json.Unmarshal(line, &other) == nil && other.Version != "1":
-		return fmt.Errorf("ledger version %q is unknown; this build reads version 1", other.Version)
-	case begun:
-		return errors.New("damaged event: it is cut short, or has no checksum")
-	}
-	return errors.New("not a ledger: want uncompressed UTF-8 whose first line is " + header)
-}
-
 func (r *reader) check(event, sum []byte, e *Event) (bool, error) {
+	r.events++
 	r.sum = crc32.Update(r.sum, castagnoli, event)
 	var want [sumLength]byte
 	switch {

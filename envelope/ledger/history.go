@@ -21,6 +21,9 @@ type History struct {
 	// Again marks what came of a task after it was forgotten, such as a stale
 	// delivery. The task has been visited before, and is not counted twice.
 	Again bool
+	// Partial marks a task whose beginning, or one of whose dispatches, is in none of
+	// the files. Its disposition may be wrong, so it is not counted as a task.
+	Partial bool
 
 	workers []worker
 	keep    bool
@@ -133,6 +136,10 @@ func (h *History) addToAttempt(p *part, e *Event) error {
 	if h.Again {
 		return nil // The attempt has been counted as unknown, which is the safe side.
 	}
+	if len(p.gaps) > 0 {
+		h.Partial = true
+		return nil
+	}
 	return fmt.Errorf("a %s event for attempt %d of task %q, which was never dispatched", e.Kind, e.Attempt, h.ID)
 }
 
@@ -162,6 +169,9 @@ type Totals struct {
 	// worker that died or is still running.
 	Torn     []string `json:"torn"`
 	Unclosed []string `json:"unclosed"`
+	// Partial names the pieces of rotated ledgers whose preceding events are in none
+	// of the files. If there is one, the totals leave those events out.
+	Partial []string `json:"partial,omitempty"`
 }
 
 // Boundary is one worker's Stop.
@@ -184,7 +194,7 @@ type AttemptID struct {
 }
 
 func (t *Totals) add(h *History) {
-	if !h.Again {
+	if !h.Again && !h.Partial {
 		disposition, _ := h.Disposition()
 		t.Tasks++
 		t.Dispositions[disposition]++

@@ -1,20 +1,23 @@
 package ledger
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"container/heap"
-	"errors"
-	"fmt"
-	"io"
 	"time"
 )
 
-// part is what one Writer wrote: a header and the events up to the next. Parts
-// are read side by side, since those of a joined file overlap in time.
+// part is what one Writer wrote. Parts are read side by side, since those of a
+// joined file overlap in time.
 type part struct {
-	reader
+	// reader is that of the piece in hand, and pieces are those to come.
+	*reader
+	pieces []*piece
+	// seen counts the Writer's events up to head, and seenSum is their checksum.
+	seen    int64
+	seenSum uint32
+	// gaps names the files before which events are missing.
+	gaps []string
+
 	// head is the next event, unless the part has ended.
 	head          Event
 	order         int
@@ -30,39 +33,7 @@ type part struct {
 	resumed   time.Time
 }
 
-// split finds a ledger's parts. It leaves any damage for their readers to report.
-func split(source Source) ([]*part, error) {
-	var parts []*part
-	var start, offset int64
-	startLine := 0
-	cut := func(end int64) {
-		lines := bufio.NewReaderSize(io.NewSectionReader(source.Data, start, end-start), int(min(end-start+1, maxLine)))
-		parts = append(parts, &part{reader: reader{name: source.Name, lines: lines, line: startLine}, intakes: map[string]Entry{}})
-	}
-	lines := bufio.NewReaderSize(io.NewSectionReader(source.Data, 0, source.Size), maxLine)
-	for number := 0; ; number++ {
-		line, err := lines.ReadSlice('\n')
-		if errors.Is(err, io.EOF) || errors.Is(err, bufio.ErrBufferFull) {
-			cut(source.Size)
-			return parts, nil
-		} else if err != nil {
-			return nil, fmt.Errorf("%s:%d: %w", source.Name, number+1, err)
-		}
-		if number > 0 && bytes.Contains(line[:min(len(line), len(header))], []byte(HeaderPrefix)) {
-			cut(offset)
-			start, startLine = offset, number
-		}
-		offset += int64(len(line))
-	}
-}
-
 func (p *part) termsOf(e *Event) *Terms { return cmp.Or(e.Terms, p.terms) }
-
-func (p *part) advance() error {
-	found, err := p.next(&p.head)
-	p.ended = !found
-	return err
-}
 
 // queue is a heap.
 type queue[T any] struct {

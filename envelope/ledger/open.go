@@ -22,12 +22,19 @@ type FileOptions struct {
 	Durable bool
 }
 
-// File is a [Sink] that appends to a ledger file. It is safe for concurrent use.
+// File is a [Sink] that appends to a ledger file. If that is renamed, deleted or
+// truncated, the next event begins a new one at the path. It is safe for concurrent use.
 type File struct {
 	path    string
-	file    *os.File
-	writer  *Writer
 	durable bool
+	// The writer's lock also guards the fields that follow it.
+	writer *Writer
+	file   *os.File
+	// info and size are what the path should lead to, if it is watched.
+	watched bool
+	info    os.FileInfo
+	size    int64
+	latest  latest
 	// written counts the events that the operating system has been given.
 	written atomic.Uint64
 
@@ -40,27 +47,21 @@ type File struct {
 }
 
 // OpenFile creates the ledger at path, readable by its owner only, or continues
-// it. A torn last line is removed first. A file that is not a ledger of this
-// version is refused untouched; damage further in shows when it is read.
+// it. A torn last line is removed first. Events that have lost their header are
+// moved to PATH.headerless-N. Any other file that is not a ledger of this version
+// is refused untouched; damage further in shows when it is read.
 func OpenFile(path string, options FileOptions) (*File, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, fmt.Errorf("ledger: %w", err)
 	}
-	file, err := openAlone(path)
+	file, err := openMended(path)
 	if err != nil {
 		return nil, fmt.Errorf("ledger: %w", err)
 	}
-	f := &File{path: path, file: file, durable: options.Durable}
+	f := &File{path: path, durable: options.Durable, writer: &Writer{out: file}, file: file}
 	f.ended = sync.NewCond(&f.mu)
-	if err = mendEnd(file); err == nil {
-		f.writer = NewWriter(file)
-		err = f.writer.err
-	}
-	if err == nil && f.durable {
-		err = errors.Join(file.Sync(), syncFolder(filepath.Dir(path)))
-	}
-	if err != nil {
+	if err := f.beginPiece([]byte(header + "\n")); err != nil {
 		return nil, errors.Join(fmt.Errorf("ledger: %s: %w", path, err), file.Close())
 	}
 	return f, nil
@@ -68,6 +69,39 @@ func OpenFile(path string, options FileOptions) (*File, error) {
 
 // Path returns the file's absolute path.
 func (f *File) Path() string { return f.path }
+
+// openMended returns the locked file at path, ready for a header.
+func openMended(path string) (*os.File, error) {
+	file, err := openAlone(path)
+	if err != nil {
+		return nil, err
+	}
+	err = mendEnd(file)
+	if errors.Is(err, errNoHeader) {
+		return setAside(file, path)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), file.Close())
+	}
+	return file, nil
+}
+
+// setAside keeps events that have no header under another name, where they
+// spoil the reading of no later ones.
+func setAside(file *os.File, path string) (*os.File, error) {
+	aside, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".headerless-*")
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	// Windows renames no file that is open.
+	if err := errors.Join(aside.Close(), file.Close()); err != nil {
+		return nil, err
+	}
+	if err := os.Rename(path, aside.Name()); err != nil {
+		return nil, errors.Join(err, os.Remove(aside.Name()))
+	}
+	return openMended(path)
+}
 
 // mendEnd leaves the file's offset after a whole line, keeping all that [Read] would.
 func mendEnd(file *os.File) error {
@@ -81,7 +115,7 @@ func mendEnd(file *os.File) error {
 	}
 	first, _, begun := bytes.Cut(buffer, []byte{'\n'})
 	if begun || !isTorn(first, false) {
-		if err := checkHeader(bytes.TrimSpace(first), false); err != nil {
+		if _, err := parseHeader(bytes.TrimSpace(first), false); err != nil {
 			return err
 		}
 	}
@@ -104,10 +138,28 @@ func mendEnd(file *os.File) error {
 
 // Append implements [Sink]. After a failed write or sync it fails for good.
 func (f *File) Append(e Event) error {
-	if err := f.writer.Append(e); err != nil || !f.durable {
+	n, err := f.write(&e)
+	if err != nil || !f.durable {
 		return err
 	}
-	return f.awaitSync(f.written.Add(1))
+	return f.awaitSync(n)
+}
+
+// write returns the number of the event.
+func (f *File) write(e *Event) (uint64, error) {
+	w := f.writer
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.err == nil {
+		w.err = f.followPath()
+	}
+	from := w.at
+	if err := w.append(e); err != nil {
+		return 0, err
+	}
+	f.size += int64(len(w.line))
+	f.latest.add(from, w.line)
+	return f.written.Add(1), nil
 }
 
 // awaitSync returns once a sync that began after the nth event has ended.
@@ -140,5 +192,10 @@ func (f *File) awaitSync(n uint64) error {
 func (f *File) Close() error {
 	f.writer.mu.Lock()
 	defer f.writer.mu.Unlock()
-	return errors.Join(f.writer.err, f.awaitSync(f.written.Add(1)), f.file.Close())
+	err := f.writer.err
+	if err == nil {
+		err = f.refillIfTruncated()
+	}
+	f.writer.err = os.ErrClosed
+	return errors.Join(err, f.awaitSync(f.written.Add(1)), f.file.Close())
 }

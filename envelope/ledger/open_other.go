@@ -13,3 +13,7 @@ func openAlone(path string) (*os.File, error) {
 }
 
 func syncFolder(string) error { return errors.ErrUnsupported }
+
+const canMove = false
+
+func isDeleted(*os.File) bool { return false }

@@ -31,3 +31,12 @@ func syncFolder(path string) error {
 	}
 	return errors.Join(folder.Sync(), folder.Close())
 }
+
+// canMove is whether an open ledger can be renamed, deleted or truncated.
+const canMove = true
+
+// isDeleted is true unless the file is known to have a name.
+func isDeleted(file *os.File) bool {
+	info, err := file.Stat()
+	return err != nil || info.Sys().(*syscall.Stat_t).Nlink == 0
+}

@@ -26,3 +26,8 @@ func openAlone(path string) (*os.File, error) {
 
 // syncFolder does nothing, since Windows cannot sync a folder.
 func syncFolder(string) error { return nil }
+
+// canMove is false, since openAlone lets nobody rename, delete or truncate the file.
+const canMove = false
+
+func isDeleted(*os.File) bool { return false }

@@ -59,15 +59,19 @@ func (r Replay) Files(paths ...string) (*Totals, error) {
 	return r.Sources(sources...)
 }
 
-// Sources replays ledgers. Damage is refused as by [Read].
+// Sources replays ledgers, and joins the pieces of rotated ones in any order. Damage is refused as by [Read].
 func (r Replay) Sources(sources ...Source) (*Totals, error) {
-	var parts []*part
+	var pieces []*piece
 	for _, source := range sources {
 		more, err := split(source)
 		if err != nil {
 			return nil, err
 		}
-		parts = append(parts, more...)
+		pieces = append(pieces, more...)
+	}
+	parts, err := gather(pieces)
+	if err != nil {
+		return nil, err
 	}
 	s := &replay{
 		Replay: r, slack: writeSlack, live: map[string]*History{}, forgotten: newForgotten(),
@@ -174,7 +178,13 @@ func (s *replay) find(p *part, e *Event) *History {
 	if nearest != nil && (gap <= sameIntake || !s.wasForgotten(e.Task, intake)) {
 		return nearest
 	}
-	return s.join(p, intake, e)
+	known := s.histories
+	h := s.join(p, intake, e)
+	if h.order > known && len(p.gaps) > 0 {
+		// A task that is new here began among the missing events.
+		h.Partial = true
+	}
+	return h
 }
 
 func (s *replay) takeIn(p *part, intake *Entry, delivery *Event) *History {
@@ -273,6 +283,7 @@ func (s *replay) finish(parts []*part) error {
 			intake := p.intakes[id]
 			s.takeIn(p, &intake, &intake.Event)
 		}
+		t.Partial = append(t.Partial, p.gaps...)
 		if p.torn {
 			t.Torn = append(t.Torn, p.name)
 		}

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -190,4 +191,21 @@ func TestOfflineTaskIsToldByItsOwnDeadline(t *testing.T) {
 	wantAll(t, text, "deadline 3600 s", "100 + 0 + 6 + 2 + 1 = 109 s, before 3600 s", "before the cutoff at 3600 s", "delivery 2")
 	_, text = tell(t, path, "chat")
 	wantAll(t, text, "deadline 15 s", "before the cutoff at 15 s")
+}
+
+func TestTaskThatSpansARotation(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("an open ledger cannot be renamed")
+	}
+	dir := t.TempDir()
+	path := filepath.Join(dir, "worker.jsonl")
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Hour)
+		time.AfterFunc(4*time.Second, func() { _ = os.Rename(path, path+".1") }) // the story shows it
+		work(t, path, time.Time{}, "t")
+	})
+	_, text := tell(t, dir, "t")
+	wantAll(t, text, ": accepted", "worker.jsonl.1] attempt 2 is sent", "worker.jsonl] attempt 2 gets end_turn")
+	_, text = tell(t, path, "t")
+	wantAll(t, text, "released from attempt 2 at 5 s", "add the other pieces")
 }

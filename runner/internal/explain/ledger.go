@@ -49,7 +49,10 @@ func FromHistory(h *ledger.History, totals *ledger.Totals) *Story {
 		Decision: decide(string(disposition), string(reason)), Attempts: []Attempt{},
 	}
 	if !h.Answered && !h.Released {
-		s.Decision = "not released: no answer to its caller is on record, so its worker died or was still running"
+		s.Decision = "not released: no answer to its caller is on record, so its worker died, was still running, or went on in another file"
+	}
+	if h.Partial && !h.Released {
+		s.Disposition, s.Reason, s.Decision = unknown, "", "no release is in these files"
 	}
 	for i, a := range h.Attempts {
 		attempt := Attempt{
@@ -73,6 +76,9 @@ func FromHistory(h *ledger.History, totals *ledger.Totals) *Story {
 	}
 	for _, stop := range totals.Stops {
 		s.addStop(stop, h.ID)
+	}
+	if h.Partial {
+		s.note("some of its events are in none of these files: add the other pieces of the rotated ledger")
 	}
 	if h.Releases > 1 {
 		s.note("it was released %d times, by workers that shared no store", h.Releases)
