@@ -76,7 +76,7 @@ func TestCheckOfThePythonService(t *testing.T) {
 	}
 	out := filepath.Join(dir, "cutoff-out")
 	runner.Check(t, runner.Params{Charter: filepath.Join(dir, "charter.cue"), Speed: 10}, runner.CheckOptions{Out: out})
-	wantGate(t, out, gate.Options{}, verdict.Pass, `(?s)pass +SDK +Boto3/.*the rate that one load run showed`)
+	wantGate(t, out, gate.Options{}, verdict.Pass, `(?s)pass +SDK +Boto3/.*the rate of the workload itself`)
 	whileChanged(t, filepath.Join(dir, "corrected.py"), "3, 60_000", "4, 60_000", func() {
 		wantGate(t, out, gate.Options{}, verdict.Unverified, `changed application revision .* corrected\.py`)
 	})

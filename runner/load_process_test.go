@@ -55,7 +55,7 @@ func TestLoadOfAProcess(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for forget, verdict := range map[string]string{"none": "pass", "p1t1": "fail"} {
+	for forget, verdict := range map[string]string{"none": "unverified", "p1t1": "fail"} {
 		t.Run(forget, func(t *testing.T) {
 			t.Parallel()
 			subject, _ := json.Marshal(map[string]any{
@@ -64,7 +64,7 @@ func TestLoadOfAProcess(t *testing.T) {
 			r := runner.EvaluateLoad(t, loaded(nil, "subject="+string(subject), "route.model=m", `service.latency={base: "100ms"}`, "retry.linger=0s",
 				`task={deadline: "3s", allowance: "200ms"}`, "workload.rate=null", "workload.duration=null",
 				`workload.phases=[{name: "first", duration: "5s", burst: 3}, {name: "second", duration: "1s", burst: 2}]`))
-			if r != nil && (string(r.Verdict) != verdict || r.Accepted() != 5 || (r.Broken["accounting"] == 1) != (verdict == "fail")) {
+			if r != nil && (string(r.Verdict) != verdict || r.Accepted() != 5 || len(r.Problems) > 0 || (r.Broken["accounting"] == 1) != (verdict == "fail")) {
 				t.Errorf("want %s, got %s\n%s", verdict, r.Headline(), r.Faults())
 			}
 		})

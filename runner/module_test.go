@@ -133,8 +133,8 @@ func TestImportsGoOneWay(t *testing.T) {
 	sdk := []string{"github.com/aws/"}
 	// Each of these may depend, even indirectly, only on the standard library and what is listed.
 	allowed := map[string][]string{
-		"envelope/ledger":       {},
-		"envelope":              append(sdk, module+"/envelope/ledger"),
+		"envelope/ledger":       {module + "/envelope/internal/"},
+		"envelope":              append(sdk, module+"/envelope/ledger", module+"/envelope/internal/"),
 		"envelope/valkey":       append(sdk, module+"/envelope", "github.com/valkey-io/", "golang.org/x/sys"),
 		"scripts":               {},
 		"runner/internal/rules": {module + "/runner/internal/wire", module + "/runner/internal/agenda", "github.com/valyala/fastjson"},

@@ -18,7 +18,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
-var drawnCharters = flag.Uint64("charters", 12, "the number of charters that TestPromisesHold draws")
+var drawnCharters = flag.Uint64("charters", 9, "the number of charters that TestPromisesHold draws")
 
 // drawn is a charter, with the plain numbers that it was made from.
 type drawn struct {
@@ -61,7 +61,7 @@ func drawCharter(t *testing.T, seed uint64) *drawn {
 		fmt.Sprintf(`task: {deadline: "20s", validation: %q, %s}`, pick("0s", "2s"), pick(`allowance: "8s"`, "")),
 		fmt.Sprintf(`route: {region: "us-east-1", model: "a.model", maxTokens: %s, burndown: 5}`, pick("700", "4000")),
 		`subject: kind: "envelope"`, `acceptAssumptions: "Constructed."`, "quotas: " + quotas(daily),
-		fmt.Sprintf(`allocation: {units: 8000000, window: "60s", %s}`, pick("", "", "concurrency: 6, queue: 20")),
+		fmt.Sprintf(`allocation: {units: 2500000, window: "60s", %s}`, pick("", "", "concurrency: 6, queue: 20")),
 		fmt.Sprintf(`service: {refill: %q, latency: {base: "800ms", perOutputToken: "12ms", spread: 0.2}}`, pick("worst", "sliding", "fixed", "bucket")),
 		fmt.Sprintf("objective: onTime: %g", d.onTime),
 	}

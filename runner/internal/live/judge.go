@@ -1,6 +1,7 @@
 package live
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -49,6 +50,9 @@ func judge(folder string, m *manifest) (*Result, error) {
 	path := filepath.Join(folder, LedgerFile)
 	t.stretches = sync.OnceValues(func() ([]stretch, error) { return readStretches(path) })
 	totals, err := ledger.Replay{Visit: t.add, Keep: func(string) bool { return true }}.Files(path)
+	if err == nil && len(totals.Partial) > 0 {
+		err = errors.New("its earlier events are missing")
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: the ledger cannot say what the exercise has used: %w", folder, err)
 	}

@@ -141,7 +141,11 @@ func (p *phaseJudge) judgeWeight(isLast bool) {
 	case lighter(1):
 		p.remark(verdict.Unverified, "the service met a lighter load than the workload: %s tokens in and %s out on average, for %s and %s planned",
 			text.Number(last.Input), text.Number(last.Output), text.Number(p.Input), text.Number(p.Output))
-	case isLast && !p.Enough:
+	case !isLast || p.Enough:
+	case p.result.Basis == Observed:
 		p.remark(verdict.Unverified, "%s: make the phase last longer", tooFew[0].Text)
+	default:
+		// A rehearsal vouches for the set-up, and never for the service.
+		p.result.Notes = append(p.result.Notes, fmt.Sprintf("phase %q: on AWS this would be unverified, with %s", p.Name, tooFew[0].Text))
 	}
 }

@@ -84,7 +84,11 @@ func TestUnknownOutcomesMustBeOutweighed(t *testing.T) {
 	}
 	equal(t, "the gates in the end", result.Phases[0].Gates, verdict.Pass)
 	// No one run has the 30 tasks that 90% needs.
-	equal(t, "verdict in the end", result.Verdict, verdict.Unverified)
+	equal(t, "verdict in the end", result.Verdict, verdict.Pass)
+	w.forgeObserved()
+	result, err := live.Judge(w.options.Folder)
+	check(t, err)
+	equal(t, "verdict on AWS", result.Verdict, verdict.Unverified)
 	contains(t, result.FirstProblem(), "too few tasks to show 90%")
 }
 

@@ -171,7 +171,13 @@ func (s *session) race(a arguments) error {
 	}
 	s.rig.Race(arrivals...)
 	unsent := s.markTurnedAway(arrivals)
-	s.marks.contended = unsent > 0 && unsent < len(arrivals)
+	heldBack := unsent > 0
+	// A limiter that paces its sends may let none through at once.
+	for i := 0; unsent == len(arrivals) && i < len(arrivals); i++ {
+		s.rig.Await(arrivals[i].ID, true)
+		unsent = s.markTurnedAway(arrivals)
+	}
+	s.marks.contended = heldBack && unsent < len(arrivals)
 	return nil
 }
 
