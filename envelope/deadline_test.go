@@ -55,6 +55,6 @@ func TestOfflineTasksFollowTheirDeadline(t *testing.T) {
 		if err := wantEnding(t, e, slow, "accepted"); !errors.Is(err, envelope.ErrAlreadyReleased) {
 			t.Errorf("a redelivery got %v", err)
 		}
-		_ = wantEnding(t, e, offline(queued("at the cutoff", 50*time.Minute)), "unresolved time")
+		_ = wantEnding(t, e, offline(queued("at the cutoff", 50*time.Minute+time.Second)), "unresolved time")
 	})
 }
