@@ -34,7 +34,7 @@ func Check(t *testing.T, p Params, options CheckOptions) {
 	t.Helper()
 	if run, outcome := p.check(t, options); outcome != nil {
 		r := outcome.Record
-		report(t, r.Decision.Verdict == verdict.Pass, "\n"+outcome.Timelines()+reports.Summary(r, run.Out, outcome.Warnings))
+		p.report(t, r.Decision.Verdict == verdict.Pass, "\n"+outcome.Timelines()+reports.Summary(r, run.Out, outcome.Warnings))
 	}
 }
 
@@ -73,9 +73,7 @@ func (p Params) check(t *testing.T, options CheckOptions) (*check.Check, *check.
 	}
 	run.Announce = func(wait time.Duration) { t.Logf("this takes about %s of real time", text.Span(wait)) }
 	outcome, err := run.Run(t.Context(), t)
-	if err != nil {
-		t.Fatal(err)
-	}
+	p.must(t, err)
 	if !explored {
 		isolate.Here(t)
 	}

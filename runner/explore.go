@@ -41,11 +41,11 @@ func Explore(t *testing.T, p Params, s Search) {
 	switch {
 	case summary == nil:
 	case summary.Verdict == verdict.Pass:
-		t.Log("\n" + summary.Text(""))
+		p.report(t, true, "\n"+summary.Text(""))
 	case summary.Failure != nil && summary.Failure.File != "":
-		t.Error("\n" + summary.Text(fmt.Sprintf("runner.Run, with Scripts: []string{%q}", summary.Failure.File)))
+		p.report(t, false, "\n"+summary.Text(fmt.Sprintf("runner.Run, with Scripts: []string{%q}", summary.Failure.File)))
 	default:
-		t.Error("\n" + summary.Text(""))
+		p.report(t, false, "\n"+summary.Text(""))
 	}
 }
 
@@ -59,9 +59,7 @@ func EvaluateSearch(t *testing.T, p Params, s Search) *Exploration {
 		return nil
 	}
 	run, err := p.spec().Open()
-	if err != nil {
-		t.Fatal(err)
-	}
+	p.must(t, err)
 	e := explore.Explorer{
 		Options: script.Options{Charter: run.Charter, Set: p.Set, Subject: run.Subject, Seed: p.Seed},
 		Bounds:  explore.Bounds{Schedules: s.Schedules, Time: s.Time, Shard: s.Shard, Without: s.Without},
@@ -79,9 +77,7 @@ func EvaluateSearch(t *testing.T, p Params, s Search) *Exploration {
 	}
 
 	summary, err := e.Run(t.Context(), t)
-	if err != nil {
-		t.Fatal(err)
-	}
+	p.must(t, err)
 	if summary.Failure != nil && s.Out != "" {
 		if err := summary.Failure.Save(s.Out); err != nil {
 			t.Error(err)

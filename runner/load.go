@@ -26,7 +26,7 @@ func Load(t *testing.T, p Params) {
 	if result := EvaluateLoad(t, p); result != nil {
 		var text strings.Builder
 		_ = result.Write(&text, false) // a Builder takes anything
-		report(t, result.Verdict == verdict.Pass, text.String())
+		p.report(t, result.Verdict == verdict.Pass, text.String())
 	}
 }
 
@@ -37,16 +37,7 @@ func Sweep(t *testing.T, p Params, options SweepOptions) {
 	if result := EvaluateSweep(t, p, options); result != nil {
 		var text strings.Builder
 		_ = result.Write(&text, sweep.Style{}) // a Builder takes anything
-		report(t, result.Verdict == verdict.Pass, text.String())
-	}
-}
-
-func report(t *testing.T, passed bool, text string) {
-	t.Helper()
-	if passed {
-		t.Log(text)
-	} else {
-		t.Error(text)
+		p.report(t, result.Verdict == verdict.Pass, text.String())
 	}
 }
 
@@ -59,9 +50,7 @@ func EvaluateLoad(t *testing.T, p Params) *LoadResult {
 		return nil
 	}
 	result, err := bench.Run(t.Context(), t)
-	if err != nil {
-		t.Fatal(err)
-	}
+	p.must(t, err)
 	return result
 }
 
@@ -73,9 +62,7 @@ func EvaluateSweep(t *testing.T, p Params, options SweepOptions) *SweepResult {
 		return nil
 	}
 	result, err := sweep.Run(t.Context(), t, bench, options)
-	if err != nil {
-		t.Fatal(err)
-	}
+	p.must(t, err)
 	return result
 }
 
@@ -96,13 +83,9 @@ func (p Params) bench(t *testing.T, logs func(load.Job) load.Logs) *load.Bench {
 		return nil
 	}
 	options, err := p.spec().Open()
-	if err != nil {
-		t.Fatal(err)
-	}
+	p.must(t, err)
 	bench, err := load.Open(options)
-	if err != nil {
-		t.Fatal(err)
-	}
+	p.must(t, err)
 	bench.Logs = logs
 
 	switch {

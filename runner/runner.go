@@ -84,15 +84,16 @@ func Run(t *testing.T, p Params) {
 	if s == nil {
 		return
 	}
-	t.Logf("subject: %s", s.Subject.Name())
+	subject, secrets := p.clean(s.Subject.Name()), p.spec().Secrets()
+	t.Logf("subject: %s", subject)
 	s.Each(func(_ int, source script.Source) {
 		t.Run(source.Name, func(t *testing.T) {
-			style := suite.Style{Repeat: func(*Result) string {
+			style := suite.Style{Secrets: secrets, Repeat: func(*Result) string {
 				return target.Shell("go", "test", "-run", isolate.Pattern(t.Name()), workingDir())
 			}}
 			result := s.RunOne(t.Context(), t, source)
 			if details := style.Details(result); result.Verdict != verdict.Pass {
-				t.Errorf("%s, with subject %s\n%s", result.Verdict, s.Subject.Name(), details)
+				t.Errorf("%s, with subject %s\n%s", result.Verdict, subject, details)
 			} else if details != "" {
 				t.Log(details)
 			}
@@ -112,7 +113,8 @@ func Evaluate(t *testing.T, p Params) []*Result {
 		return nil
 	}
 	s.KeepLogs = true
-	return s.Run(t.Context(), t, nil).Scripts
+	secrets := p.spec().Secrets()
+	return s.Run(t.Context(), t, func(r *Result) { maskResult(r, secrets) }).Scripts
 }
 
 func (p Params) spec() target.Spec {
@@ -133,9 +135,7 @@ func (p Params) open(t *testing.T) *suite.Suite {
 		return nil
 	}
 	s, err := suite.Open(p.spec(), p.Scripts, p.Fixtures)
-	if err != nil {
-		t.Fatal(err)
-	}
+	p.must(t, err)
 	s.Update, s.AllowExec = p.Update || os.Getenv("CUTOFF_UPDATE") == "1", p.AllowExec
 
 	switch {

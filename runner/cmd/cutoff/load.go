@@ -3,13 +3,11 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"strconv"
 	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/cutoff/cutoff/runner/internal/load"
 	"github.com/cutoff/cutoff/runner/internal/text"
@@ -108,7 +106,7 @@ func (c *cli) load(ctx context.Context, bench *load.Bench) (*load.Result, error)
 // showProgress keeps a line on a terminal up to date, and elsewhere adds one now and then.
 func (c *cli) showProgress(ctx context.Context, status func() string) (stop func()) {
 	every, format, end := 10*time.Second, "%s\n", ""
-	if file, ok := c.stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+	if c.stderr.isTerminal() {
 		every, format, end = 500*time.Millisecond, "\r%-79.79s", fmt.Sprintf("\r%79s\r", "")
 	}
 	done, interrupted := make(chan struct{}), ctx.Done()
@@ -117,12 +115,13 @@ func (c *cli) showProgress(ctx context.Context, status func() string) (stop func
 		for ticks := time.Tick(every); ; {
 			select {
 			case <-ticks:
-				_, _ = fmt.Fprintf(c.stderr, format, status())
+				_, _ = fmt.Fprintf(c.stderr.raw, format, c.stderr.clean(status()))
 			case <-interrupted:
 				interrupted = nil
-				c.note("%sInterrupted: seeing the tasks in flight through. A second Ctrl-C quits at once.", end)
+				_, _ = fmt.Fprint(c.stderr.raw, end)
+				c.note("Interrupted: seeing the tasks in flight through. A second Ctrl-C quits at once.")
 			case <-done:
-				_, _ = fmt.Fprint(c.stderr, end)
+				_, _ = fmt.Fprint(c.stderr.raw, end)
 				return
 			}
 		}

@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -44,7 +43,7 @@ func main() {
 type cli struct {
 	// t lends virtual clocks.
 	t              *testing.T
-	stdout, stderr io.Writer
+	stdout, stderr *screen
 	spec           target.Spec
 	json           bool
 	// verdict sets the exit status of a command that returns no error.
@@ -55,7 +54,7 @@ type cli struct {
 var commands []func(*cli) *cobra.Command
 
 func run(ctx context.Context, t *testing.T, args []string, stdout, stderr io.Writer) (status int) {
-	c := &cli{t: t, stdout: stdout, stderr: stderr, verdict: verdict.Pass}
+	c := &cli{t: t, stdout: &screen{raw: stdout}, stderr: &screen{raw: stderr}, verdict: verdict.Pass}
 	root := c.root()
 	root.SetArgs(args)
 	if err := root.ExecuteContext(ctx); err != nil {
@@ -74,7 +73,7 @@ func (c *cli) root() *cobra.Command {
 		Short: "Test a Bedrock Converse route against quotas, nested retries and a task's deadline",
 		Long: "cutoff tests one Bedrock Converse route against token quotas, nested retries and a task's original deadline.\n\n" +
 			"Exit status: 0 pass, 1 fail, 2 bad usage or input, 3 unverified.",
-		Version: version(), SilenceErrors: true, SilenceUsage: true,
+		Version: version(), SilenceErrors: true, SilenceUsage: true, PersistentPreRun: c.mask,
 		// With no command nothing was tested, which must not look like a pass.
 		RunE: func(command *cobra.Command, _ []string) error {
 			return errors.Join(command.Help(), errors.New("name a command"))
@@ -130,13 +129,3 @@ func (c *cli) subjectFlags(command *cobra.Command) {
 func (c *cli) jsonFlag(command *cobra.Command) {
 	command.Flags().BoolVar(&c.json, "json", false, "print the result as JSON")
 }
-
-func (c *cli) printJSON(v any) error {
-	encoder := json.NewEncoder(c.stdout)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(v)
-}
-
-// note prints progress or an error, for which there is no recourse if printing fails.
-func (c *cli) note(format string, args ...any) { _, _ = fmt.Fprintf(c.stderr, format+"\n", args...) }

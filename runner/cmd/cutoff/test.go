@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/cutoff/cutoff/runner/internal/evidence"
 	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/suite"
 )
@@ -59,14 +60,14 @@ func (c *cli) test(command *cobra.Command, paths []string, f testFlags) error {
 
 	report := s.Run(command.Context(), c.t, c.progress(s))
 	c.verdict = report.Verdict
-	style := suite.Style{Verbose: f.verbose, Repeat: func(r *script.Result) string {
+	style := suite.Style{Verbose: f.verbose, Secrets: c.stdout.secrets, Repeat: func(r *script.Result) string {
 		if r.Fixture {
 			return c.spec.Command("test", "--run", "^"+r.Name+"$")
 		}
 		return c.spec.Command("test", r.File)
 	}}
 	if f.out != "" {
-		if err := report.SaveLogs(f.out); err != nil {
+		if err := saveLogs(f.out, report.Scripts); err != nil {
 			return err
 		}
 	}
@@ -96,6 +97,21 @@ func (c *cli) progress(s *suite.Suite) func(*script.Result) {
 		done++
 		c.note("[%d/%d] %s: %s", done, len(s.Sources), r.Name, r.Verdict)
 	}
+}
+
+func saveLogs(dir string, results []*script.Result) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	for _, r := range results {
+		if r.Logs == nil {
+			continue
+		}
+		if err := evidence.SaveLogs(dir, evidence.LogName("", r.Name), r.Logs); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func writeJUnit(path string, report *suite.JUnitSuite) error {

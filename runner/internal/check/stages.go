@@ -73,14 +73,7 @@ func (c *Check) keep(source script.Source, result *script.Result) (run evidence.
 		return run, nil
 	}
 	run.Log, run.Ledger = evidence.LogName(evidence.TestsDir, run.Name), len(result.Logs.Ledger) > 0
-	logs := evidence.OpenLogs(c.dir, run.Log, result.Logs.Terms)
-	for i := range result.Logs.Wire {
-		logs.Wire(&result.Logs.Wire[i])
-	}
-	for i := range result.Logs.Ledger {
-		logs.Ledger(&result.Logs.Ledger[i])
-	}
-	return run, logs.Close()
+	return run, evidence.SaveLogs(c.dir, run.Log, result.Logs)
 }
 
 // rejected reports whether the subject has already failed, so that a search for more would waste the user's time.

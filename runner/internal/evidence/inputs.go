@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cutoff/cutoff/runner/internal/private"
 	"github.com/cutoff/cutoff/runner/internal/record"
 	"github.com/cutoff/cutoff/runner/internal/suite"
 	"github.com/cutoff/cutoff/runner/internal/target"
@@ -43,7 +44,7 @@ type Binding struct {
 // Bind reads the inputs. charter is the spec's, and scripts are paths from the working
 // folder. With none, those beside the charter are bound.
 func Bind(spec target.Spec, charter *schema.Charter, scripts []string) (*Binding, error) {
-	mask, err := NewMask(charter)
+	mask, err := NewMask(charter, spec.App)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +53,7 @@ func Bind(spec target.Spec, charter *schema.Charter, scripts []string) (*Binding
 	b.add(SubjectInput, b.Name, record.Assumed)
 
 	var fields map[string]any
-	if err := json.Unmarshal([]byte(jsonText(mask.Charter)), &fields); err != nil {
+	if err := json.Unmarshal([]byte(private.JSON(mask.Charter)), &fields); err != nil {
 		return nil, err
 	}
 	// Authority for a live exercise changes no offline result.
@@ -74,7 +75,7 @@ func Bind(spec target.Spec, charter *schema.Charter, scripts []string) (*Binding
 		}
 	}
 	if len(b.Sources) > 0 {
-		b.add(RevisionInput, short(jsonText(b.Sources)), record.Measured)
+		b.add(RevisionInput, short(private.JSON(b.Sources)), record.Measured)
 	}
 	if err := b.addSDK(dir); err != nil {
 		return nil, err
@@ -106,7 +107,7 @@ func (b *Binding) name(spec target.Spec, charter *schema.Charter) []string {
 		}
 	}
 	if b.Name = cmp.Or(b.Subject.Kind, "envelope (standing in: the charter declares no subject)"); b.Subject.IsProcess() {
-		b.Name += ": " + b.command(command)
+		b.Name += ": " + private.Command(command)
 		return command
 	}
 	return nil
@@ -123,7 +124,7 @@ func (b *Binding) addFields(path string, value any) {
 	}
 	text, isString := value.(string)
 	if !isString {
-		text = jsonText(value)
+		text = private.JSON(value)
 	}
 	if runes := []rune(text); len(runes) > 400 {
 		text = string(runes[:300]) + "… " + short(text)
@@ -150,13 +151,13 @@ var freeNames = regexp.MustCompile(`\.(env|headers|revisions)\.`)
 
 // MarkDefaults finds the assumed fields that would be the same if the charter left them out.
 func (b *Binding) MarkDefaults(charter *schema.Charter) {
-	whole := jsonText(charter)
+	whole := private.JSON(charter)
 	for i, input := range b.Inputs {
 		// Removing what is not there, as a key with a dot in it would, changes nothing either.
 		if input.Basis != record.Assumed || freeNames.MatchString(input.Name) {
 			continue
 		}
-		if without, err := charter.Set(input.Name + "=null"); err == nil && jsonText(without) == whole {
+		if without, err := charter.Set(input.Name + "=null"); err == nil && private.JSON(without) == whole {
 			b.Inputs[i].Basis = record.Default
 		}
 	}

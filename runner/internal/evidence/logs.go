@@ -11,12 +11,12 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 
 	"github.com/cutoff/cutoff/envelope/ledger"
 	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/private"
 	"github.com/cutoff/cutoff/runner/internal/rules"
-	"github.com/cutoff/cutoff/runner/internal/suite"
+	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/wire"
 )
 
@@ -57,12 +57,10 @@ func (f *logFile) close() error {
 // OpenLogs streams a run's two logs to dir. There is no ledger unless the subject keeps one.
 func OpenLogs(dir, name string, terms rules.Terms) load.Logs {
 	observed, kept := &logFile{path: filepath.Join(dir, name+WireSuffix)}, &logFile{path: filepath.Join(dir, name+LedgerSuffix)}
-	terms.Routes = slices.Clone(terms.Routes)
-	for i := range terms.Routes {
-		terms.Routes[i].Model = maskAccounts(terms.Routes[i].Model)
-	}
+	// With its terms, a log can be judged again with no charter.
+	header := wire.SavedHeader{Format: wire.Header.Format, Version: wire.Header.Version, Terms: json.RawMessage(private.Accounts(private.JSON(terms)))}
 	// Every failed write shows when the file is closed.
-	_ = json.NewEncoder(observed).Encode(suite.WireHeader(terms))
+	_ = json.NewEncoder(observed).Encode(header)
 
 	var line []byte
 	var account *ledger.Writer
@@ -89,10 +87,22 @@ func OpenLogs(dir, name string, terms rules.Terms) load.Logs {
 	}
 }
 
+// SaveLogs writes the logs of a script's run, as [OpenLogs] does.
+func SaveLogs(dir, name string, logs *script.Logs) error {
+	files := OpenLogs(dir, name, logs.Terms)
+	for i := range logs.Wire {
+		files.Wire(&logs.Wire[i])
+	}
+	for i := range logs.Ledger {
+		files.Ledger(&logs.Ledger[i])
+	}
+	return files.Close()
+}
+
 // public gives an event with no account and no word of an answer.
 func public(e *wire.Event) *wire.Event {
 	if e.Request != nil {
-		if model := maskAccounts(e.Request.Model); model != e.Request.Model {
+		if model := private.Accounts(e.Request.Model); model != e.Request.Model {
 			e = new(*e)
 			e.Request = new(*e.Request)
 			e.Request.Model = model

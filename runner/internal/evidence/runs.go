@@ -13,6 +13,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/objective"
 	"github.com/cutoff/cutoff/runner/internal/record"
 	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/schema"
 )
@@ -105,7 +106,7 @@ func (r *Runs) Write(dir string) error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(dir, RunsFile), append(data, '\n'), 0o666)
+	return os.WriteFile(filepath.Join(dir, RunsFile), []byte(text.PrintableJSON(string(data))+"\n"), 0o666)
 }
 
 // ReadRuns loads the runs in dir.

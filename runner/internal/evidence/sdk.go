@@ -11,6 +11,7 @@ import (
 	"golang.org/x/mod/modfile"
 	"golang.org/x/mod/module"
 
+	"github.com/cutoff/cutoff/runner/internal/private"
 	"github.com/cutoff/cutoff/runner/internal/record"
 )
 
@@ -83,7 +84,7 @@ func (b *Binding) addGoModules(dir string) error {
 		name, version := required.Mod.Path, required.Mod.Version
 		for _, replace := range file.Replace {
 			if replace.Old.Path == name {
-				version += ", replaced by " + reference(replace.New.String())
+				version += ", replaced by " + private.Reference(replace.New.String())
 			}
 		}
 		if name == ownModule || slices.Contains(sdkModules, name) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cutoff/cutoff/runner/internal/private"
 	"github.com/cutoff/cutoff/runner/internal/rules"
 	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
@@ -53,16 +54,27 @@ func (e *Explorer) failure(terrain *terrain, f *finding) *Failure {
 	}
 
 	failure := &Failure{Check: f.Check, Task: f.Task, Detail: f.Detail, Schedule: s.Number, Commands: len(lines) + len(last)}
-	headline, _, _ := strings.Cut(failure.headline(), "\n")
+	headline, _, _ := strings.Cut(e.secrets().Mask(failure.headline()), "\n")
 	failure.Script = fmt.Sprintf("# Found by cutoff explore, as schedule %d of seed %d. With the fault,\n# %s.\n%s\n\n# %s\n%s\n",
 		s.Number, e.Seed, strings.TrimRight(printable(headline), ".:"), strings.Join(lines, "\n"), why, strings.Join(last, "\n"))
 	return failure
+}
+
+// secrets stay out of a script, which is made to be committed.
+func (e *Explorer) secrets() private.Secrets {
+	if app := e.Subject.App; app != nil {
+		return private.Of(e.Charter, app.Command...)
+	}
+	return private.Of(e.Charter)
 }
 
 // overrides spells those that a script can make itself, so that it fails without them on the command line.
 func (e *Explorer) overrides() (words string) {
 	for _, assignment := range e.Set {
 		if strings.HasPrefix(strings.TrimPrefix(assignment, "charter."), "subject") || strings.ContainsAny(assignment, "\r\n") {
+			continue
+		}
+		if e.secrets().Mask(assignment) != assignment {
 			continue
 		}
 		if strings.ContainsAny(assignment, " \t'#$") {

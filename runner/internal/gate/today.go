@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/evidence"
+	"github.com/cutoff/cutoff/runner/internal/private"
 	"github.com/cutoff/cutoff/runner/internal/record"
 	"github.com/cutoff/cutoff/runner/internal/rig"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
@@ -119,7 +120,7 @@ func (j *Judgement) compareSDK(ctx context.Context, charter *schema.Charter, tes
 	}
 	switch now, err := askSDK(ctx, charter, options.Spec.App); {
 	case err != nil:
-		j.add(name, verdict.Unverified, was, record.Unknown+": "+err.Error(), "run the gate where the subject can start, or give --no-start")
+		j.add(name, verdict.Unverified, was, record.Unknown+": "+private.Of(charter, options.Spec.App).Mask(err.Error()), "run the gate where the subject can start, or give --no-start")
 	case !slices.Contains(tested, now):
 		j.changed(evidence.Change{Name: name, Was: was, Now: now}, cmp.Or(now, record.Unknown))
 	default:

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/schema"
 )
 
@@ -39,7 +40,7 @@ func (r *Record) Write(dir string) error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(dir, File), append(data, '\n'), 0o666)
+	return os.WriteFile(filepath.Join(dir, File), []byte(text.PrintableJSON(string(data))+"\n"), 0o666)
 }
 
 // Read loads the record in dir. With [ErrAltered] it also returns what could be decoded.

@@ -27,11 +27,11 @@ const (
 // WriteAll writes the three reports into dir.
 func WriteAll(dir string, r *record.Record) error {
 	for name, write := range map[string]func(io.Writer, *record.Record) error{PageFile: Page, WorksheetFile: Markdown, JUnitFile: JUnit} {
-		var text strings.Builder
-		if err := write(&text, r); err != nil {
+		var page strings.Builder
+		if err := write(&page, r); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(text.String()), 0o666); err != nil {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text.Printable(page.String())), 0o666); err != nil {
 			return err
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/aws/smithy-go/middleware"
 
 	"github.com/cutoff/cutoff/envelope"
+	"github.com/cutoff/cutoff/runner/internal/private"
 	"github.com/cutoff/cutoff/runner/internal/process"
 	"github.com/cutoff/cutoff/runner/internal/subject"
 	"github.com/cutoff/cutoff/schema"
@@ -64,11 +65,11 @@ func Choose(c *schema.Charter, build func(subject.Env) (subject.Subject, error),
 	return s, err
 }
 
-// Name says what a verdict is about.
+// Name says what a verdict is about, with no private value.
 func (s Subject) Name() string {
 	switch {
 	case s.App != nil:
-		return s.App.Kind + ": " + strings.Join(s.App.Command, " ")
+		return s.App.Kind + ": " + private.Command(s.App.Command)
 	case s.Build != nil:
 		return "go"
 	case s.Declared:

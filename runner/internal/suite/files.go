@@ -1,20 +1,12 @@
 package suite
 
 import (
-	"bytes"
-	"encoding/json"
 	"encoding/xml"
-	"errors"
 	"io"
-	"net/url"
-	"os"
-	"path/filepath"
 
-	"github.com/cutoff/cutoff/envelope/ledger"
-	"github.com/cutoff/cutoff/runner/internal/rules"
 	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
-	"github.com/cutoff/cutoff/runner/internal/wire"
 )
 
 // WithoutLogs returns a copy of the report that is fit to print as JSON.
@@ -26,44 +18,6 @@ func (r *Report) WithoutLogs() *Report {
 		brief.Scripts[i].Logs = nil
 	}
 	return &brief
-}
-
-// WireHeader opens a wire log that can be judged again with no charter.
-func WireHeader(terms rules.Terms) wire.SavedHeader {
-	data, _ := json.Marshal(terms) // it holds only strings and numbers
-	return wire.SavedHeader{Format: wire.Header.Format, Version: wire.Header.Version, Terms: data}
-}
-
-// SaveLogs writes NAME.wire.jsonl for each script that has logs, and
-// NAME.ledger.jsonl if its subject kept a ledger.
-func (r *Report) SaveLogs(dir string) error {
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return err
-	}
-	for _, result := range r.Scripts {
-		if result.Logs == nil {
-			continue
-		}
-		var observed, kept bytes.Buffer
-		base := filepath.Join(dir, url.QueryEscape(result.Name))
-		encoder := json.NewEncoder(&observed)
-		err := encoder.Encode(WireHeader(result.Logs.Terms))
-		for i := range result.Logs.Wire {
-			err = errors.Join(err, encoder.Encode(&result.Logs.Wire[i]))
-		}
-		err = errors.Join(err, os.WriteFile(base+".wire.jsonl", observed.Bytes(), 0o666))
-		if len(result.Logs.Ledger) > 0 {
-			writer := ledger.NewWriter(&kept)
-			for _, event := range result.Logs.Ledger {
-				err = errors.Join(err, writer.Append(event))
-			}
-			err = errors.Join(err, os.WriteFile(base+".ledger.jsonl", kept.Bytes(), 0o666))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // JUnitSuite is a JUnit report of one suite.
@@ -114,7 +68,7 @@ func (s *JUnitSuite) Write(w io.Writer) error {
 		Suite   *JUnitSuite
 	}{Suite: s}, "", "  ")
 	if err == nil {
-		_, err = io.WriteString(w, xml.Header+string(data)+"\n")
+		_, err = io.WriteString(w, xml.Header+text.Printable(string(data))+"\n")
 	}
 	return err
 }

@@ -5,10 +5,11 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"unicode"
 
+	"github.com/cutoff/cutoff/runner/internal/private"
 	"github.com/cutoff/cutoff/runner/internal/rules"
 	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
@@ -25,9 +26,13 @@ const waived verdict.Verdict = "waived"
 // Style says how a result is put into words.
 type Style struct {
 	Verbose bool
+	// Secrets are masked, as accounts always are.
+	Secrets private.Secrets
 	// Repeat gives the command that runs a script again.
 	Repeat func(*script.Result) string
 }
+
+func (style Style) clean(words string) string { return text.Printable(style.Secrets.Mask(words)) }
 
 // Write prints the report: what passed on one line each, and the rest in full.
 func (r *Report) Write(w io.Writer, style Style) error {
@@ -70,7 +75,7 @@ func (r *Report) Write(w io.Writer, style Style) error {
 		text.WriteString("; the clock starts at the request, since the service is not told {deadlineMs}")
 	}
 	text.WriteString("\n")
-	_, err := io.WriteString(w, printable(text.String()))
+	_, err := io.WriteString(w, style.clean(text.String()))
 	return err
 }
 
@@ -145,7 +150,7 @@ func (style Style) Details(r *script.Result) string {
 	if failed && r.Verdict != verdict.Invalid && style.Repeat != nil {
 		say("repeat: %s", style.Repeat(r))
 	}
-	return printable(strings.Join(lines, "\n"))
+	return style.clean(strings.Join(lines, "\n"))
 }
 
 func describeProblem(r *script.Result, p script.Problem) string {
@@ -193,14 +198,4 @@ func indent(text string) string {
 		indented.WriteString("    " + strings.TrimSuffix(line, "\n") + "\n")
 	}
 	return indented.String()
-}
-
-// printable keeps an application's output from steering the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' && r != '\t' {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)
 }

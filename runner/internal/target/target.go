@@ -2,11 +2,13 @@
 package target
 
 import (
+	"errors"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/cutoff/cutoff/runner/internal/private"
 	"github.com/cutoff/cutoff/runner/internal/rig"
 	"github.com/cutoff/cutoff/runner/internal/subject"
 	"github.com/cutoff/cutoff/schema"
@@ -33,20 +35,37 @@ func (s Spec) Load() (*schema.Charter, error) {
 		}
 	}
 	charter, err := schema.Load(path)
-	if err != nil || len(s.Set) == 0 {
-		return charter, err
+	if err == nil && len(s.Set) > 0 {
+		charter, err = charter.Set(s.Set...)
 	}
-	if charter, err = charter.Set(s.Set...); err != nil {
-		return nil, err
+	if err == nil && s.setsDuration() && charter.Workload != nil && charter.Workload.Traced() {
+		charter, err = charter.Set("workload.trace.cut=true")
 	}
-	// A duration in the file may be left over from before the trace. One that is given for this run is meant.
-	meant := slices.ContainsFunc(s.Set, func(assignment string) bool {
+	// A secret that is refused, perhaps for want of quotes, is still a secret.
+	problems, _ := errors.AsType[schema.Problems](err)
+	for i, p := range problems {
+		want, got, _ := strings.Cut(p.Message, ", got ")
+		if !strings.HasPrefix(p.Field, "exercise") && private.Holds(p.Field, got) {
+			problems[i].Message = want
+		}
+	}
+	return charter, err
+}
+
+// setsDuration tells a duration that is given for this run from one in the file, which may be left over from before its trace.
+func (s Spec) setsDuration() bool {
+	return slices.ContainsFunc(s.Set, func(assignment string) bool {
 		return strings.HasPrefix(assignment, "workload.duration=") && assignment != "workload.duration=null"
 	})
-	if meant && charter.Workload.Traced() {
-		return charter.Set("workload.trace.cut=true")
+}
+
+// Secrets lists what must be kept out of any output. A charter that cannot be loaded adds none, since nothing is then run.
+func (s Spec) Secrets() private.Secrets {
+	charter, err := s.Load()
+	if err != nil {
+		charter = &schema.Charter{}
 	}
-	return charter, nil
+	return private.Of(charter, s.App)
 }
 
 // Open gives the charter and the subject, as the options of a run.
@@ -60,14 +79,17 @@ func (s Spec) Open() (rig.Options, error) {
 }
 
 // Command spells a cutoff command that has the same options, for a POSIX shell.
+// It goes into reports, so it has "..." for whatever may be a secret.
 func (s Spec) Command(name string, args ...string) string {
 	words := []string{"cutoff", name}
 	if s.Charter != "" {
 		words = append(words, "-c", s.Charter)
 	}
 	for _, assignment := range s.Set {
-		if path, _, _ := strings.Cut(assignment, "="); strings.HasPrefix(path, "subject.env") || strings.HasPrefix(path, "subject.http.headers") {
-			// The value may be a secret, and this command goes into reports.
+		switch path, value, _ := strings.Cut(assignment, "="); {
+		case path == "subject.command" && !strings.HasPrefix(value, "["):
+			assignment = path + "=" + elide(value)
+		case value != "null" && private.Holds(path, value):
 			assignment = path + "=..."
 		}
 		words = append(words, "--set", assignment)
@@ -76,12 +98,20 @@ func (s Spec) Command(name string, args ...string) string {
 		words = append(words, "--seed", strconv.FormatUint(s.Seed, 10))
 	}
 	if s.App != "" {
-		words = append(words, "--app", s.App)
+		words = append(words, "--app", elide(s.App))
 	}
 	if s.Speed > 1 {
 		words = append(words, "--speed", strconv.FormatFloat(s.Speed, 'g', -1, 64))
 	}
 	return Shell(append(words, args...)...)
+}
+
+func elide(command string) string {
+	shown, hidden := private.Split([]string{command})
+	if len(hidden) == 0 {
+		return command
+	}
+	return strings.Join(append(shown, "..."), " ")
 }
 
 var plainWord = regexp.MustCompile(`^[A-Za-z0-9_@%+=:,./-]+$`)

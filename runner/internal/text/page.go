@@ -2,6 +2,7 @@ package text
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"text/tabwriter"
 	"unicode"
@@ -11,6 +12,17 @@ import (
 type Page struct{ text strings.Builder }
 
 func (p *Page) String() string { return p.text.String() }
+
+// Printable keeps text from steering a terminal. Of the control characters, only newlines and tabs stay.
+func Printable(text string) string { return printable(text, "\n\t") }
+
+// bareControl matches the control characters that JSON need not escape.
+var bareControl = regexp.MustCompile(`[\x{7f}-\x{9f}]`)
+
+// PrintableJSON escapes all of a document's control characters, which leaves its values as they were.
+func PrintableJSON(document string) string {
+	return bareControl.ReplaceAllStringFunc(document, func(control string) string { return fmt.Sprintf(`\u%04x`, []rune(control)[0]) })
+}
 
 func printable(text, kept string) string {
 	return strings.Map(func(r rune) rune {
@@ -23,7 +35,7 @@ func printable(text, kept string) string {
 
 // Line adds a line.
 func (p *Page) Line(format string, args ...any) {
-	p.text.WriteString(printable(fmt.Sprintf(format, args...), "\n\t") + "\n")
+	p.text.WriteString(Printable(fmt.Sprintf(format, args...)) + "\n")
 }
 
 // Table adds rows in columns, after an empty line.
