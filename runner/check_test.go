@@ -126,8 +126,8 @@ func TestCheckOfAGoSubject(t *testing.T) {
 		set          []string
 		kind, reason string
 	}{
-		"sound":      {sound, nil, "bounded envelope", "Admit"},
-		"no sources": {sound, []string{"subject.sources=null"}, "held evidence", "sources: ["},
+		"sound":          {sound, nil, "bounded envelope", "Admit"},
+		"missing source": {sound, []string{`subject.sources=["gone"]`}, "held evidence", "paths are from"},
 		"crash under load only": {func(id string, _ bool) {
 			if id == "t20" {
 				go panic("CANARY key")

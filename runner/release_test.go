@@ -1,11 +1,17 @@
 package runner_test
 
 import (
+	"encoding/json"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cutoff/cutoff/runner"
+	"github.com/cutoff/cutoff/runner/internal/gate"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
+	"github.com/cutoff/cutoff/schema"
 )
 
 // checkout has a charter that passes a short check.
@@ -44,4 +50,42 @@ func goApplication(t *testing.T) (dir string) {
 	write(t, filepath.Join(dir, "corrected.go"), read(t, "../scripts/apps/goapp/corrected.go"))
 	write(t, filepath.Join(dir, "release_test.go"), test.Replace(docExample(t, "gate.md", "go")))
 	return dir
+}
+
+func TestExportThatDiffersFailsTheCheck(t *testing.T) {
+	dir, p, options := checkout(t)
+	charter, err := schema.Load(p.Charter)
+	if err != nil {
+		t.Fatal(err)
+	}
+	config := charter.Envelope()
+	config.Deadline.Duration = 2 * time.Minute
+	data, err := json.Marshal(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	write(t, filepath.Join(dir, "envelope.json"), string(data))
+	if d := runner.EvaluateCheck(t, p, options).Decision; d.Verdict != "fail" || !strings.Contains(d.Next, "envelope.json") {
+		t.Errorf("got %+v", d)
+	}
+}
+
+func TestRevisionOfAGoSubjectIsItsModule(t *testing.T) {
+	dir := goApplication(t)
+	write(t, filepath.Join(dir, "go.mod"), read(t, filepath.Join(dir, "go.mod"))+"replace example.com/lib => ../lib\n")
+	write(t, filepath.Join(dir, "../go.work"), "go 1.26.0\nuse ./app\nuse ./member\n")
+	files := []string{"prompts/summary.txt", "../lib/lib.go", "../member/member.go"}
+	for _, name := range files {
+		write(t, filepath.Join(dir, name), "text")
+	}
+	if out, err := goCommand(dir, "test", "."); err != nil {
+		t.Fatalf("%v:\n%s", err, out)
+	}
+	out := filepath.Join(dir, "cutoff-out")
+	for _, name := range append(files, "release_test.go", "go.sum", "../go.work") {
+		whileChanged(t, filepath.Join(dir, name), "", "\n", func() {
+			wantGate(t, out, gate.Options{}, verdict.Unverified, "by a change to "+regexp.QuoteMeta(name))
+		})
+	}
+	wantGate(t, out, gate.Options{}, verdict.Pass, "")
 }

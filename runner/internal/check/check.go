@@ -70,6 +70,7 @@ type Check struct {
 	t       *testing.T
 	dir     string
 	binding *evidence.Binding
+	midway  *evidence.Binding
 	runs    evidence.Runs
 	record  record.Record
 	outcome Outcome
@@ -100,7 +101,7 @@ func (c *Check) Run(ctx context.Context, t *testing.T) (*Outcome, error) {
 	defer draft.Discard()
 	c.dir = draft.Dir
 
-	for _, stage := range []func() error{c.bind, c.runScripts, c.explore, c.runLoads, c.sweep, c.bindAgain} {
+	for _, stage := range []func() error{c.bind, c.runScripts, c.bindMidway, c.explore, c.runLoads, c.sweep, c.bindAgain} {
 		if err := stage(); ctx.Err() != nil {
 			return nil, ErrInterrupted
 		} else if err != nil {
@@ -179,12 +180,12 @@ func (c *Check) plan() error {
 
 func (c *Check) bind() (err error) {
 	charter := c.Bench.Charter
-	if c.binding, err = evidence.Bind(c.Spec, charter, c.Scripts); err != nil {
+	if c.binding, err = evidence.Bind(c.Spec, charter, c.Scripts, nil); err != nil {
 		return err
 	}
 	b := c.binding
 	b.MarkDefaults(charter)
-	c.runs = evidence.Runs{Charter: b.Charter, Subject: b.Subject, Sources: b.Sources, Unmatched: b.Unmatched}
+	c.runs = evidence.Runs{Charter: b.Charter, Subject: b.Subject, Unmatched: b.Unmatched}
 	for _, f := range charter.Findings() {
 		if f.Fatal {
 			c.runs.Fatal = append(c.runs.Fatal, b.Message(f.Field+": "+f.Message))
@@ -195,19 +196,26 @@ func (c *Check) bind() (err error) {
 	return nil
 }
 
+// bindMidway is what tells the application's own writing, which goes on, from an edit.
+func (c *Check) bindMidway() (err error) {
+	c.midway, err = evidence.Bind(c.Spec, c.Bench.Charter, c.Scripts, nil)
+	return err
+}
+
 // bindAgain finds what changed under the runs, which then show neither the old nor the new.
 func (c *Check) bindAgain() error {
 	charter, err := c.Spec.Load()
 	if err != nil {
 		return err
 	}
-	now, err := evidence.Bind(c.Spec, charter, c.Scripts)
+	now, err := evidence.Bind(c.Spec, charter, c.Scripts, nil)
 	if err != nil {
 		return err
 	}
-	for _, change := range append(evidence.Changes(c.binding.Inputs, now.Inputs), evidence.Differences(c.binding.Sources, now.Sources)...) {
-		c.runs.Moved = append(c.runs.Moved, change.Name)
-	}
+	inputs, files := c.binding.Settle(c.midway, now)
+	c.runs.Moved, c.runs.MovedFiles = append(inputs, files...), files
+	c.runs.Sources, c.runs.Written, c.runs.Exports = c.binding.Sources, c.binding.Written, now.Exports
+	c.outcome.Warnings = append(c.outcome.Warnings, gate.WrittenNote(c.runs.Written)...)
 	return nil
 }
 

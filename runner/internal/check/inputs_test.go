@@ -1,8 +1,6 @@
 package check_test
 
 import (
-	"fmt"
-	"maps"
 	"os"
 	"slices"
 	"strconv"
@@ -178,49 +176,6 @@ func TestEachInputHasItsBasis(t *testing.T) {
 	} {
 		if !slices.ContainsFunc(r.Inputs, func(i record.Input) bool { return i.Name == name && i.Basis == basis }) {
 			t.Errorf("%s is not marked %s", name, basis)
-		}
-	}
-}
-
-func TestFilesOfTheCommandAreBound(t *testing.T) {
-	p := newProject(t)
-	for _, name := range []string{"app.py", "my app.py", "web/server.js", "app.toml", "app.log"} {
-		p.write(name, "")
-	}
-	for command, want := range map[string][]string{
-		`"python3 app.py --config=app.toml missing.py web > app.log 2>&1"`: {"app.py", "app.toml"},
-		`"python3 'my app.py'"`:      {"app.py", "my app.py"},
-		`["python3", "my app.py"]`:   {"app.py", "my app.py"},
-		`["sh", "-c", "./app.py"]`:   {"app.py"},
-		`"cd web && node server.js"`: {"web/server.js"},
-	} {
-		spec := target.Spec{Charter: p.path("charter.cue"), Set: []string{`subject={kind: "process", sources: ["src"], command: ` + command + "}"}}
-		charter, err := spec.Load()
-		p.must(err)
-		b, err := evidence.Bind(spec, charter, nil)
-		p.must(err)
-		delete(b.Sources, "src/app.go")
-		if diff := cmp.Diff(want, slices.Sorted(maps.Keys(b.Sources))); diff != "" {
-			t.Errorf("%s: %s", command, diff)
-		}
-	}
-}
-
-func TestImportedGoPackagesAreBound(t *testing.T) {
-	base := newProject(t, "service.refill=sliding", `subject.sources=["src/app.go"]`)
-	base.write("go.mod", "module example.com/app\n")
-	base.write("src/app.go", `package app; import ("fmt"; "example.com/app/retry"; "example.com/apple"; "example.com/app/v2")`)
-	base.write("retry/retry.go", `package retry; import _ "example.com/app/internal/wait"`)
-	base.write("internal/wait/wait.go", `package wait; import "example.com/app/retry"`)
-	base.check()
-	for name, outcome := range map[string]verdict.Verdict{
-		"retry/retry.go": verdict.Unverified, "internal/wait/wait.go": verdict.Unverified, "retry/new.go": verdict.Unverified, "src/beside.go": verdict.Unverified,
-		"retry/retry_test.go": verdict.Pass, "retry/unused/unused.go": verdict.Pass, "le/le.go": verdict.Pass,
-	} {
-		p := base.moved(t)
-		p.write(name, "package changed\n")
-		if j := p.gate(gate.Options{}, outcome); outcome != verdict.Pass && !strings.Contains(fmt.Sprint(j.Checks), name) {
-			t.Errorf("%s is not named in %v", name, j.Checks)
 		}
 	}
 }

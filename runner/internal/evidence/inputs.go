@@ -14,6 +14,7 @@ import (
 
 	"github.com/cutoff/cutoff/runner/internal/private"
 	"github.com/cutoff/cutoff/runner/internal/record"
+	"github.com/cutoff/cutoff/runner/internal/script"
 	"github.com/cutoff/cutoff/runner/internal/suite"
 	"github.com/cutoff/cutoff/runner/internal/target"
 	"github.com/cutoff/cutoff/schema"
@@ -36,14 +37,16 @@ type Binding struct {
 	Inputs  []record.Input
 	Subject Subject
 	// Name says what is tested, with no private value.
-	Name      string
-	Sources   map[string]string
-	Unmatched []string
+	Name    string
+	Exports []Export
+	*revision
 }
 
 // Bind reads the inputs. charter is the spec's, and scripts are paths from the working
-// folder. With none, those beside the charter are bound.
-func Bind(spec target.Spec, charter *schema.Charter, scripts []string) (*Binding, error) {
+// folder. With none, those beside the charter are bound. tested is nil except at the
+// gate, where it says what only the check could see.
+func Bind(spec target.Spec, charter *schema.Charter, scripts []string, tested *Runs) (*Binding, error) {
+	tested = cmp.Or(tested, &Runs{})
 	mask, err := NewMask(charter, spec.App)
 	if err != nil {
 		return nil, err
@@ -65,19 +68,24 @@ func Bind(spec target.Spec, charter *schema.Charter, scripts []string) (*Binding
 		}
 	}
 
-	if charter.Subject != nil && len(charter.Subject.Sources) > 0 {
-		start := dir
-		if spec.App != "" {
-			start = "."
-		}
-		if b.Sources, b.Unmatched, err = hashSources(charter.File, charter.Subject.Sources, start, command); err != nil {
-			return nil, fmt.Errorf("subject.sources: %w", err)
+	sources, err := suite.Sources(charter.File, scripts)
+	if err != nil {
+		return nil, err
+	}
+	app := b.locate(spec, charter, command, tested.Subject.Module)
+	for _, source := range sources {
+		if !source.Fixture {
+			app.boundApart = append(app.boundApart, Relative(dir, source.File))
 		}
 	}
-	if len(b.Sources) > 0 {
-		b.add(RevisionInput, short(private.JSON(b.Sources)), record.Measured)
+	b.revision, err = app.read(slices.Collect(maps.Keys(tested.Sources)))
+	if err != nil {
+		return nil, err
 	}
-	if err := b.addSDK(dir); err != nil {
+	b.leaveOut(tested.Written)
+	b.addRevision()
+	b.Exports = app.exports(charter, app.shipped(), b.Sources)
+	if err := b.addSDK(app.tree); err != nil {
 		return nil, err
 	}
 	if w := charter.Workload; w != nil && w.Traced() {
@@ -87,7 +95,7 @@ func Bind(spec target.Spec, charter *schema.Charter, scripts []string) (*Binding
 		}
 		b.add(TraceInput, abbreviate(sum), record.Measured)
 	}
-	return b, b.addScripts(charter.File, scripts)
+	return b, b.addScripts(dir, sources)
 }
 
 func (b *Binding) add(name, value, basis string) {
@@ -111,6 +119,35 @@ func (b *Binding) name(spec target.Spec, charter *schema.Charter) []string {
 		return command
 	}
 	return nil
+}
+
+// addRevision makes an input of the sources, or brings that up to date.
+func (b *Binding) addRevision() {
+	b.Inputs = slices.DeleteFunc(b.Inputs, func(i record.Input) bool { return i.Name == RevisionInput })
+	if len(b.Sources) > 0 {
+		b.add(RevisionInput, short(private.JSON(b.Sources)), record.Measured)
+	}
+}
+
+// Settle takes the inputs as they were midway through a check and at its end, and leaves out of
+// b what the check itself wrote. It names the other inputs that changed, and the files among them.
+func (b *Binding) Settle(middle, end *Binding) (inputs, files []string) {
+	written := append(writtenBy(b.stamps, middle.stamps, end.stamps), b.Written...)
+	for _, binding := range []*Binding{b, middle, end} {
+		binding.leaveOut(written)
+		binding.addRevision()
+	}
+	for _, later := range []*Binding{middle, end} {
+		for _, change := range Changes(b.Inputs, later.Inputs) {
+			inputs = append(inputs, change.Name)
+		}
+		for _, change := range Differences(b.Sources, later.Sources) {
+			files = append(files, change.Name)
+		}
+	}
+	slices.Sort(inputs)
+	slices.Sort(files)
+	return slices.Compact(inputs), slices.Compact(files)
 }
 
 // addFields makes an input of each scalar, list and quota.
@@ -163,8 +200,7 @@ func (b *Binding) MarkDefaults(charter *schema.Charter) {
 	}
 }
 
-func (b *Binding) addScripts(charter string, paths []string) error {
-	sources, err := suite.Sources(charter, paths)
+func (b *Binding) addScripts(dir string, sources []script.Source) error {
 	for _, source := range sources {
 		if source.Fixture {
 			b.add(FixtureInput+source.Name, short(string(source.Data)), record.Default)
@@ -174,9 +210,9 @@ func (b *Binding) addScripts(charter string, paths []string) error {
 		if err != nil {
 			return err
 		}
-		b.add(ScriptInput+Relative(filepath.Dir(charter), source.File), abbreviate(sum), record.Measured)
+		b.add(ScriptInput+Relative(dir, source.File), abbreviate(sum), record.Measured)
 	}
-	return err
+	return nil
 }
 
 func short(text string) string { return abbreviate(fmt.Sprintf("%x", sha256.Sum256([]byte(text)))) }

@@ -41,10 +41,14 @@ type Runs struct {
 	// Sources has the hash of each file in the application's revision, and Unmatched the patterns that found none.
 	Sources   map[string]string `json:"sources,omitempty"`
 	Unmatched []string          `json:"unmatched,omitempty"`
+	// Written has the files that are left out of Sources because the check wrote them.
+	Written []string `json:"written,omitempty"`
+	Exports []Export `json:"exports,omitempty"`
 	// Fatal has the charter's own arithmetic, where it shows that no task can succeed.
 	Fatal []string `json:"fatal,omitempty"`
-	// Moved names the inputs that changed while the check ran.
-	Moved []string `json:"moved,omitempty"`
+	// Moved names the inputs that changed while the check ran, and MovedFiles the files among them.
+	Moved      []string `json:"moved,omitempty"`
+	MovedFiles []string `json:"movedFiles,omitempty"`
 
 	Scripts     []Script            `json:"scripts"`
 	Loads       []Load              `json:"loads,omitempty"`
@@ -57,6 +61,8 @@ type Subject struct {
 	// Kind is empty if the envelope stood in.
 	Kind  string  `json:"kind"`
 	Speed float64 `json:"speed,omitempty"`
+	// Module is the folder of a Go subject's go.mod, from the charter's.
+	Module string `json:"module,omitempty"`
 }
 
 // IsProcess reports whether the subject ran on the real clock.

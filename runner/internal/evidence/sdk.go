@@ -2,7 +2,6 @@ package evidence
 
 import (
 	"os"
-	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -44,10 +43,10 @@ func builtWith(path string) string {
 }
 
 // addSDK binds the SDK of a subject in Go. That of a process is known only from the wire.
-func (b *Binding) addSDK(dir string) error {
+func (b *Binding) addSDK(t tree) error {
 	switch {
 	case b.Subject.Kind == "go":
-		return b.addGoModules(dir)
+		return b.addGoModules(t)
 	case !b.Subject.IsProcess():
 		b.add(SDKInput+sdkModules[0], "v"+aws.SDKVersion, record.Measured)
 		for _, path := range sdkModules[1:] {
@@ -58,18 +57,10 @@ func (b *Binding) addSDK(dir string) error {
 	return nil
 }
 
-// addGoModules reads the go.mod above the charter or the sources, since the gate's own binary may have another SDK.
-func (b *Binding) addGoModules(dir string) error {
-	path, first := findGoMod(resolve(dir)), ""
-	for name := range b.Sources {
-		if strings.HasSuffix(name, ".go") && (first == "" || name < first) {
-			first = name
-		}
-	}
-	if first != "" {
-		path = findGoMod(filepath.Dir(filepath.Join(resolve(dir), first)))
-	}
-	if path == "" {
+// addGoModules reads the application's go.mod, since the gate's own binary may have another SDK.
+func (b *Binding) addGoModules(t tree) error {
+	path := t.path(t.join(b.Subject.Module, "go.mod"))
+	if !exists(path) {
 		return nil
 	}
 	data, err := os.ReadFile(path)
@@ -92,13 +83,4 @@ func (b *Binding) addGoModules(dir string) error {
 		}
 	}
 	return nil
-}
-
-func findGoMod(dir string) string {
-	if path := filepath.Join(dir, "go.mod"); exists(path) {
-		return path
-	} else if parent := filepath.Dir(dir); parent != dir {
-		return findGoMod(parent)
-	}
-	return ""
 }

@@ -94,21 +94,21 @@ func (a *assessor) checkCharter(inputs []record.Input) {
 		a.add("charter", verdict.Fail, "a task can succeed", finding, "see cutoff vet")
 	}
 	if len(runs.Moved) > 0 {
-		a.add("steady inputs", verdict.Unverified, "unchanged while the check runs", "changed: "+strings.Join(firstFew(runs.Moved), ", "),
-			"leave whatever the application writes out of subject.sources and its command line, and "+again)
+		a.add("steady inputs", verdict.Unverified, "unchanged while the check runs", "changed: "+strings.Join(firstFew(runs.Moved), ", "), steadyFix(runs.MovedFiles))
 	}
+	a.Checks = append(a.Checks, exportChecks(runs.Exports)...)
 
 	const declared = "declared, with a revision"
 	switch kind := runs.Subject.Kind; {
 	case kind == "":
 		a.add("subject", verdict.Unverified, declared, "none is declared, so the envelope stood in",
-			`add to the charter: subject: {kind: "http", command: "…", http: {…}, sources: ["…"]}, or subject: kind: "envelope" if that library is all of your control path`)
+			`add to the charter: subject: {kind: "http", command: "…", http: {…}}, or subject: kind: "envelope" if that library is all of your control path`)
 	case len(runs.Unmatched) > 0:
 		a.add("subject", verdict.Unverified, declared, fmt.Sprintf("no file matches subject.sources %q", runs.Unmatched), "correct it: paths are from the charter's folder")
 	case kind != "envelope" && len(runs.Sources) == 0:
-		a.add("subject", verdict.Unverified, declared, kind+", with no sources and so no revision", fmt.Sprintf(`add to the charter: subject: {kind: %q, sources: ["FILE, FOLDER or GLOB"]}`, kind))
+		a.add("subject", verdict.Unverified, declared, kind+", with no file in its folder and so no revision", fmt.Sprintf(`add to the charter: subject: {kind: %q, sources: ["FILE, FOLDER or GLOB"]}`, kind))
 	case kind == "go" && !slices.ContainsFunc(inputs, func(i record.Input) bool { return strings.HasPrefix(i.Name, evidence.SDKInput) }):
-		a.add("subject", verdict.Unverified, declared, "no go.mod above its sources names the SDK", "put the application's Go files in subject.sources")
+		a.add("subject", verdict.Unverified, declared, "no go.mod above its test names the SDK", "run the test in the application's module")
 	case len(runs.Sources) > 0:
 		a.add("subject", verdict.Pass, declared, fmt.Sprintf("%s, from %s", kind, count(len(runs.Sources), "source file")), "")
 	default:

@@ -57,11 +57,15 @@ func (j *Judgement) compare(ctx context.Context, dir string, r *record.Record, r
 			scripts = append(scripts, path)
 		}
 	}
-	today, err := evidence.Bind(spec, charter, scripts)
+	today, err := evidence.Bind(spec, charter, scripts, runs)
 	if err != nil {
 		j.add("inputs", verdict.Unverified, "as tested", err.Error(), again)
 		return
 	}
+
+	tested := cmp.Or(runs, &evidence.Runs{})
+	j.compareExports(tested.Exports, today.Exports)
+	j.Notes = append(j.Notes, WrittenNote(tested.Written)...)
 
 	changes := evidence.Changes(r.Inputs, today.Inputs)
 	for _, change := range changes {
@@ -95,6 +99,8 @@ func (j *Judgement) changed(change evidence.Change, now string) {
 	fix := again
 	if change.Name == evidence.SubjectInput {
 		fix += ", or give the gate the same --app"
+	} else if change.Name == evidence.RevisionInput {
+		fix += "; what is no part of the application belongs in .gitignore or subject.ignore"
 	} else if !strings.Contains(change.Name, " ") && strings.Contains(change.Name, ".") {
 		fix += ", or give the gate the same --set"
 	}
@@ -112,7 +118,7 @@ func (j *Judgement) compareSDK(ctx context.Context, charter *schema.Charter, tes
 	was := strings.Join(tested, ", ")
 	switch {
 	case len(tested) == 0:
-		j.Notes = append(j.Notes, "The subject's requests name no AWS SDK, so only subject.sources binds its client.")
+		j.Notes = append(j.Notes, "The subject's requests name no AWS SDK, so only its revision binds its client.")
 		return
 	case options.NoStart:
 		j.Notes = append(j.Notes, "The subject was not started, so today's SDK was not compared with "+was+".")

@@ -21,5 +21,5 @@ charter: {
 	objective: onTime: 0.99
 	acceptAssumptions: "An example: the quotas and the latency are made up, and no release depends on them."
 
-	subject: {kind: "go", sources: ["corrected.go"]}
+	subject: kind: "go"
 }

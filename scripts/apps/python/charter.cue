@@ -25,7 +25,6 @@ charter: {
 	subject: {
 		kind:    "http"
 		command: "python3 corrected.py"
-		sources: ["corrected.py"]
 		http: {
 			path: "/summarise"
 			body: {document: "{prompt}", deadlineMs: "{deadlineMs}"}
