@@ -109,10 +109,10 @@ func TestReleasesAndCallsThatMustFail(t *testing.T) {
 			})},
 		{name: "a missing field", script: "submit t1", told: `it is "undefined"`, subject: releasing(func(runner.Task) string { return "undefined" })},
 		{name: "the prompt", script: "submit t1", told: "it is the prompt", subject: releasing(func(task runner.Task) string { return task.Prompt })},
-		{name: "a canned apology", script: "submit t1", verdict: "unverified", told: "shares no word.*service.answer",
+		{name: "a canned apology", script: "submit t1", verdict: "unverified", told: "not that of any reply.*service.answer",
 			subject: releasing(func(runner.Task) string { return "Sorry, this is not the answer." })},
 		{name: "the start of the answer", script: "submit t1", verdict: "pass", told: "^$", subject: releasing(func(runner.Task) string { return "THIS IS TH" })},
-		{name: "a label", script: "submit t1", set: []string{"service.answer=It went well"}, verdict: "pass", told: "shares no word", subject: releasing(func(runner.Task) string { return "positive" })},
+		{name: "a label", script: "submit t1", set: []string{"service.answer=It went well", "task.accept.derived=true"}, verdict: "pass", told: "^$", subject: releasing(func(runner.Task) string { return "positive" })},
 		{name: "another task's answer", script: "submit t1\ndrain\nsubmit t2", told: "from the reply to task t1",
 			subject: around(func(ctx context.Context, task runner.Task, _ runner.Env, sound runner.Subject) (string, error) {
 				if text, _ := sound.Do(ctx, task); first == "" {

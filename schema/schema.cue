@@ -134,11 +134,11 @@ charter!: #Charter
 	http?: #HTTP
 	// Extra environment variables.
 	env?: {[#EnvName]: string}
-	// Files, folders or globs that belong to the application's revision, beside its folder or module.
+	// Files, folders or globs that belong to the application's revision, beside its project or module.
 	sources?: [...#Text]
 	// Files, folders or globs to leave out of the revision, beside those that git ignores.
 	ignore?: [...#Text]
-	// The files that hold this charter's `cutoff export`. Without it, every export in the revision does.
+	// The files that hold this charter's `cutoff export`. Without it, every export in the project does.
 	config?: [...#Text]
 	// Whether it knows task IDs, and so releases a task once however often that is delivered.
 	deduplicates: *false | #Bool

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -213,7 +214,7 @@ func (c *Check) bindAgain() error {
 		return err
 	}
 	inputs, files := c.binding.Settle(c.midway, now)
-	c.runs.Moved, c.runs.MovedFiles = append(inputs, files...), files
+	c.runs.Moved, c.runs.MovedFiles = slices.Concat(inputs, files), files
 	c.runs.Sources, c.runs.Written, c.runs.Exports = c.binding.Sources, c.binding.Written, now.Exports
 	c.outcome.Warnings = append(c.outcome.Warnings, gate.WrittenNote(c.runs.Written)...)
 	return nil

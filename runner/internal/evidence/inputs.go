@@ -62,6 +62,10 @@ func Bind(spec target.Spec, charter *schema.Charter, scripts []string, tested *R
 	// Authority for a live exercise changes no offline result.
 	delete(fields, "exercise")
 	b.addFields("", fields)
+	if charter.DeclaresRetries() {
+		// Writing a default out makes it a promise, which the fixtures then test.
+		b.add("declared retries", "yes", record.Assumed)
+	}
 	for _, q := range Quotas(mask.Charter, time.Now()) {
 		if q.Source == "applied" && !q.Measured() {
 			b.Inputs[slices.IndexFunc(b.Inputs, func(i record.Input) bool { return i.Name == q.Field })].Basis = record.Assumed

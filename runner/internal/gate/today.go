@@ -97,11 +97,12 @@ func (j *Judgement) changed(change evidence.Change, now string) {
 	j.Changes = append(j.Changes, change)
 	j.retest(partsFor(change.Name)...)
 	fix := again
-	if change.Name == evidence.SubjectInput {
+	switch {
+	case change.Name == evidence.SubjectInput:
 		fix += ", or give the gate the same --app"
-	} else if change.Name == evidence.RevisionInput {
+	case change.Name == evidence.RevisionInput:
 		fix += "; what is no part of the application belongs in .gitignore or subject.ignore"
-	} else if !strings.Contains(change.Name, " ") && strings.Contains(change.Name, ".") {
+	case !strings.Contains(change.Name, " ") && strings.Contains(change.Name, "."):
 		fix += ", or give the gate the same --set"
 	}
 	j.add("changed "+change.Name, verdict.Unverified, cmp.Or(change.Was, "absent"), now, fix)

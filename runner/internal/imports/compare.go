@@ -163,6 +163,9 @@ func CompareMetrics(m *Metrics, ledgers []string, options CompareOptions) (*Comp
 	if err != nil {
 		return nil, err
 	}
+	for _, name := range totals.Partial {
+		c.Notes.add("%s goes on from a rotated file that was not given, so its first window may lack attempts", name)
+	}
 	for _, name := range totals.Torn {
 		c.Notes.add("%s ends in a torn line, which was dropped", name)
 	}

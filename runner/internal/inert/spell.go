@@ -27,7 +27,8 @@ func (b *Bedrock) SetSpells(spells []Spell) {
 
 func (b *Bedrock) spellAt(now time.Duration, route int) (current Spell, later []Spell) {
 	current = Spell{Slowdown: 1}
-	if route > 0 {
+	// A fallback on the same quotas is the same model in the same Region.
+	if route > 0 && !b.config.Routes[route].SharesQuota {
 		return current, nil
 	}
 	next := sort.Search(len(b.spells), func(i int) bool { return b.spells[i].From > now })

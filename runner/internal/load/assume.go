@@ -50,8 +50,8 @@ func Assumptions(c *schema.Charter, subject rig.Subject) []string {
 	}
 	if f := c.Route.Fallback; f != nil {
 		add(f.Latency != nil, "the fallback's latency is %s", describeLatency(cmp.Or(f.Latency, &schema.Latency{})))
-		add(len(c.Pools()) == 1, "the fallback has the main route's model, routing and Region, and so draws on the same quotas")
-		add(true, "the fallback gives the same answers as the main route, and shares none of its trouble")
+		add(len(c.Pools()) == 1, "the fallback has the main route's model, routing and Region, and so draws on the same quotas and shares its trouble")
+		add(len(c.Pools()) > 1, "the fallback gives the same answers as the main route, and shares none of its trouble")
 	}
 	add(true, "an answer that is not cut passes the content rule as service.answer does")
 	add(c.Task.Validation.Duration > 0 && subject.App == nil, "the content check takes %v, in the envelope that stands in and in Task.Check", c.Task.Validation)
