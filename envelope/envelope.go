@@ -56,11 +56,13 @@ type Envelope struct {
 	// event, and for writing by Stop, which puts all three in one order.
 	boundary sync.RWMutex
 
-	mu      sync.Mutex
-	stopped bool
-	closed  bool
-	tasks   expiring[taskState]
-	running map[*run]struct{}
+	mu sync.Mutex
+	// announced is set once the ledger has the Open event.
+	announced bool
+	stopped   bool
+	closed    bool
+	tasks     expiring[taskState]
+	running   map[*run]struct{}
 
 	// lifetime ends at Close, and with it all that still lingers.
 	lifetime context.Context
@@ -90,15 +92,42 @@ func New(cfg aws.Config, config Config, options Options) (*Envelope, error) {
 		e.options.Seed = binary.LittleEndian.Uint64(seed[:])
 	}
 
-	if err := e.announce(ledger.Event{Kind: ledger.Open, Terms: first.terms}); err != nil {
-		return nil, fmt.Errorf("envelope: %w", err)
-	}
 	e.lifetime, e.end = context.WithCancel(context.Background())
 	if err := e.openStore(config); err != nil {
 		e.end()
 		return nil, err
 	}
+	if err := e.announceOpen(first.terms); err != nil {
+		e.end()
+		e.leaveStore()
+		return nil, fmt.Errorf("envelope: %w", err)
+	}
 	return e, nil
+}
+
+// announceOpen waits until the store has accepted the Envelope, and so also records a Stop that the store had already.
+func (e *Envelope) announceOpen(terms *ledger.Terms) error {
+	e.boundary.Lock()
+	defer e.boundary.Unlock()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if err := e.announce(ledger.Event{Kind: ledger.Open, Terms: terms}); err != nil {
+		return err
+	}
+	e.announced = true
+	if !e.stopped {
+		return nil
+	}
+	return e.announce(ledger.Event{Kind: ledger.Stop})
+}
+
+func (e *Envelope) leaveStore() {
+	if store, ok := e.options.Store.(*memoryStore); ok {
+		store.retire()
+	}
+	if e.inherited != nil {
+		e.inherited.shed()
+	}
 }
 
 // Stop closes admission and the guard, and answers every waiting caller. When
@@ -136,9 +165,7 @@ func (e *Envelope) Close() error {
 	}
 	e.reloading.Lock()
 	defer e.reloading.Unlock()
-	if e.inherited != nil {
-		e.inherited.shed()
-	}
+	e.leaveStore()
 	return e.announce(ledger.Event{Kind: ledger.Close})
 }
 
@@ -155,14 +182,14 @@ func (e *Envelope) follow(stopped bool) {
 func (e *Envelope) halt() error {
 	// Interrupting first frees any dispatch that is waiting on a slow store.
 	e.mu.Lock()
-	again := e.stopped
+	silent := e.stopped || !e.announced
 	e.stopped = true
 	e.interruptAll()
 	e.mu.Unlock()
 
 	e.boundary.Lock()
 	defer e.boundary.Unlock()
-	if again {
+	if silent {
 		return nil
 	}
 	return e.announce(ledger.Event{Kind: ledger.Stop})
@@ -173,11 +200,10 @@ func (e *Envelope) reopen() error {
 	defer e.boundary.Unlock()
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if !e.stopped {
-		return nil
-	}
-	if err := e.announce(ledger.Event{Kind: ledger.Resume}); err != nil {
-		return err
+	if e.stopped && e.announced {
+		if err := e.announce(ledger.Event{Kind: ledger.Resume}); err != nil {
+			return err
+		}
 	}
 	e.stopped = false
 	return nil

@@ -12,7 +12,7 @@ import (
 
 // NewMemoryStore returns a store for one route in one process. An Envelope's
 // successor may be given it, before or after that one is closed; the latest
-// configuration sets the limits. What it holds is lost when the process ends.
+// that is open sets the limits. What it holds is lost when the process ends.
 func NewMemoryStore() Store { return &memoryStore{} }
 
 type memoryStore struct {
@@ -20,6 +20,8 @@ type memoryStore struct {
 	// under mu, since they wait for dispatches.
 	switching sync.Mutex
 	followers followers.List
+	// opened has the configuration of each open Envelope, the latest last.
+	opened []opening
 
 	// config and stopped are written under both locks.
 	mu      sync.Mutex
@@ -38,6 +40,11 @@ type storedTask struct {
 	released                bool
 }
 
+type opening struct {
+	lifetime context.Context
+	config   *Config
+}
+
 // replaced is a configuration that was in force until a time.
 type replaced struct {
 	config *Config
@@ -54,6 +61,8 @@ func (s *memoryStore) Open(ctx context.Context, config Config, follow func(bool)
 			return fmt.Errorf("it serves an open Envelope for %s in %s: %s", route.Model, route.Region, advice)
 		}
 	}
+	s.opened = slices.DeleteFunc(s.opened, func(o opening) bool { return o.lifetime.Done() == ctx.Done() })
+	s.opened = append(s.opened, opening{ctx, &config})
 	s.configure(&config, time.Now())
 	isNew := s.followers.Add(ctx, follow)
 	if isNew && s.stopped {
@@ -179,12 +188,25 @@ func (s *memoryStore) setStopped(stopped bool) {
 	s.followers.Tell(stopped)
 }
 
-// shed lets go of a closed Envelope, and of its tasks once they lapse. No dispatch
-// may come to clear them.
-func (s *memoryStore) shed() {
+// retire lets go of closed Envelopes, and gives the latest that is still open its limits back.
+func (s *memoryStore) retire() {
 	s.switching.Lock()
 	defer s.switching.Unlock()
 	s.followers.Prune()
+	s.opened = slices.DeleteFunc(s.opened, func(o opening) bool { return o.lifetime.Err() != nil })
+	if len(s.opened) == 0 {
+		return
+	}
+	latest := s.opened[len(s.opened)-1].config
+	if latest != s.config {
+		s.configure(latest, time.Now())
+	}
+}
+
+// shed lets go of a closed Envelope's tasks once they lapse. No dispatch may come to clear them.
+func (s *memoryStore) shed() {
+	s.switching.Lock()
+	defer s.switching.Unlock()
 	time.AfterFunc(max(s.config.memory(true), s.config.Allocation.Window.Duration), func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/cutoff/cutoff/envelope"
@@ -110,5 +111,29 @@ func TestAStoreServesOneRouteAtATime(t *testing.T) {
 		}
 		must(t, old.Close())
 		b.open(t)
+	})
+}
+
+func TestClosedSuccessorGivesTheLimitsBack(t *testing.T) {
+	bubble(t, func(t *testing.T, b *bench) {
+		b.options.Store = envelope.NewMemoryStore()
+		b.config.Allocation.Units = new(int64(10))
+		old := b.open(t)
+		b.config.Allocation.Units = new(int64(8_000_000))
+		must(t, b.open(t).Close())
+		_ = wantEnding(t, old, task("too large"), "declined allocation")
+	})
+}
+
+func TestRefusedEnvelopeLeavesNoEvent(t *testing.T) {
+	bubble(t, func(t *testing.T, b *bench) {
+		var written strings.Builder
+		b.options.Ledger = ledger.NewWriter(&written)
+		b.open(t)
+		before := written.String()
+		b.config.Route.Model = "other"
+		if _, err := envelope.New(b.aws, b.config, b.options); err == nil || written.String() != before {
+			t.Errorf("got %v, and the ledger %s", err, &written)
+		}
 	})
 }
