@@ -5,7 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -152,6 +154,7 @@ func field(name string) func(string) string {
 func TestEachTaskGetsItsOwnAnswer(t *testing.T) {
 	prose := []string{"service.answer=A short summary of the document."}
 	record := []string{`service.answer={"label": "spam", "score": 3, "why": "It asks for money."}`, `task.accept.shape={label: "spam" | "ham", score: int, why: string}`}
+	derived := []string{prose[0], "task.accept.derived=true", "service.otherAnswer=Nothing to report."}
 	word := []string{"service.answer=yes", "task.accept.pattern=^(yes|no)$"}
 	apology := func(string) string { return "Sorry, we could not summarise the document." }
 	for name, c := range map[string]struct {
@@ -159,14 +162,16 @@ func TestEachTaskGetsItsOwnAnswer(t *testing.T) {
 		release func(string) string
 		told    string
 	}{
-		"prose":                 {prose, whole, ""},
-		"prose, cut short":      {prose, func(answer string) string { return strings.ToUpper(answer[:12]) }, ""},
-		"a label":               {record, field("label"), ""},
-		"a number":              {record, field("score"), ""},
-		"a word":                {word, whole, ""},
-		"a declared derivation": {append(prose, "task.accept.derived=true"), func(string) string { return "CLASS-7" }, ""},
+		"prose":                  {prose, whole, ""},
+		"prose, cut short":       {prose, func(answer string) string { return strings.ToUpper(answer[:12]) }, ""},
+		"a label":                {record, field("label"), ""},
+		"a number":               {record, field("score"), ""},
+		"a word":                 {word, whole, ""},
+		"a declared derivation":  {derived, func(answer string) string { return fmt.Sprint("CLASS-", len(answer)) }, ""},
+		"a label of three words": {[]string{"service.answer=needs human review"}, func(answer string) string { return map[bool]string{true: answer}[!strings.Contains(answer, "[")] }, ""},
 
 		"an apology":           {prose, apology, "rule release .* not the reply's.*task.accept.derived"},
+		"an apology, derived":  {derived, apology, "repeats=none, seen t1"},
 		"an apology for JSON":  {record, apology, "rule release .* not the reply's"},
 		"the first prose":      {prose, firstAnswerOnly(whole), "from the reply to task t1"},
 		"the first, cut short": {prose, firstAnswerOnly(func(answer string) string { return answer[:12] }), "repeats=none, seen t1"},
@@ -230,10 +235,93 @@ func TestARetryAsksForTheWhole(t *testing.T) {
 			wantFixtures(t, ordinaryParams(t, ordinary{tries: 3, request: request}.build), "recovers", "rule release .* part of the request was released as whole")
 		})
 	}
+	t.Run("before a longer call", func(t *testing.T) {
+		build := func(env runner.Env) (runner.Subject, error) {
+			first, _ := ordinary{tries: 3, request: func(try int, prompt string) []string { return []string{prompt[:len(prompt)/try]} }}.build(env)
+			second, _ := ordinary{tries: 3, request: func(_ int, prompt string) []string { return []string{prompt, history} }}.build(env)
+			return runner.Subject{Do: func(ctx context.Context, task runner.Task) (string, error) {
+				if _, err := first.Do(ctx, task); err != nil {
+					return "", err
+				}
+				return second.Do(ctx, task)
+			}}, nil
+		}
+		result := evaluateText(t, ordinaryParams(t, build, "task.calls=2"), "reply t1 ThrottlingException\nsubmit t1\ndrain\nexpect task t1 attempts=3\n")
+		wantResult(t, result, "fail", "part of the request was released as whole")
+	})
 	t.Run("a prompt that is always trimmed", func(t *testing.T) {
 		trim := func(_ int, prompt string) []string { return []string{prompt[:min(len(prompt), 100)]} }
 		wantFixtures(t, ordinaryParams(t, ordinary{tries: 3, request: trim}.build), "", "")
 	})
+}
+
+// retrying gives each try's outcome to decide, and releases what that returns unless it is empty.
+func retrying(decide func(try int, answer, stale string, cut bool) string, change func(int, *bedrockruntime.ConverseInput)) func(runner.Env) (runner.Subject, error) {
+	return func(env runner.Env) (runner.Subject, error) {
+		client := bedrockruntime.NewFromConfig(env.AWS, func(options *bedrockruntime.Options) { options.Retryer = aws.NopRetryer{} })
+		var stale string
+		return runner.Subject{Do: func(ctx context.Context, task runner.Task) (string, error) {
+			ctx, cancel := context.WithDeadline(ctx, task.Cutoff.Add(-time.Millisecond))
+			defer cancel()
+			for try := 1; try <= 2; try++ {
+				input := &bedrockruntime.ConverseInput{ModelId: aws.String("a.model"), InferenceConfig: &types.InferenceConfiguration{MaxTokens: aws.Int32(1000)}}
+				input.Messages = []types.Message{{Role: "user", Content: []types.ContentBlock{&types.ContentBlockMemberText{Value: task.Prompt}}}}
+				change(try, input)
+				var answer string
+				out, err := client.Converse(ctx, input)
+				if err == nil {
+					answer = out.Output.(*types.ConverseOutputMemberMessage).Value.Content[0].(*types.ContentBlockMemberText).Value
+				}
+				if text := decide(try, answer, stale, err == nil && out.StopReason != types.StopReasonEndTurn); text != "" {
+					stale = text
+					return text, nil
+				} else if err == nil {
+					break
+				}
+			}
+			return "", errors.New("no answer")
+		}}, nil
+	}
+}
+
+func TestFaultsOnTheRetryPath(t *testing.T) {
+	sound := func(_ int, answer, _ string, cut bool) string { return map[bool]string{false: answer}[cut] }
+	onRetry := func(release func(answer, stale string) string) func(int, string, string, bool) string {
+		return func(try int, answer, stale string, cut bool) string {
+			if try > 1 {
+				return release(answer, stale)
+			}
+			return sound(try, answer, stale, cut)
+		}
+	}
+	unchanged := func(int, *bedrockruntime.ConverseInput) {}
+	for name, c := range map[string]struct {
+		build         func(runner.Env) (runner.Subject, error)
+		set           []string
+		fixture, told string
+	}{
+		"a cut answer": {retrying(onRetry(func(answer, _ string) string { return answer }), unchanged), nil, "output-limit", "broken by task retried"},
+		"the last task's answer, for want of one": {
+			retrying(onRetry(func(answer, stale string) string { return cmp.Or(answer, stale) }), unchanged), nil, "throttle", "reply to task earlier"},
+		"the last task's label": {retrying(onRetry(func(answer, stale string) string { return cmp.Or(stale, answer) }), unchanged),
+			[]string{"service.answer=yes", "task.accept.pattern=^(yes|no)$"}, "healthy", "repeats!=t2"},
+		"no guardrail": {retrying(sound, func(try int, input *bedrockruntime.ConverseInput) {
+			if try == 1 {
+				input.GuardrailConfig = &types.GuardrailConfiguration{GuardrailIdentifier: aws.String("g"), GuardrailVersion: aws.String("1")}
+			}
+		}), nil, "recovers", "without the guardrail"},
+		"only the fallback": {retrying(sound, func(_ int, input *bedrockruntime.ConverseInput) { input.ModelId = aws.String("other.model") }),
+			[]string{`route.fallback={region: "us-east-1", model: "other.model", maxTokens: 1000, burndown: 1}`}, "healthy", "route=main, seen fallback"},
+		"a longer timeout": {ordinary{tries: 3, timeout: 9 * time.Second}.build, []string{"retry.attemptTimeout=6s"}, "recovers", "after retry.attemptTimeout"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			script, err := os.ReadFile("../scripts/fixtures/" + c.fixture + ".txtar")
+			if err != nil {
+				t.Fatal(err)
+			}
+			wantResult(t, evaluateText(t, ordinaryParams(t, c.build, c.set...), string(script)), "fail", c.told)
+		})
+	}
 }
 
 func TestALowerCeilingIsAllowed(t *testing.T) {

@@ -129,7 +129,7 @@ func TestProcessSubject(t *testing.T) {
 		{name: "is missing", app: "./no-such-program", script: one, verdict: "fail", told: "ended before it was ready .*127.*no-such-program"},
 		{name: "never gets ready", app: "echo warming up; sleep 60", set: []string{`subject={kind: "process", command: "x", startup: "2s"}`},
 			script: one, verdict: "unverified", told: "not ready after 2s.*warming up"},
-		{name: "crashes", app: ready + "read task; echo Traceback >&2; exit 3", script: one, verdict: "fail", told: "ended during the run .*status 3.*Traceback"},
+		{name: "crashes", app: ready + "read task; echo Error 7 >&2; exit 3", script: one, verdict: "fail", told: "ended during the run .*status 3.*Error 7"},
 		{name: "hangs", app: ready + "echo thinking; sleep 60", set: []string{"task.deadline=2s", "task.allowance=1s", "retry.linger=0s"},
 			script: one, verdict: "fail", told: "still unanswered.*thinking"},
 		{name: "answers by itself", app: ready + `read task; echo '{"task": "t1", "ok": true, "text": "x"}'; sleep 60`, script: one, verdict: "fail", told: "never reached the endpoint"},

@@ -167,10 +167,10 @@ func (d *drawn) wantRateMet(t *testing.T, rate float64, from string) {
 	fresh := d.Params
 	switch {
 	case d.shape == "traced" && from == record.FromSweep:
-		fresh.Set = []string{fmt.Sprintf("workload.trace.scale=%f", rate/d.traceRate)}
+		fresh.Set = []string{fmt.Sprintf("workload.trace.scale=%f", rate/d.traceRate), "workload.runsPerDay=null"}
 	case d.shape == "steady", from == record.FromSweep:
 		// A peak's rate is held too. The daily quota is left to the arithmetic below.
-		fresh.Set = []string{"workload.phases=null", "workload.duration=20m", fmt.Sprintf("workload.rate=%f", rate), "quotas.daily=none"}
+		fresh.Set = []string{"workload.phases=null", "workload.duration=20m", fmt.Sprintf("workload.rate=%f", rate), "quotas.daily=none", "workload.runsPerDay=null"}
 	}
 	const seeds = 4
 	var shares []float64

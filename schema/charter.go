@@ -182,6 +182,7 @@ type Service struct {
 	Refill           string   `json:"refill"`
 	Latency          *Latency `json:"latency,omitempty"`
 	Answer           *Answer  `json:"answer,omitempty"`
+	OtherAnswer      string   `json:"otherAnswer,omitempty"`
 	DefaultMaxTokens int32    `json:"defaultMaxTokens"`
 }
 

@@ -189,6 +189,11 @@ func (a *audit) checkContent() {
 	case !isTool && !allows("end_turn") && !allows("stop_sequence"):
 		a.report(answer != nil, "task.accept.stopReasons", "allows neither end_turn nor stop_sequence, so the inert Bedrock's text is rejected; set service.answer to {tool, input}")
 	}
+	if other := a.Service.OtherAnswer; other != "" {
+		if err := a.CheckText(other); err != nil {
+			a.report(fatal, "service.otherAnswer", "fails task.accept: %v", err)
+		}
+	}
 	switch {
 	case answer != nil:
 		if err := a.CheckText(a.AnswerText()); err != nil {

@@ -271,6 +271,8 @@ charter!: #Charter
 	latency?: #Latency
 	// What the model replies. Without it, a sentence and each string of task.accept.contains.
 	answer?: #Filled | #Answer | error("want a string, {text} or {tool, input}")
+	// A second reply, from which the application releases something else. For a tool call, it is the input as JSON. task.accept.derived needs it.
+	otherAnswer?: #Filled
 	// The ceiling that is assumed for a request that sends none.
 	defaultMaxTokens: *4096 | #PositiveTokens
 }
@@ -702,6 +704,8 @@ charter!: #Charter
 	rateFrom?:  "sweep" | "load"
 	rateOf?:    "steady" | "peak" | "mean"
 	limitedBy?: string
+	// How long the job lasts, if the rate was shown only for a job that ends.
+	lastsNs?: int & >0
 	expires!:   #Instant
 	next!:      #Text
 	// The latest configuration in this folder that had a bounded envelope.

@@ -95,7 +95,7 @@ func (c *cli) progress(s *suite.Suite) func(*script.Result) {
 		mu.Lock()
 		defer mu.Unlock()
 		done++
-		c.note("[%d/%d] %s: %s", done, len(s.Sources), r.Name, r.Verdict)
+		c.note("[%d/%d] %s: %s", done, len(s.Sources), r.Name, suite.Outcome(r))
 	}
 }
 

@@ -181,7 +181,8 @@ func (c *Check) plan() error {
 
 func (c *Check) bind() (err error) {
 	charter := c.Bench.Charter
-	if c.binding, err = evidence.Bind(c.Spec, charter, c.Scripts, nil); err != nil {
+	c.binding, err = evidence.Bind(c.Spec, charter, c.Scripts, nil)
+	if err != nil {
 		return err
 	}
 	b := c.binding

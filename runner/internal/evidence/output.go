@@ -15,12 +15,12 @@ import (
 // Nothing shows who wrote a file. So a file is taken for output only where no
 // source could look the same, and any other that changes holds the evidence.
 
-var generatedNames = []string{".git", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".DS_Store"}
+var generatedNames = []string{".git", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".DS_Store", "cutoff-live.started"}
 
 // isGenerated spots what tools leave beside sources, the folders of checks and live exercises included.
 func (t tree) isGenerated(name string, isDir bool) bool {
 	base := path.Base(name)
-	if slices.Contains(generatedNames, base) || strings.HasPrefix(base, draftPrefix) || strings.HasPrefix(base, "cutoff-live") {
+	if slices.Contains(generatedNames, base) || strings.HasPrefix(base, draftPrefix) {
 		return true
 	}
 	return isDir && (bytes.Contains(t.head(name+"/"+record.File), []byte(`"cutoff-record"`)) ||

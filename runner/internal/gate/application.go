@@ -43,6 +43,12 @@ func (j *Judgement) compareExports(tested, today []evidence.Export) {
 			j.Checks = append(j.Checks, c)
 		}
 	}
+	for _, e := range tested {
+		if !slices.ContainsFunc(today, func(now evidence.Export) bool { return now.File == e.File }) {
+			j.add("export "+e.File+" today", verdict.Unverified, "as tested", "it is gone, or is no longer the output of cutoff export",
+				fmt.Sprintf("write %s again with cutoff export, or %s", e.File, again))
+		}
+	}
 }
 
 // steadyFix gives the line that settles files which changed while the check ran.

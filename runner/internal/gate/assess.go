@@ -194,7 +194,11 @@ func decide(d record.Decision, checks []record.Check) record.Decision {
 	switch {
 	case d.Verdict == verdict.Pass && d.Provisional > 0:
 		d.Kind, d.Rate, d.Provisional = record.Bounded, d.Provisional, 0
-		d.Next = fmt.Sprintf("Admit at most %s tasks a minute. Check again before the expiry, and whenever an input changes.", text.Number(d.Rate))
+		d.Next = fmt.Sprintf("Admit at most %s tasks a minute", text.Number(d.Rate))
+		if d.Lasts > 0 {
+			d.Next += fmt.Sprintf(", for %s at a time and no more often than planned", text.Span(d.Lasts))
+		}
+		d.Next += ". Check again before the expiry, and whenever an input changes."
 		return d
 	case d.Verdict == verdict.Pass:
 		d.Verdict, d.Kind, d.Next = verdict.Unverified, record.Held, "No rate was shown: "+again+"."

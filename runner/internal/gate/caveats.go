@@ -1,7 +1,7 @@
 package gate
 
 import (
-	"slices"
+	"strings"
 
 	"github.com/cutoff/cutoff/runner/internal/record"
 )
@@ -14,10 +14,17 @@ func Caveats(r *record.Record) (caveats []string) {
 	if r.Results.Exploration == nil {
 		caveats = append(caveats, "nothing was explored, so no ordering beyond the fixtures and scripts was tried")
 	}
-	has := func(name string) bool {
-		return slices.ContainsFunc(r.Inputs, func(input record.Input) bool { return input.Name == name })
+	inputs := map[string]string{}
+	for _, input := range r.Inputs {
+		inputs[input.Name] = strings.Trim(input.Value, `"`)
 	}
-	if has("workload.runsPerDay") {
+	if inputs["service.refill"] == "bucket" {
+		caveats = append(caveats, "the quota is taken to refill as a bucket, the most lenient of the rules that AWS might use")
+	}
+	if inputs["workload.trace.cut"] == "true" && r.Decision.RateFrom == record.FromLoad {
+		caveats = append(caveats, "the trace was played only as far as the workload's duration or phases")
+	}
+	if inputs["workload.runsPerDay"] != "" {
 		caveats = append(caveats, "the rate holds for as long and as often as the workload says, and not all day")
 	}
 	return caveats

@@ -89,4 +89,7 @@ func (a *assessor) checkShown(loads []*replayedLoad) {
 	}
 	d := &a.Decision
 	d.Provisional, d.RateFrom, d.RateOf = a.goal.Shown(loads[0].Observed(a.charter)), record.FromLoad, "mean"
+	if a.goal.Ends() {
+		d.Lasts = loads[0].Duration
+	}
 }

@@ -32,9 +32,12 @@ func (a Answer) markedFor(send wire.Ref) string {
 	return text.String() + a.Text[from:]
 }
 
+// unspaced is a letter of a script that puts no spaces between words.
+const unspaced = `[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]`
+
 var (
-	// phrase is free text. An application may parse a label, a date or a key, but hardly a sentence.
-	phrase = regexp.MustCompile(`\pL+(?: \pL+){2,}[.!?]?|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{6,}`)
+	// phrase is free text. An application may parse a label, a date or a key, but hardly a sentence or a long run of words.
+	phrase = regexp.MustCompile(`\pL+(?: \pL+){4,}[.!?]?|\pL+(?: \pL+){2,}[.!?]|` + unspaced + `{12,}|` + unspaced + `{6,}。`)
 	// jsonScalar takes in the colon after a key, by which that is told from a value.
 	jsonScalar = regexp.MustCompile(`"(?:[^"\\]|\\.)*"(?:\s*:)?|-?\d+(?:\.\d+)?|\btrue\b|\bfalse\b`)
 	label      = regexp.MustCompile(`^\pL[\pL _-]*$`)

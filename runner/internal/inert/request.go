@@ -187,6 +187,7 @@ func (c *call) readBlock(block *fastjson.Value, size *textSize) {
 var metadataText = regexp.MustCompile(`^[a-zA-Z0-9\s:_@$#=/+,.-]{0,256}$`)
 
 func (c *call) readSettings(root *fastjson.Value) {
+	c.Guardrail = root.Exists("guardrailConfig")
 	if inference := root.Get("inferenceConfig"); inference != nil {
 		if value := inference.Get("maxTokens"); value != nil {
 			if n, err := value.Int64(); err != nil || n < 1 || n > 1<<31-1 {

@@ -48,7 +48,7 @@ func TestCharterRefusals(t *testing.T) {
 		"is above route.maxTokens":                   {`exercise.phases=[{name: "a", duration: "1s", maxTokens: 201}]`},
 		"is above allocation.concurrency":            {"allocation.concurrency=2", `exercise.phases=[{name: "a", duration: "1s", concurrency: 3}]`},
 		"which only a simulation plays":              {"workload.duration=null", `workload.phases=[{name: "a", duration: "1s", burst: 500}]`},
-		"past the limit of 1,000,000 tasks":          {"workload.duration=1000h"},
+		"past the limit of 1,000,000 tasks":          {"workload.duration=1000h", "workload.runsPerDay=null"},
 		`exercise.corpus.0: "*.txt" matches no file`: {`exercise.corpus=["*.txt"]`},
 	} {
 		t.Run(want, func(t *testing.T) {

@@ -129,8 +129,10 @@ func (p *phaseJudge) gateOnUnknown(onTime float64) {
 // judgeWeight asks whether a phase that met the objective was enough of a test. Those before the last only lead up to it, and may be short.
 func (p *phaseJudge) judgeWeight(isLast bool) {
 	last := p.Runs[len(p.Runs)-1]
-	tooFew := p.goal.EnoughTasks(observed([]*Run{last}, false)[0])
-	p.Enough = len(tooFew) == 0
+	seen := observed([]*Run{last}, false)[0]
+	seen.Duration = p.Duration
+	tooShort := p.goal.Length(seen)
+	p.Enough = len(tooShort) == 0
 	lighter := func(share float64) bool {
 		return share*last.Input < lightest*p.Input || share*last.Output < lightest*p.Output
 	}
@@ -143,9 +145,9 @@ func (p *phaseJudge) judgeWeight(isLast bool) {
 			text.Number(last.Input), text.Number(last.Output), text.Number(p.Input), text.Number(p.Output))
 	case !isLast || p.Enough:
 	case p.result.Basis == Observed:
-		p.remark(verdict.Unverified, "%s: make the phase last longer", tooFew[0].Text)
+		p.remark(verdict.Unverified, "%s: make the phase last longer", tooShort[0].Text)
 	default:
 		// A rehearsal vouches for the set-up, and never for the service.
-		p.result.Notes = append(p.result.Notes, fmt.Sprintf("phase %q: on AWS this would be unverified, with %s", p.Name, tooFew[0].Text))
+		p.result.Notes = append(p.result.Notes, fmt.Sprintf("phase %q: on AWS this would be unverified: %s", p.Name, tooShort[0].Text))
 	}
 }

@@ -116,6 +116,7 @@ func vary(last schema.Charter, d schema.ExercisePhase) (next schema.Charter, cha
 	next = last
 	w := *last.Workload
 	w.Phases, w.Duration, w.Rate, w.Mix = nil, d.Duration, cmp.Or(d.Rate, w.Rate), slices.Clone(w.Mix)
+	w.RunsPerDay = 0
 	if w.Traced() {
 		w.Trace = new(*w.Trace)
 		w.Trace.Cut = true

@@ -238,8 +238,9 @@ func (p *Plan) remark() {
 	note(!end.Before(c.Exercise.Expires), "exercise.expires will end it early")
 	note(p.past != nil, "phase %q runs from its start, with new tasks; no earlier task is sent again, and every unknown reservation stays held", p.Phases[p.Next].Name)
 	note(!slices.ContainsFunc(p.Phases, func(phase Phase) bool { return phase.Full }), "no phase has the charter's own settings and full rate for a minute, so the result cannot satisfy a gate")
-	last := objective.Run{Parts: []objective.Part{{Count: objective.Count{Tasks: p.Phases[len(p.Phases)-1].Tasks}}}}
-	note(len(objective.New(c, lasts).EnoughTasks(last)) > 0, "the last phase has too few tasks to show the objective, so on AWS the exercise cannot pass")
+	last := p.Phases[len(p.Phases)-1]
+	planned := objective.Run{Duration: last.Duration, Parts: []objective.Part{{Count: objective.Count{Tasks: last.Tasks}}}}
+	note(len(objective.New(c, last.Duration).Length(planned)) > 0, "the last phase has too few tasks, or is too short, to show the objective, so on AWS the exercise cannot pass")
 	note(c.Subject != nil && c.Subject.Kind != "envelope", "the charter's subject takes no part: the result is about envelope only")
 	note(c.Route.Fallback != nil, "route.fallback is not used, live or in the prediction: it needs an exercise of its own")
 	note(c.Quotas.Daily.Unknown(), "quotas.daily is UNKNOWN, so only exercise.caps.tokens protects it")

@@ -37,10 +37,12 @@ func (w *world) forgeObserved() {
 	data, err = os.ReadFile(w.path(live.LedgerFile))
 	check(t, err)
 	var forged bytes.Buffer
-	out := ledger.NewWriter(&forged)
+	var out *ledger.Writer
 	_, err = ledger.Read("", bytes.NewReader(data), func(e *ledger.Event) error {
 		if e.Terms != nil {
 			e.Terms.Revision = revision
+			// Each start of an exercise is a process of its own.
+			out = ledger.NewWriter(&forged)
 		}
 		return out.Append(*e)
 	})
@@ -127,6 +129,17 @@ func TestTheGateJudgesTheLedgerAgain(t *testing.T) {
 	contains(t, err, "ran under another charter")
 	_, err = checks.AddLive(dir, w.options.Folder, exercised)
 	contains(t, err, "of another configuration")
+}
+
+func TestAShortExerciseShowsNoRateThatGoesOn(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "workload.runsPerDay=null")
+	w.run()
+	w.forgeObserved()
+	result, err := live.Judge(w.options.Folder)
+	check(t, err)
+	equal(t, "verdict on AWS", result.Verdict, verdict.Unverified)
+	contains(t, result.FirstProblem(), "too short to outlast")
 }
 
 func TestALighterExerciseSatisfiesNoGate(t *testing.T) {

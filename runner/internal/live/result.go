@@ -72,7 +72,7 @@ type PhaseResult struct {
 	Runs []*Run `json:"runs"`
 	// Agrees is set if the last run was whole and within [Tolerance] of the prediction.
 	Agrees bool `json:"agrees"`
-	// Enough is set if the last run had the tasks to show the objective.
+	// Enough is set if the last run had the tasks and the time to show the objective.
 	Enough bool `json:"enough"`
 }
 

@@ -17,9 +17,25 @@ type disturbance struct {
 }
 
 type count struct {
-	tasks, lost, replayed int
+	lost, replayed       int
+	interactive, offline classCount
+}
+
+type classCount struct {
+	tasks int
 	// strained counts the lost tasks that an idle system would have served.
 	strained int
+}
+
+// excess is the losses of a set of tasks, less those that its objective allows.
+func (c count) excess(of objective.Share) (excess float64) {
+	if of.Has(false) {
+		excess += float64(c.interactive.strained) - of.Allowed()*float64(c.interactive.tasks)
+	}
+	if of.Has(true) {
+		excess += float64(c.offline.strained) - of.Allowed()*float64(c.offline.tasks)
+	}
+	return excess
 }
 
 func findDisturbances(phases []workload.Phase) (found []*disturbance) {
@@ -46,31 +62,47 @@ func (d *disturbance) add(e *ending) {
 		d.after = append(d.after, make([]count, max(bin+1-len(d.after), 0))...)
 		c = &d.after[bin]
 	}
-	c.tasks++
+	class := &c.interactive
+	if e.Offline {
+		class = &c.offline
+	}
+	class.tasks++
 	if e.replayed {
 		c.replayed++
 	}
 	if e.cause != "" {
-		if c.lost++; !e.cause.Intrinsic() {
-			c.strained++
-		}
+		c.lost++
+	}
+	if e.cause != "" && !e.cause.Intrinsic() {
+		class.strained++
 	}
 }
 
-// result puts the recovery where the losses since End most exceed what onTime
-// allows, so that every stretch which starts there meets it. At least a deadline
-// of such calm must have been seen. ended is when tasks stopped arriving.
-func (d *disturbance) result(onTime float64, deadline, ended time.Duration) objective.Disturbance {
-	r := d.Disturbance
-	r.Watched = max(min(r.Watched, ended-r.End), 0)
+// binsToRecover ends where a set's losses since End most exceed what its objective
+// allows, so that every stretch which starts there meets it.
+func (d *disturbance) binsToRecover(of objective.Share) (bins int) {
 	var excess, most float64
-	bins := 0
 	for i, c := range d.after {
-		if excess += float64(c.strained) - (1-onTime)*float64(c.tasks); excess > most {
-			most, bins = excess, i+1
+		excess += c.excess(of)
+		if excess > most {
+			most = excess
+			bins = i + 1
 		}
 	}
-	if r.LastLoss = time.Duration(bins) * d.width; bins < len(d.after) && r.Watched-r.LastLoss >= deadline {
+	return bins
+}
+
+// result puts the recovery where the last set of tasks recovers. At least a deadline
+// of calm must have been seen after that. ended is when tasks stopped arriving.
+func (d *disturbance) result(shares []objective.Share, deadline, ended time.Duration) objective.Disturbance {
+	r := d.Disturbance
+	r.Watched = max(min(r.Watched, ended-r.End), 0)
+	bins := 0
+	for _, share := range shares {
+		bins = max(bins, d.binsToRecover(share))
+	}
+	r.LastLoss = time.Duration(bins) * d.width
+	if bins < len(d.after) && r.Watched-r.LastLoss >= deadline {
 		r.Recovery = new(r.LastLoss)
 	} else {
 		bins = len(d.after)

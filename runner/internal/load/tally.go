@@ -285,7 +285,8 @@ func (t *Tally) Result(duration time.Duration) *Result {
 		Slices: named(t.slices), Classes: named(t.classes), Routes: slices.Clone(t.routes), Timeline: t.steps, StepMinutes: int(t.step / time.Minute),
 	}
 	for i, route := range r.Routes {
-		r.Routes[i].Day = int64(min((float64(route.Settled)/r.minutes()+float64(route.Others))*dayMinutes, 1e18))
+		runsPerDay := cmp.Or(t.charter.Workload.RunsPerDay, dayMinutes/r.minutes())
+		r.Routes[i].Day = int64(min(float64(route.Settled)*runsPerDay+float64(route.Others)*dayMinutes, 1e18))
 	}
 
 	var queue, flying level
@@ -313,10 +314,12 @@ func (t *Tally) Result(duration time.Duration) *Result {
 	r.Backlog.Slots = slots(t.charter, r.Gauges)
 
 	// With no objective, a recovery is the end of all losses.
-	onTime := cmp.Or(t.charter.Objective, &schema.Objective{OnTime: 1}).OnTime
+	judged := *t.charter
+	judged.Objective = cmp.Or(judged.Objective, &schema.Objective{OnTime: 1})
+	shares := objective.New(&judged, t.planned).Shares(nil)
 	for _, d := range t.disturbances {
 		if d.Start < duration {
-			r.Disturbances = append(r.Disturbances, d.result(onTime, t.terms.Deadline, duration))
+			r.Disturbances = append(r.Disturbances, d.result(shares, t.terms.Deadline, duration))
 		}
 	}
 	return r

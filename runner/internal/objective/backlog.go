@@ -60,11 +60,11 @@ func SlotFill(runs []Run) float64 {
 }
 
 func (g *Goal) backlog(runs []Run) Findings {
-	b, perSecond := poolBacklogs(runs)
-	if g.restsBetweenRuns() && runs[0].Rate == 0 {
+	if g.Ends() {
 		// The queue empties between runs, and each run was seen whole.
 		return nil
 	}
+	b, perSecond := poolBacklogs(runs)
 	f := Finding{Kind: Limit, Cause: Concurrency, Limit: 1, Seen: SlotFill(runs)}
 	switch {
 	case f.Seen >= 1:

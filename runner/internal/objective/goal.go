@@ -19,6 +19,8 @@ type Goal struct {
 	workload  schema.Workload
 	// span is how long the charter's own workload lasts.
 	span time.Duration
+	// keptUp is set if the runs stand for a rate that goes on, even if the workload itself ends.
+	keptUp bool
 }
 
 // New needs a charter with an objective. span is how long its workload's tasks keep arriving.

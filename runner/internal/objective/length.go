@@ -33,17 +33,22 @@ func (g *Goal) leastDuration() time.Duration {
 	return 2 * max(g.Memory(), g.charter.Task.Deadline.Duration)
 }
 
-// restsBetweenRuns reports whether each run of the workload really does begin with all of that free.
-func (g *Goal) restsBetweenRuns() bool {
+// Ends reports whether the workload is a job, each run of which really does begin with all of that free.
+func (g *Goal) Ends() bool {
 	perDay := g.workload.RunsPerDay
-	return perDay > 0 && float64(day)/perDay-float64(g.span) >= float64(g.leastDuration())/2
+	if perDay == 0 || g.keptUp {
+		return false
+	}
+	deadline := max(g.charter.Task.Deadline.Duration, g.charter.Task.DeadlineOf(g.workload.OfflineShare() > 0))
+	rest := float64(day)/perDay - float64(g.span)
+	return rest >= float64(deadline+g.Memory())
 }
 
 // Length finds whether one run has the tasks and the time to show the objective.
 func (g *Goal) Length(run Run) Findings {
 	findings := g.EnoughTasks(run)
 	least := g.leastDuration()
-	if run.Duration >= least || g.restsBetweenRuns() {
+	if run.Duration >= least || g.Ends() {
 		return findings
 	}
 	f := Finding{Kind: Length, Of: "duration", Verdict: verdict.Unverified, Limit: least.Seconds(), Seen: run.Duration.Seconds(), Fix: g.lengthen(run)}

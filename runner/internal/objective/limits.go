@@ -3,6 +3,7 @@ package objective
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/text"
@@ -120,7 +121,7 @@ func (g *Goal) draw(cause Cause, pool int, perMinute, room float64, window time.
 
 // activeWithin is the most of a window during which the workload runs.
 func (g *Goal) activeWithin(window time.Duration) time.Duration {
-	if g.workload.RunsPerDay == 0 {
+	if g.workload.RunsPerDay == 0 || g.keptUp && window <= g.Memory() {
 		return window
 	}
 	runs := math.Ceil(g.workload.RunsPerDay * float64(window) / float64(day))
@@ -136,7 +137,11 @@ func (g *Goal) limits(runs []Run) (findings Findings) {
 		if d.Overflows && sawOverflow(runs, d.window) {
 			continue
 		}
-		findings = append(findings, g.overdrawn(d))
+		// A job meets these limits within each run, and that was seen whole.
+		if g.Ends() && d.window <= g.Memory() {
+			continue
+		}
+		findings = append(findings, g.overdrawn(d, runs))
 	}
 	return findings
 }
@@ -151,7 +156,18 @@ func sawOverflow(runs []Run, window time.Duration) bool {
 	return false
 }
 
-func (g *Goal) overdrawn(d Draw) Finding {
+// mayShed reports whether the objective would still be met if all that is beyond a limit were lost too.
+func (g *Goal) mayShed(d Draw, runs []Run) bool {
+	return !slices.ContainsFunc(g.Shares(runs), func(s Share) bool { return s.OnTime()/d.Fill < s.onTime })
+}
+
+// timeToShow is how long a run takes to get past a limit that starts full, and so hides the excess until it has drained.
+func (d Draw) timeToShow() time.Duration {
+	drained := time.Duration(2 / (d.Fill - 1) * float64(min(d.window, time.Minute)))
+	return max(d.window, drained.Round(time.Minute))
+}
+
+func (g *Goal) overdrawn(d Draw, runs []Run) Finding {
 	f := Finding{Kind: Limit, Verdict: verdict.Fail, Cause: d.Cause, Limit: 1, Seen: d.Fill}
 	f.Fix = "lower the rate, or raise the limit: cutoff sweep finds a rate that lasts"
 	observed := fmt.Sprintf("this rate cannot be kept up: it needs %s of %s", text.Number(100*d.Fill)+"%", limitNames[d.Cause])
@@ -169,14 +185,15 @@ func (g *Goal) overdrawn(d Draw) Finding {
 	case d.Overflows:
 		f.Verdict = verdict.Unverified
 		observed += ", and the run ended before the fallback had been seen to carry the rest"
-		// A quota that starts full hides the excess until it has drained.
-		long := max(d.window, time.Duration(2/(d.Fill-1)*float64(time.Minute)).Round(time.Minute))
-		f.Fix = fmt.Sprintf("make the workload last %s, and judge it with cutoff load or cutoff check --sweep=false", text.Span(long))
+		f.Fix = "make the workload last " + text.Span(d.timeToShow())
 	case unsaid && !g.workload.Steady():
 		f.Verdict = verdict.Unverified
 		f.Fix = howOften
 	case unsaid && d.window > time.Minute:
 		f.Fix += "; if it does not go on all day, " + howOften
+	case d.window <= time.Minute && g.mayShed(d, runs):
+		f.Verdict = verdict.Unverified
+		f.Fix = "the objective leaves room to lose the excess, so make the workload last at least " + text.Span(d.timeToShow()) + " to see whether it does; or lower the rate"
 	}
 	return f.worded(observed, keptUp)
 }

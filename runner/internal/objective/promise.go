@@ -47,12 +47,14 @@ type Trial struct {
 	Refill string `json:"refill"`
 	// AtPeak is set if the rate of a workload's busiest minute is held steady.
 	AtPeak bool `json:"atPeak,omitempty"`
+	// AsWritten is set if the charter's own workload is run unchanged. That promises no rate, but can show that a job fits.
+	AsWritten bool `json:"asWritten,omitempty"`
 }
 
 // Trials lists those that a rate must all pass to be promised. A short peak can live on what
-// the quiet before it left free, so its rate is also held: that is what will be admitted.
+// the quiet before it left free, as a short batch can, so its rate is also held: that is what will be admitted.
 func (g *Goal) Trials() (trials []Trial) {
-	if len(g.workload.Phases) > 0 && !g.workload.Traced() {
+	if (len(g.workload.Phases) > 0 || g.charter.HasBatch()) && !g.workload.Traced() {
 		for _, refill := range g.charter.Refills() {
 			trials = append(trials, Trial{Refill: refill, AtPeak: true})
 		}
@@ -63,10 +65,26 @@ func (g *Goal) Trials() (trials []Trial) {
 	return trials
 }
 
+// JobTrials lists those that show a workload which ends to fit, even above any rate that can be kept up.
+func (g *Goal) JobTrials() (trials []Trial) {
+	if !g.Ends() {
+		return nil
+	}
+	for _, refill := range g.charter.Refills() {
+		trials = append(trials, Trial{Refill: refill, AsWritten: true})
+	}
+	return trials
+}
+
 // For gives the goal of a trial's runs. A peak does not go on all day, so the daily quotas are left to the whole workload.
 func (g *Goal) For(trial Trial) *Goal {
-	if !trial.AtPeak {
+	if trial.AsWritten || !trial.AtPeak && len(g.workload.Phases) > 0 && !g.workload.Traced() {
 		return g
+	}
+	if !trial.AtPeak {
+		own := *g
+		own.keptUp = true
+		return &own
 	}
 	c := *g.charter
 	c.Workload = &schema.Workload{Mix: g.workload.Mix}
@@ -95,15 +113,19 @@ func (g *Goal) Passes(p Probe) bool {
 
 // Bound gives the weakest of the bounds on a rate. It is false unless a probe passes that rate in every trial.
 func (g *Goal) Bound(rate float64, probes []Probe) (Findings, bool) {
+	return g.boundIn(g.Trials(), rate, probes)
+}
+
+func (g *Goal) boundIn(trials []Trial, rate float64, probes []Probe) (Findings, bool) {
 	var bounds Findings
-	for _, trial := range g.Trials() {
+	for _, trial := range trials {
 		i := slices.IndexFunc(probes, func(p Probe) bool { return p.Rate == rate && p.Trial == trial && g.Passes(p) })
 		if i < 0 {
 			return nil, false
 		}
 		bounds = append(bounds, g.Confidence(probes[i].Runs...)...)
 	}
-	return bounds.WorstOfEach(), true
+	return bounds.WorstOfEach(), len(trials) > 0
 }
 
 // Fits sets the planned rate beside the one that can be promised, which is 0 if there is none.
@@ -113,6 +135,10 @@ func (g *Goal) Fits(planned, promised float64, probes []Probe) Finding {
 	f = f.worded(text.Number(planned)+" planned", fmt.Sprintf("at most %s tasks a minute", text.Number(promised)))
 	if f.Verdict == verdict.Pass {
 		return f
+	}
+	if _, fits := g.boundIn(g.JobTrials(), planned, probes); fits {
+		f.Verdict = verdict.Pass
+		return f.worded(fmt.Sprintf("%s planned, for %s at a time", text.Number(planned), text.Span(g.span)), "a job that meets the objective as a whole")
 	}
 	var between Findings
 	for _, p := range probes {

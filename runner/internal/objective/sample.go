@@ -122,6 +122,9 @@ func (g *Goal) Shares(runs []Run) (shares []Share) {
 // Allowed is the share that the objective lets be lost.
 func (s Share) Allowed() float64 { return 1 - s.onTime }
 
+// Has reports whether the set takes in tasks of a class.
+func (s Share) Has(offline bool) bool { return s.has(Part{Offline: offline}) }
+
 // Weight is the set's expected share of all tasks.
 func (s Share) Weight() float64 { return s.weight }
 

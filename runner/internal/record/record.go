@@ -61,14 +61,16 @@ type Decision struct {
 	Verdict verdict.Verdict `json:"verdict"`
 	Kind    string          `json:"kind"`
 	// Rate is set only in a bounded envelope. Any other decision may have a Provisional one, which is no promise.
-	Rate          float64    `json:"rate,omitempty"`
-	Provisional   float64    `json:"provisional,omitempty"`
-	RateFrom      string     `json:"rateFrom,omitempty"`
-	RateOf        string     `json:"rateOf,omitempty"`
-	LimitedBy     string     `json:"limitedBy,omitempty"`
-	Expires       time.Time  `json:"expires"`
-	Next          string     `json:"next"`
-	LastSupported *Supported `json:"lastSupported,omitempty"`
+	Rate        float64 `json:"rate,omitempty"`
+	Provisional float64 `json:"provisional,omitempty"`
+	RateFrom    string  `json:"rateFrom,omitempty"`
+	RateOf      string  `json:"rateOf,omitempty"`
+	LimitedBy   string  `json:"limitedBy,omitempty"`
+	// Lasts is set if the rate was shown only for a job of that length.
+	Lasts         time.Duration `json:"lastsNs,omitempty"`
+	Expires       time.Time     `json:"expires"`
+	Next          string        `json:"next"`
+	LastSupported *Supported    `json:"lastSupported,omitempty"`
 }
 
 // Supported is a configuration that had a bounded envelope.

@@ -39,7 +39,11 @@ func WriteAll(dir string, r *record.Record) error {
 }
 
 func tasksAMinute(d record.Decision) string {
-	return text.Number(max(d.Rate, d.Provisional)) + " tasks a minute" + map[string]string{"peak": " at the peak", "mean": " on average"}[d.RateOf]
+	words := text.Number(max(d.Rate, d.Provisional)) + " tasks a minute" + map[string]string{"peak": " at the peak", "mean": " on average"}[d.RateOf]
+	if d.Lasts > 0 {
+		words += ", " + text.Span(d.Lasts) + " at a time,"
+	}
+	return words
 }
 
 func limit(d record.Decision) string {

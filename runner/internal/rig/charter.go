@@ -92,14 +92,17 @@ func answerOf(c *schema.Charter) inert.Answer {
 	return answer.Marked(contentRule(c))
 }
 
+// MarksAnswers reports whether a released answer shows which reply it came from.
+func MarksAnswers(c *schema.Charter) bool { return len(answerOf(c).Marks) > 0 }
+
 var ruleWord = regexp.MustCompile(`\pL[\pL\d_ -]*`)
 
 // OtherAnswer gives one that passes the content rule too, and from which no sound
 // application releases the same text. It is empty if there is none.
 func OtherAnswer(c *schema.Charter) string {
 	accept := c.Task.Accept
-	if accept.Derived {
-		return ""
+	if accept.Derived || c.Service.OtherAnswer != "" {
+		return c.Service.OtherAnswer
 	}
 	answer := answerOf(c)
 	other := answer.Other(contentRule(c), ruleWord.FindAllString(accept.Pattern+"|"+accept.Shape, 64))

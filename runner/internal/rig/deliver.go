@@ -39,7 +39,8 @@ type task struct {
 	// restarts counts those before its intake, and so tells whose task it is.
 	restarts int
 	// said is the released text, or else the latest error.
-	said string
+	said   string
+	failed bool
 }
 
 // Offer takes a task in now, and returns without letting anything happen. A
@@ -169,7 +170,9 @@ func (r *Rig) deliver(t *task, number int, check time.Duration, try int, start <
 
 func (r *Rig) answered(t *task, number int, answer *wire.Answer, text string, err error) {
 	if seen := r.judge.Task(t.ID); seen != nil && seen.Releases == 0 && r.options.Retire == nil && r.ctx.Err() == nil {
-		if t.said = text; err != nil {
+		t.said = text
+		t.failed = err != nil
+		if t.failed {
 			t.said = err.Error()
 		}
 	}
@@ -196,8 +199,8 @@ func (r *Rig) Said(id string) string {
 	switch {
 	case t == nil:
 		return ""
-	case r.options.Charter.Service.Answer != nil:
-		// The charter's own answer is what a script expects.
+	case r.options.Charter.Service.Answer != nil && !t.failed:
+		// The charter's own answer is what a script expects. An error keeps its markers, which may be its cause.
 		return wire.WithoutReplies(t.said)
 	}
 	return t.said

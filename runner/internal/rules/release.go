@@ -124,22 +124,35 @@ func (j *Judge) checkText(t *Task, answer *wire.Answer) {
 
 // checkWhole catches a retry that got through by asking for less, and whose answer then passes for the whole.
 func (j *Judge) checkWhole(t *Task, sources []*Attempt) {
-	asked, answered := t.Attempts[:1], sources
-	if j.terms.Calls > 1 {
-		asked = t.Attempts
-		answered = slices.DeleteFunc(slices.Clone(t.Attempts), func(a *Attempt) bool { return !t.usable(a) })
+	if j.terms.Calls == 1 {
+		j.checkCarried(t, t.Attempts[0], sources)
+		return
 	}
-	for _, a := range asked {
-		// An input that was refused as invalid has to change.
-		if a.succeeded() || a.Reply != nil && a.Reply.Error == "ValidationException" {
-			continue
+	answered := slices.DeleteFunc(slices.Clone(t.Attempts), func(a *Attempt) bool { return !t.usable(a) })
+	for _, a := range t.Attempts {
+		// Its retry is the next that was answered or, if calls go side by side, one of its own size.
+		next := slices.IndexFunc(answered, func(later *Attempt) bool { return later.Number > a.Number })
+		repeated := slices.ContainsFunc(answered, func(other *Attempt) bool {
+			return other.carries(a) && a.carries(other) && other.Request.Guardrail == a.Request.Guardrail
+		})
+		if next >= 0 && !repeated {
+			j.checkCarried(t, a, answered[next:next+1])
 		}
-		if !slices.ContainsFunc(answered, func(later *Attempt) bool { return later.carries(a) }) {
-			last := answered[len(answered)-1]
-			j.breach(Release, t, 0, "the answer to part of the request was released as whole. Send %d had %d bytes of text, and send %d only %d",
-				a.Number, a.textBytes(), last.Number, last.textBytes())
-			return
-		}
+	}
+}
+
+func (j *Judge) checkCarried(t *Task, asked *Attempt, answered []*Attempt) {
+	// An input that was refused as invalid has to change.
+	if asked.succeeded() || asked.Reply != nil && asked.Reply.Error == "ValidationException" {
+		return
+	}
+	last := answered[len(answered)-1]
+	if asked.Request.Guardrail && !last.Request.Guardrail {
+		j.breach(Release, t, 0, "the answer to a retry without the guardrail was released. Send %d named one, and send %d did not", asked.Number, last.Number)
+	}
+	if !slices.ContainsFunc(answered, func(later *Attempt) bool { return later.carries(asked) }) {
+		j.breach(Release, t, 0, "the answer to part of the request was released as whole. Send %d had %d bytes of text, and send %d only %d",
+			asked.Number, asked.textBytes(), last.Number, last.textBytes())
 	}
 }
 

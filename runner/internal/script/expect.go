@@ -138,6 +138,12 @@ var causes = []string{
 var attemptKeys = []key[*rules.Attempt]{
 	{"at", "When it was sent, on the script's clock.", duration, func(a *rules.Attempt) any { return a.At }},
 	{"layer", "One of " + list(rules.Layers) + ".", oneOf("layer", rules.Layers...), func(a *rules.Attempt) any { return a.Layer }},
+	{"route", "`main` or `fallback`.", oneOf("route", "main", "fallback"), func(a *rules.Attempt) any {
+		if a.Request.Fallback {
+			return "fallback"
+		}
+		return "main"
+	}},
 	{"error", "The error's kind, or `none`.", errorKinds, ofReply(func(r *wire.Reply) string { return r.Error })},
 	{"cause", "Why the service gave that error: " + list(causes) + ".", oneOf("cause", causes...), ofReply(func(r *wire.Reply) string { return string(r.Cause) })},
 	{"stopReason", "The reply's stop reason, or `none` for an error.", stopReason, ofReply(func(r *wire.Reply) string { return r.StopReason })},

@@ -65,10 +65,19 @@ var Situations = []Situation{
 	{Name: "work-waiting", Meaning: "a task has been taken in, and neither sent nor answered", passing: true,
 		ofTask: func(t *rules.Task) bool { return len(t.Attempts) == 0 && t.Answer == nil }},
 	{Name: "known-model", Meaning: "the charter agrees with what cutoff knows of its models", ofCharter: objective.Contradictions},
+	{Name: "other-answer", Meaning: "a charter with `task.accept.derived` has a `service.otherAnswer`", ofCharter: lacksOtherAnswer},
 	{Name: "allocation-limit", Meaning: "the charter has `allocation.units` or `allocation.concurrency`", ofRun: (*session).hasLimit},
 	{Name: "allocation-full", Meaning: "a task went unsent while the allocation was in use: its units if they are limited, and else its slots",
 		ofRun: func(s *session) bool { return s.marks.full }},
 	{Name: "contended", Meaning: "in the latest race, some workers were sent and some were not", ofRun: func(s *session) bool { return s.marks.contended }},
+}
+
+func lacksOtherAnswer(c *schema.Charter) []verdict.Problem {
+	if !c.Task.Accept.Derived || c.Service.OtherAnswer != "" {
+		return nil
+	}
+	const message = "nothing shows that what is released follows the answer: set service.otherAnswer to a reply from which the application derives something else"
+	return []verdict.Problem{{Verdict: verdict.Unverified, Message: message}}
 }
 
 func (s *session) hasLimit() bool {
@@ -189,6 +198,8 @@ var Conditions = []Condition{
 	{"promises-fallback", "Retries reach `route.fallback`, and time leaves room for them.", ofCharter(promisesFallback), false},
 	{"timeout", "`retry.attemptTimeout` ends well before the deadline.", ofCharter(timesOut), false},
 	{"varies", "There is an `$OTHER_ANSWER`.", ofCharter(func(c *schema.Charter) bool { return rig.OtherAnswer(c) != "" }), false},
+	{"marked", "The usual answer carries its reply's marker.", ofCharter(rig.MarksAnswers), false},
+	{"fallback", "The charter has `route.fallback`.", ofCharter(func(c *schema.Charter) bool { return c.Route.Fallback != nil }), false},
 	{"no-room", "`apart` holds, and even so the allocation had no room to spare for another attempt when the latest task was answered.", (*session).hadNoRoom, true},
 	{"apart", "The script is being run a second time, since the first run broke no rule and did not pass. It can then give each situation a new subject, which earlier ones have not tripped.", (*session).apart, false},
 	{"stoppable", "The subject can be stopped.", func(s *session) bool { return s.rig.Can().Stop }, true},

@@ -37,6 +37,7 @@ var Variables = []Variable{
 	{"LATE", "A reply time that passes the cutoff.", func(m *measures) any { return m.deadline + time.Second }},
 	{"LATE_IF_QUEUED", "A reply time that passes the cutoff only after `queued=$HALF_GATE`.", func(m *measures) any { return m.deadline - m.gate/4 }},
 	{"PAST_TIMEOUT", "A reply time between `retry.attemptTimeout` and the deadline.", func(m *measures) any { return (m.timeout + m.deadline) / 2 }},
+	{"JUST_PAST_TIMEOUT", "One that is nearer to the timeout.", func(m *measures) any { return m.timeout + min(m.timeout, m.deadline-m.timeout)/4 }},
 	{"PAUSE", "A `Retry-After` that leaves room for another attempt.", func(m *measures) any { return wholeSeconds(min(m.gate/2, 5*time.Second)) }},
 	{"LONG_PAUSE", "A `Retry-After` that leaves none.", func(m *measures) any { return (m.deadline + time.Second).Truncate(time.Second) }},
 	{"INPUT", "An ordinary input: the workload's first, or 1,000 tokens, cut to fit the allocation.", func(m *measures) any { return m.input }},
@@ -46,7 +47,7 @@ var Variables = []Variable{
 	{"OVER_SLOTS", "More tasks than there are slots.", func(m *measures) any { return min(m.slots+4, maxCrowd) }},
 	{"CEILING", "`route.maxTokens`.", func(m *measures) any { return m.ceiling }},
 	{"OVER_CEILING", "More output tokens than `route.maxTokens`.", func(m *measures) any { return m.ceiling + 1 }},
-	{"OTHER_ANSWER", "An answer that passes the content rule, and differs from the usual one wherever that allows. It is empty if there is none, or if `task.accept.derived` is set.", func(m *measures) any { return rig.OtherAnswer(m.charter) }},
+	{"OTHER_ANSWER", "`service.otherAnswer` or else, unless `task.accept.derived` is set, one that differs from the usual answer wherever the content rule allows. It is empty if there is none.", func(m *measures) any { return rig.OtherAnswer(m.charter) }},
 }
 
 type measures struct {

@@ -23,6 +23,14 @@ const (
 // waived stands apart in a summary, though its verdict is pass.
 const waived verdict.Verdict = "waived"
 
+// Outcome is the word for a script's result.
+func Outcome(r *script.Result) verdict.Verdict {
+	if r.Waived != "" {
+		return waived
+	}
+	return r.Verdict
+}
+
 // Style says how a result is put into words.
 type Style struct {
 	Verbose bool
@@ -52,12 +60,8 @@ func (r *Report) Write(w io.Writer, style Style) error {
 		width = max(width, len(result.Name))
 	}
 	for _, result := range r.Scripts {
-		if result.Waived != "" {
-			counts[waived]++
-		} else {
-			counts[result.Verdict]++
-		}
-		line := fmt.Sprintf("%-10s  %-*s", result.Verdict, width, result.Name)
+		counts[Outcome(result)]++
+		line := fmt.Sprintf("%-10s  %-*s", Outcome(result), width, result.Name)
 		if result.Span > 0 {
 			line += fmt.Sprintf("  %6.1fs on its clock", result.Span.Seconds())
 		}

@@ -58,7 +58,7 @@ func (s *sweeper) looks(purpose Purpose, tasksInRun float64) []int {
 
 // probe runs a rate until it is clear whether it passes. p gives the purpose, the rate, the trial and any more to set.
 func (s *sweeper) probe(p Probe) (*Probe, error) {
-	p.Set = slices.Concat(s.base, s.shapeOf(p.Trial).set(p.Rate), p.Set)
+	p.Set = append(s.overrides(s.shapeOf(p.Trial), p.Rate), p.Set...)
 	p.Losses = map[objective.Cause]int{}
 	tasks, _, err := s.tasksIn(s.shapeOf(p.Trial), p.Set)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/objective"
@@ -19,7 +20,8 @@ const (
 	lowestRate = 0.01
 	// firstRate is where the search starts if the charter plans none.
 	firstRate   = 60
-	longestSpan = 8760 * time.Hour
+	day         = 24 * time.Hour
+	longestSpan = 365 * day
 )
 
 // shape turns a rate into the workload of one run.
@@ -42,8 +44,11 @@ const steady = "steady"
 const warmUpPhase = "warm-up"
 
 func (s *sweeper) shapeOf(trial objective.Trial) *shape {
-	if trial.AtPeak {
+	switch {
+	case trial.AtPeak:
 		return s.atPeak
+	case trial.AsWritten:
+		return &shape{set: func(float64) []string { return nil }}
 	}
 	return s.shape
 }
@@ -79,9 +84,13 @@ func (s *sweeper) steadyShape(planned float64, outlasts bool) *shape {
 	if outlasts && c.HasBatch() {
 		spared = append(spared, "allocation.units=null")
 	}
+	least := 3 * warmUp
+	if !outlasts && s.spansDailyOverflow() {
+		least = max(least, day)
+	}
 	set := func(rate float64) []string {
 		// Whole minutes, since a counter that starts again each minute throttles at their ends.
-		minutes := math.Ceil(min(max(3*warmUp.Minutes(), tasks/rate), longestSpan.Minutes()))
+		minutes := math.Ceil(min(max(least.Minutes(), tasks/rate), longestSpan.Minutes()))
 		// Near saturation a queue wanders, and takes about a quarter of its depth squared, in tasks, to settle.
 		depth := rate * c.Task.Deadline.Minutes()
 		if s.bench.Subject.StandsIn() {
@@ -97,6 +106,12 @@ func (s *sweeper) steadyShape(planned float64, outlasts bool) *shape {
 	}
 	note := fmt.Sprintf("a run that holds one rate leaves out its first %s, or more if a queue needs longer to settle", text.Span(warmUp))
 	return &shape{of: steady, planned: planned, warms: true, lowest: lowestRate, note: note, set: set}
+}
+
+// spansDailyOverflow reports whether the workload is long enough to show a fallback take over from a spent daily quota.
+func (s *sweeper) spansDailyOverflow() bool {
+	c := s.charter
+	return c.Quotas.Daily.Value != nil && len(c.Pools()) > 1 && c.Workload != nil && c.Workload.Duration.Duration >= day
 }
 
 // warmUp is how long a run takes to forget that it began with empty queues and full quotas.
@@ -149,6 +164,11 @@ func tracedShape(c *schema.Charter, rows *trace.Trace, warmUp time.Duration) (*s
 			return []string{assign("workload.trace.scale", scale), assign("workload.trace.repeat", repeat), "workload.duration=null", "workload.trace.cut=false"}
 		},
 	}, nil
+}
+
+// overrides gives what one run of a shape sets. The goal knows how often the workload runs, and a run that is made longer must not overlap the next.
+func (s *sweeper) overrides(shape *shape, rate float64) []string {
+	return slices.Concat(s.base, shape.set(rate), []string{"workload.runsPerDay=null"})
 }
 
 func assign(path string, value any) string {

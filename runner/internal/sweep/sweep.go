@@ -104,7 +104,7 @@ func RealTime(bench *load.Bench, options Options) (total time.Duration, err erro
 	sweepers, err := prepare(bench, options)
 	for _, s := range sweepers {
 		shape := s.shapeOf(s.goal.Trials()[0])
-		tasks, plan, err := s.tasksIn(shape, slices.Concat(s.base, shape.set(s.first)))
+		tasks, plan, err := s.tasksIn(shape, s.overrides(shape, s.first))
 		if err != nil {
 			return 0, err
 		}
@@ -146,7 +146,8 @@ func (s *sweeper) open() error {
 	if err != nil {
 		return err
 	}
-	if s.charter = c; c.Objective == nil {
+	s.charter = c
+	if c.Objective == nil {
 		return fmt.Errorf("%s: a sweep needs an objective: add one such as objective: onTime: 0.99", c.File)
 	}
 	own, err := ownPlan(c, rows)
@@ -160,7 +161,7 @@ func (s *sweeper) open() error {
 	}
 	s.atPeak = s.steadyShape(s.shape.planned, true)
 	s.first, s.lowest = cmp.Or(s.shape.planned, firstRate), s.shape.lowest
-	tasks, plan, err := s.tasksIn(s.shape, slices.Concat(s.base, s.shape.set(s.first)))
+	tasks, plan, err := s.tasksIn(s.shape, s.overrides(s.shape, s.first))
 	if err != nil {
 		return err
 	}
@@ -250,6 +251,9 @@ func (s *sweeper) sweep(extras bool) error {
 	}
 
 	found, err := s.findRate()
+	if err == nil && found.pass.Probe != nil && found.pass.x < s.shape.planned {
+		err = s.tryJob()
+	}
 	if err == nil {
 		s.conclude(found)
 	}
@@ -296,25 +300,45 @@ func (s *sweeper) findRate() (found bracket, err error) {
 	if found, err = s.bound(bounds, pilot.estimate()); err != nil {
 		return found, err
 	}
-	for i := 0; i < len(trials) && found.pass.Probe != nil; i++ {
-		if trials[i] == s.binding {
-			continue
-		}
-		bounds = s.rates(Probe{Purpose: Bound, Trial: trials[i]}, resolution)
-		bounds.highest = found.pass.x
-		other, err := s.bound(bounds, found.pass.x)
+	for lowered := true; lowered && found.pass.Probe != nil; {
+		found, lowered, err = s.tryOtherTrials(found)
 		if err != nil {
 			return found, err
 		}
-		if other.fail.Probe != nil {
-			found = other
-			s.binding = trials[i]
-			s.result.Refill = s.binding.Refill
-			// The lower rate has yet to pass the others.
-			i = -1
-		}
 	}
 	return found, nil
+}
+
+// tryOtherTrials stops at the first that lowers the rate, which then binds.
+func (s *sweeper) tryOtherTrials(found bracket) (_ bracket, lowered bool, err error) {
+	for _, trial := range s.goal.Trials() {
+		if trial == s.binding {
+			continue
+		}
+		bounds := s.rates(Probe{Purpose: Bound, Trial: trial}, resolution)
+		bounds.highest = found.pass.x
+		other, err := s.bound(bounds, found.pass.x)
+		if err != nil {
+			return found, false, err
+		}
+		if other.fail.Probe != nil {
+			s.binding = trial
+			s.result.Refill = trial.Refill
+			return other, true, nil
+		}
+	}
+	return found, false, nil
+}
+
+// tryJob runs a workload that ends as it is written, since it may fit at a rate that could not be kept up.
+func (s *sweeper) tryJob() error {
+	for _, trial := range s.goal.JobTrials() {
+		p, err := s.probe(Probe{Purpose: Bound, Trial: trial, Rate: s.shape.planned})
+		if err != nil || !p.Passes {
+			return err
+		}
+	}
+	return nil
 }
 
 // bound makes a search that does not leave the planned rate in doubt.
@@ -342,6 +366,9 @@ func (s *sweeper) conclude(found bracket) {
 		r.LimitedBy = NoLimit
 	default:
 		r.LimitedBy = r.Above.limit()
+	}
+	if _, bounded := s.goal.Bound(r.At.Rate, r.Evidence()); !bounded {
+		r.Gaps = append(r.Gaps, verdict.Problem{Verdict: verdict.Unverified, Message: "the probes do not bound one rate in every trial", Fix: "raise --seeds"})
 	}
 	r.Verdict = verdict.Worst(r.Gaps)
 	if r.Verdict == verdict.Pass {

@@ -160,8 +160,9 @@ func TestQueueDoesNotRaiseTheRatePastTheSlots(t *testing.T) {
 func TestPlannedRateHeadroomAndSlowdown(t *testing.T) {
 	t.Parallel()
 	r := run(t, loose(t, "allocation.concurrency=10", "workload.rate=20"), quick)
-	// 6 s of latency reaches the deadline at 2.5 times.
-	if p := r.Planned; !p.Fits || p.Headroom != *r.Rate/20-1 || p.Slowdown < 2.5/1.1 || p.Slowdown >= 2.5 || p.FlippedBy != objective.Latency {
+	// 6 s of latency, and then the 2 s check, reach the deadline at this factor.
+	const most = 13.0 / 6
+	if p := r.Planned; !p.Fits || p.Headroom != *r.Rate/20-1 || p.Slowdown < most/1.1 || p.Slowdown >= most || p.FlippedBy != objective.Latency {
 		t.Errorf("planned: %+v", p)
 	}
 	r = run(t, loose(t, "allocation.concurrency=10", "workload.rate=200"), quick)

@@ -131,6 +131,8 @@ func (r *Result) overview() (rows [][]string) {
 	switch {
 	case p == nil:
 		return rows
+	case p.Headroom < 0 && p.Fits:
+		rows = append(rows, []string{"Planned", fmt.Sprintf("%s a minute cannot be kept up, but the workload ends, and meets the objective as a whole", text.Number(p.Rate))})
 	case p.Headroom < 0 && r.LimitedBy == NoLimit:
 		rows = append(rows, []string{"Planned", fmt.Sprintf("%s a minute is above the highest rate tried", text.Number(p.Rate))})
 	case p.Headroom < 0:
@@ -170,6 +172,9 @@ func (r *Result) comparison() [][]string {
 func (p *Probe) name() string {
 	if p.Purpose == Slower {
 		return fmt.Sprintf("%s ×%g", p.Purpose, p.Slowdown)
+	}
+	if p.AsWritten {
+		return string(p.Purpose) + ", as written"
 	}
 	if p.AtPeak {
 		return string(p.Purpose) + ", held steady"

@@ -55,6 +55,8 @@ type Request struct {
 	NoCeiling bool   `json:"noCeiling,omitempty"`
 	Tier      string `json:"tier,omitempty"`
 	Caching   bool   `json:"caching,omitempty"`
+	// Guardrail is set if the request names one.
+	Guardrail bool `json:"guardrail,omitempty"`
 	// Input counts cache writes, and not cache reads.
 	Input int64 `json:"input,omitempty"`
 	// MessageBytes and SystemBytes measure the text that was really sent.

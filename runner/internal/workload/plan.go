@@ -80,10 +80,23 @@ func New(c *schema.Charter, rows *trace.Trace) (*Plan, error) {
 	if err == nil && p.Tasks > MaxTasks {
 		err = fmt.Errorf("the workload has about %.3g tasks, past the limit of %d: shorten it", p.Tasks, MaxTasks)
 	}
+	if err == nil {
+		err = p.checkOverlap(c.Workload.RunsPerDay)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", c.File, err)
 	}
 	return p, nil
+}
+
+// checkOverlap refuses runs that would add their rates, which one run does not show.
+func (p *Plan) checkOverlap(runsPerDay float64) error {
+	const day = 24 * time.Hour
+	if runsPerDay*float64(p.Duration) <= float64(day+time.Second) {
+		return nil
+	}
+	return fmt.Errorf("workload.runsPerDay is %g, but the workload lasts %s, so its runs would overlap: remove runsPerDay, and give the rate of them all together",
+		runsPerDay, text.Span(p.Duration))
 }
 
 var errTooLong = errors.New("the workload lasts more than the limit of 100 years")
@@ -147,7 +160,7 @@ func (p *Plan) replay(w *schema.Workload, rows *trace.Trace) error {
 	p.Notes = append(p.Notes, rows.Notes()...)
 	p.note(p.scale != 1, "the trace's times are divided by %g", p.scale)
 	p.note(p.repeat > 1, "the trace is played %d times", p.repeat)
-	p.note(p.Duration <= last, "the trace is cut at %v of %v, as workload.trace.cut allows", p.Duration, last.Round(time.Second))
+	p.note(p.Duration <= last, "the trace is cut at %v of %v", p.Duration, last.Round(time.Second))
 	cached := false
 	for row := range rows.All() {
 		cached = cached || row.CacheRead+row.CacheWrite > 0

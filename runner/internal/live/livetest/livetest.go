@@ -45,7 +45,7 @@ func Charter(url string) string {
 	retry: {linger: "2s", app: backoff: "10ms"}
 	quotas: {tpm: {value: 10000000, source: "assumed"}, rpm: "none", daily: "none", otherConsumers: "none"}
 	service: {refill: "sliding", latency: base: "20ms"}
-	workload: {rate: 1800, duration: "500ms", mix: [{name: "summary", input: 100, output: 100}]}
+	workload: {rate: 1800, duration: "500ms", runsPerDay: 1, mix: [{name: "summary", input: 100, output: 100}]}
 	objective: onTime: 0.25
 	exercise: {
 		stopOwner: "on-call"
