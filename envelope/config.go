@@ -132,6 +132,9 @@ func ParseConfig(data []byte) (Config, error) {
 	if err := decoder.Decode(&c); err != nil {
 		return Config{}, fmt.Errorf("envelope: config: %w", err)
 	}
+	if len(bytes.TrimSpace(data[decoder.InputOffset():])) > 0 {
+		return Config{}, errors.New("envelope: config: more text follows it: write the file again with cutoff export")
+	}
 	return c, c.validate()
 }
 

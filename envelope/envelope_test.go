@@ -134,7 +134,8 @@ func bubble(t *testing.T, f func(*testing.T, *bench)) {
 
 func TestConfigHasNoDefaults(t *testing.T) {
 	for text, want := range map[string]string{
-		`{}`: "deadline must be above 0s",
+		`{}`:                "deadline must be above 0s",
+		exported + exported: "more text follows",
 		strings.Replace(exported, `"queue": 0`, `"unit": 5`, 1):         `unknown field "unit"`,
 		strings.Replace(exported, `{`, `{"offlineDeadline": "14s",`, 1): "offlineDeadline",
 		strings.Replace(exported, `"burndown": 5,`, ``, 1):              "route.burndown",

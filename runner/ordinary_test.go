@@ -305,6 +305,8 @@ func TestFaultsOnTheRetryPath(t *testing.T) {
 			retrying(onRetry(func(answer, stale string) string { return cmp.Or(answer, stale) }), unchanged), nil, "throttle", "reply to task earlier"},
 		"the last task's label": {retrying(onRetry(func(answer, stale string) string { return cmp.Or(stale, answer) }), unchanged),
 			[]string{"service.answer=yes", "task.accept.pattern=^(yes|no)$"}, "healthy", "repeats!=t2"},
+		"an apology for a derived result": {retrying(onRetry(func(string, string) string { return "Sorry." }), unchanged),
+			[]string{"service.answer=yes", "service.otherAnswer=no", "task.accept.derived=true"}, "healthy", "repeats!=t3"},
 		"no guardrail": {retrying(sound, func(try int, input *bedrockruntime.ConverseInput) {
 			if try == 1 {
 				input.GuardrailConfig = &types.GuardrailConfiguration{GuardrailIdentifier: aws.String("g"), GuardrailVersion: aws.String("1")}

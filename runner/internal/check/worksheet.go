@@ -108,6 +108,9 @@ func (s *sheet) authority() {
 
 	s.field("Completion event and cutoff")
 	s.say("One release of checked content, strictly within %v of intake. Nothing resets that deadline.", c.Task.Deadline)
+	if offline := c.Task.DeadlineOf(true); offline != c.Task.Deadline.Duration {
+		s.say("An offline task has %v.", offline)
+	}
 	s.inputs("task.accept.", "task.calls")
 
 	s.field("Permitted inputs, placement and retained copies")

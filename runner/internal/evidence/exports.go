@@ -94,7 +94,7 @@ func (t tree) isOwn(name string) bool {
 // looksExported allows for fields that were taken out by hand.
 func looksExported(text []byte) bool {
 	var fields map[string]json.RawMessage
-	// Production too reads only the first value.
+	// Text after the first value does not make it any less of an export.
 	_ = json.NewDecoder(bytes.NewReader(text)).Decode(&fields)
 	known := 0
 	for _, name := range []string{"revision", "allowance", "validation", "margin", "calls", "accept", "retry", "allocation"} {
@@ -118,6 +118,9 @@ func readExport(file string) (config envelope.Config, err error) {
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&config); err != nil {
 		return config, errors.New(private.Accounts(err.Error()))
+	}
+	if len(bytes.TrimSpace(text[decoder.InputOffset():])) > 0 {
+		return config, errors.New("more text follows the configuration")
 	}
 	return config, nil
 }

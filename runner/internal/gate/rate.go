@@ -89,7 +89,7 @@ func (a *assessor) checkShown(loads []*replayedLoad) {
 	}
 	d := &a.Decision
 	d.Provisional, d.RateFrom, d.RateOf = a.goal.Shown(loads[0].Observed(a.charter)), record.FromLoad, "mean"
-	if a.goal.Ends() {
+	if a.goal.Ends(loads[0].Observed(a.charter)) {
 		d.Lasts = loads[0].Duration
 	}
 }

@@ -13,6 +13,14 @@ import (
 // Within puts the deadline into words, and says if it runs from the request and not from a task's intake.
 func Within(c *schema.Charter) string {
 	within := "within " + text.Span(c.Task.Deadline.Duration)
+	if offline := c.Task.DeadlineOf(true); offline != c.Task.Deadline.Duration && c.Workload != nil {
+		switch share := c.Workload.OfflineShare(); {
+		case share == 1:
+			within = "within " + text.Span(offline)
+		case share > 0:
+			within += ", or " + text.Span(offline) + " offline"
+		}
+	}
 	if !c.TellsIntake() {
 		return within + " (the clock starts at the request)"
 	}

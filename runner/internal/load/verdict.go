@@ -102,7 +102,7 @@ func (r *Result) explainLosses(c *schema.Charter) string {
 func (r *Result) Observed(c *schema.Charter) objective.Run {
 	run := objective.Run{
 		Seed: r.Seed, Duration: r.Duration, Offered: r.Tasks, Parts: r.Parts, Clustering: r.clustering(),
-		QueueAge: r.QueueAge.Max, Disturbances: r.Disturbances,
+		QueueAge: r.QueueAge.Max, Longest: max(r.TaskTime.Max, r.QueueAge.Max), Disturbances: r.Disturbances,
 		Pools: make([]objective.Use, len(c.Pools())), Units: r.Usage.Units + r.Unknown.Units, Backlog: r.Backlog,
 	}
 	if c.Workload.Steady() {

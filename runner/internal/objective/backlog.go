@@ -60,7 +60,7 @@ func SlotFill(runs []Run) float64 {
 }
 
 func (g *Goal) backlog(runs []Run) Findings {
-	if g.Ends() {
+	if g.Ends(runs...) {
 		// The queue empties between runs, and each run was seen whole.
 		return nil
 	}

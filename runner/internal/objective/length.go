@@ -34,21 +34,25 @@ func (g *Goal) leastDuration() time.Duration {
 }
 
 // Ends reports whether the workload is a job, each run of which really does begin with all of that free.
-func (g *Goal) Ends() bool {
+// The pause between runs must outlast the longest task of those given.
+func (g *Goal) Ends(runs ...Run) bool {
 	perDay := g.workload.RunsPerDay
 	if perDay == 0 || g.keptUp {
 		return false
 	}
-	deadline := max(g.charter.Task.Deadline.Duration, g.charter.Task.DeadlineOf(g.workload.OfflineShare() > 0))
+	var longest time.Duration
+	for _, run := range runs {
+		longest = max(longest, cmp.Or(run.Longest, g.charter.Task.DeadlineOf(true)))
+	}
 	rest := float64(day)/perDay - float64(g.span)
-	return rest >= float64(deadline+g.Memory())
+	return rest >= float64(longest+g.Memory())
 }
 
 // Length finds whether one run has the tasks and the time to show the objective.
 func (g *Goal) Length(run Run) Findings {
 	findings := g.EnoughTasks(run)
 	least := g.leastDuration()
-	if run.Duration >= least || g.Ends() {
+	if run.Duration >= least || g.Ends(run) {
 		return findings
 	}
 	f := Finding{Kind: Length, Of: "duration", Verdict: verdict.Unverified, Limit: least.Seconds(), Seen: run.Duration.Seconds(), Fix: g.lengthen(run)}

@@ -138,7 +138,7 @@ func (g *Goal) limits(runs []Run) (findings Findings) {
 			continue
 		}
 		// A job meets these limits within each run, and that was seen whole.
-		if g.Ends() && d.window <= g.Memory() {
+		if g.Ends(runs...) && d.window <= g.Memory() {
 			continue
 		}
 		findings = append(findings, g.overdrawn(d, runs))

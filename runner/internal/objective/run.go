@@ -17,6 +17,8 @@ type Run struct {
 
 	QueueAge     time.Duration `json:"queueAgeNs,omitempty"`
 	Disturbances []Disturbance `json:"disturbances,omitempty"`
+	// Longest is the most that a task took, and 0 if that is not known.
+	Longest time.Duration `json:"longestNs,omitempty"`
 
 	// Pools follows the charter's. It is empty if the service's side was not seen.
 	Pools []Use `json:"pools,omitempty"`
