@@ -109,7 +109,11 @@ func (d *drawn) units() float64 { return float64(d.input + 5*d.output) }
 // TestPromisesHold is brief by default. For more, add -charters 300.
 func TestPromisesHold(t *testing.T) {
 	promises, verdicts := 0, map[verdict.Verdict]int{}
+	seeds := []uint64{101} // A trace whose second playing fares better than its first.
 	for seed := range *drawnCharters {
+		seeds = append(seeds, seed)
+	}
+	for _, seed := range seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			d := drawCharter(t, seed)
 			sweeps := seed%4 != 3

@@ -21,6 +21,8 @@ type Goal struct {
 	span time.Duration
 	// keptUp is set if the runs stand for a rate that goes on, even if the workload itself ends.
 	keptUp bool
+	// brief is set if the runs are too short to show a limit, and other runs do.
+	brief bool
 }
 
 // New needs a charter with an objective. span is how long its workload's tasks keep arriving.
@@ -31,7 +33,11 @@ func New(c *schema.Charter, span time.Duration) *Goal {
 // Judge sets runs of one workload, pooled, against the objective, and against every
 // limit that the workload would meet if it went on.
 func (g *Goal) Judge(runs ...Run) Findings {
-	return slices.Concat(g.onTime(runs), g.phases(runs), g.queueAge(runs), g.disturbances(runs), g.limits(runs), g.backlog(runs))
+	seen := slices.Concat(g.onTime(runs), g.phases(runs), g.queueAge(runs), g.disturbances(runs))
+	if g.brief {
+		return seen
+	}
+	return slices.Concat(seen, g.limits(runs), g.backlog(runs))
 }
 
 // population is a set of tasks that must meet a share on time by itself.

@@ -47,6 +47,8 @@ type Trial struct {
 	Refill string `json:"refill"`
 	// AtPeak is set if the rate of a workload's busiest minute is held steady.
 	AtPeak bool `json:"atPeak,omitempty"`
+	// Once is set if a short trace is not played again to fill the run.
+	Once bool `json:"once,omitempty"`
 	// AsWritten is set if the charter's own workload is run unchanged. That promises no rate, but can show that a job fits.
 	AsWritten bool `json:"asWritten,omitempty"`
 }
@@ -61,6 +63,12 @@ func (g *Goal) Trials() (trials []Trial) {
 	}
 	for _, refill := range g.charter.Refills() {
 		trials = append(trials, Trial{Refill: refill})
+	}
+	// A later playing meets the quota's minutes at other points, and so may fare better than the first.
+	if g.workload.Traced() {
+		for _, refill := range g.charter.Refills() {
+			trials = append(trials, Trial{Refill: refill, Once: true})
+		}
 	}
 	return trials
 }
@@ -84,6 +92,7 @@ func (g *Goal) For(trial Trial) *Goal {
 	if !trial.AtPeak {
 		own := *g
 		own.keptUp = true
+		own.brief = trial.Once
 		return &own
 	}
 	c := *g.charter

@@ -59,6 +59,13 @@ func (s *sweeper) looks(purpose Purpose, tasksInRun float64) []int {
 // probe runs a rate until it is clear whether it passes. p gives the purpose, the rate, the trial and any more to set.
 func (s *sweeper) probe(p Probe) (*Probe, error) {
 	p.Set = append(s.overrides(s.shapeOf(p.Trial), p.Rate), p.Set...)
+	same := s.alreadyRun(&p)
+	if same != nil {
+		again := *same
+		again.Trial = p.Trial
+		s.result.Probes = append(s.result.Probes, &again)
+		return &again, nil
+	}
 	p.Losses = map[objective.Cause]int{}
 	tasks, _, err := s.tasksIn(s.shapeOf(p.Trial), p.Set)
 	if err != nil {
@@ -88,6 +95,19 @@ func (s *sweeper) probe(p Probe) (*Probe, error) {
 		s.Progress(&p)
 	}
 	return &p, nil
+}
+
+// alreadyRun finds the probe of a trace that was long enough to be played only once anyway.
+func (s *sweeper) alreadyRun(p *Probe) *Probe {
+	if !p.Once {
+		return nil
+	}
+	for _, earlier := range s.result.Probes {
+		if earlier.Purpose == p.Purpose && earlier.Refill == p.Refill && slices.Equal(earlier.Set, p.Set) {
+			return earlier
+		}
+	}
+	return nil
 }
 
 // run halts the sweep at an interrupt, or at any run that cannot be trusted, whatever its rate.

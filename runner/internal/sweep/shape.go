@@ -47,6 +47,8 @@ func (s *sweeper) shapeOf(trial objective.Trial) *shape {
 	switch {
 	case trial.AtPeak:
 		return s.atPeak
+	case trial.Once:
+		return s.once
 	case trial.AsWritten:
 		return &shape{set: func(float64) []string { return nil }}
 	}

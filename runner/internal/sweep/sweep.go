@@ -50,8 +50,8 @@ type sweeper struct {
 	base    []string
 	charter *schema.Charter
 	goal    *objective.Goal
-	// atPeak is the shape of a trial that holds a peak's rate steady.
-	shape, atPeak *shape
+	// atPeak is the shape of a trial that holds a peak's rate steady, and once that of one that adds no playing to a trace.
+	shape, atPeak, once *shape
 	// The search begins at first, and stays from lowest to MaxRate.
 	first, lowest float64
 	// binding is the trial that sets the rate.
@@ -160,6 +160,12 @@ func (s *sweeper) open() error {
 		return fmt.Errorf("%s: %w", c.File, err)
 	}
 	s.atPeak = s.steadyShape(s.shape.planned, true)
+	if rows != nil {
+		s.once, err = tracedShape(c, rows, 0)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", c.File, err)
+	}
 	s.first, s.lowest = cmp.Or(s.shape.planned, firstRate), s.shape.lowest
 	tasks, plan, err := s.tasksIn(s.shape, s.overrides(s.shape, s.first))
 	if err != nil {

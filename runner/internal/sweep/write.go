@@ -173,6 +173,9 @@ func (p *Probe) name() string {
 	if p.Purpose == Slower {
 		return fmt.Sprintf("%s ×%g", p.Purpose, p.Slowdown)
 	}
+	if p.Once {
+		return string(p.Purpose) + ", played once"
+	}
 	if p.AsWritten {
 		return string(p.Purpose) + ", as written"
 	}
