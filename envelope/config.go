@@ -54,6 +54,10 @@ type Route struct {
 	Burndown int64  `json:"burndown"`
 	Tier     string `json:"tier"`
 	Caching  bool   `json:"caching"`
+	// RequestTokens and ToolTokens are what the model adds to any request, and to one with tools.
+	// An estimate takes them where they are above what is known of the model.
+	RequestTokens int64 `json:"requestTokens,omitempty"`
+	ToolTokens    int64 `json:"toolTokens,omitempty"`
 }
 
 // Fallback is an approved second route. The application and worker layers

@@ -206,7 +206,7 @@ func TestInputTokensAreLabelled(t *testing.T) {
 		for _, event := range b.all(ledger.Dispatch) {
 			got = append(got, fmt.Sprint(event.Request.InputSource, " ", event.Request.InputTokens, " ", event.Request.Reserved))
 		}
-		if want := "[declared 5 5005 counted 77 5077 estimated 516 5516]"; fmt.Sprint(got) != want {
+		if want := "[declared 5 5005 counted 77 5077 estimated 583 5583]"; fmt.Sprint(got) != want {
 			t.Errorf("got %v, want %s", got, want)
 		}
 	})

@@ -95,7 +95,7 @@ func TestReloadCarriesUnitsAcrossWindows(t *testing.T) {
 	} {
 		bubble(t, func(t *testing.T, b *bench) {
 			b.serve = slowReply
-			b.config.Allocation.Units, b.config.Allocation.Window.Duration = new(int64(5050)), c.before
+			b.config.Allocation.Units, b.config.Allocation.Window.Duration = new(int64(5120)), c.before
 			e, began := b.open(t), time.Now()
 			start(t, e, task("first"), "accepted")
 			time.Sleep(s)

@@ -8,6 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/cutoff/cutoff/envelope/ledger"
+	"github.com/cutoff/cutoff/schema/models"
 )
 
 var errClosed = errors.New("envelope: it is closed")
@@ -21,6 +22,8 @@ type settings struct {
 	primary  *boundRoute
 	fallback *boundRoute
 	slots    *slots
+	// overheads bounds what either route's model adds to a request.
+	overheads models.Family
 }
 
 func newSettings(cfg aws.Config, config Config) (*settings, error) {
@@ -31,13 +34,15 @@ func newSettings(cfg aws.Config, config Config) (*settings, error) {
 		return nil, fmt.Errorf("envelope: the AWS configuration is for %s, but the route was tested in %s", cfg.Region, config.Route.Region)
 	}
 	s := &settings{
-		config:  config,
-		terms:   config.terms(),
-		primary: newBoundRoute(cfg, config.Route, config.Retry.SDK),
-		slots:   newSlots(config.Allocation),
+		config:    config,
+		terms:     config.terms(),
+		primary:   newBoundRoute(cfg, config.Route, config.Retry.SDK),
+		slots:     newSlots(config.Allocation),
+		overheads: overheadsOf(config.Route),
 	}
 	if config.Fallback != nil {
 		s.fallback = newBoundRoute(cfg, config.Fallback.Route, config.Retry.SDK)
+		s.overheads = overheadsOf(config.Route, config.Fallback.Route)
 	}
 	if config.Accept.Pattern != "" {
 		pattern, err := regexp.Compile(config.Accept.Pattern)

@@ -27,7 +27,7 @@ func openFile(t *testing.T, path string) *ledger.File {
 
 // leaveStopped releases a task and stops, with room for one attempt more.
 func leaveStopped(t *testing.T, b *bench) (*envelope.Envelope, envelope.Task) {
-	b.config.Allocation.Units = new(int64(5100))
+	b.config.Allocation.Units = new(int64(5200))
 	e, released := b.open(t), task("released")
 	_ = wantEnding(t, e, released, "accepted")
 	must(t, e.Stop(t.Context()))

@@ -12,13 +12,30 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime/types"
 
 	"github.com/cutoff/cutoff/envelope/ledger"
+	"github.com/cutoff/cutoff/schema/models"
 )
 
-// Assumed costs of what a model adds around the text.
+// Bounds on what any family's template puts around a part of a conversation.
 const (
-	tokensPerMessage = 8
-	tokensForTools   = 600
+	tokensPerMessage  = 8
+	tokensPerToolStep = 30
 )
+
+// overheadsOf bounds what the models of some routes add to a request. One that is not known gets the highest of any.
+func overheadsOf(routes ...Route) (most models.Family) {
+	for _, route := range routes {
+		f := models.FamilyOf(route.Model)
+		if f.Name == "" {
+			f = models.Costliest()
+		}
+		most.Request = max(most.Request, f.Request, route.RequestTokens)
+		// The table's figures are typical ones, and a choice of tool adds to them.
+		most.Tools = max(most.Tools, (f.Tools+f.ForcedTool)*11/10, route.ToolTokens)
+		most.Thinking = max(most.Thinking, f.Thinking)
+		most.OutputSchema = max(most.OutputSchema, f.OutputSchema)
+	}
+	return most
+}
 
 // measure sets the size of the call in hand: declared, else counted, else estimated.
 func (r *run) measure(input *bedrockruntime.ConverseInput, declared int64) error {
@@ -31,7 +48,7 @@ func (r *run) measure(input *bedrockruntime.ConverseInput, declared int64) error
 		r.inputTokens, r.inputSource = counted, ledger.InputCounted
 		return nil
 	}
-	var e estimate
+	e := estimate{overheads: &r.overheads}
 	e.input(input)
 	if e.opaque && r.config.Allocation.Units != nil {
 		return errors.New("the size of an image, document or other non-text block cannot be estimated: set InputTokens or CountTokensModel")
@@ -65,7 +82,8 @@ func (r *run) count(input *bedrockruntime.ConverseInput) (int64, bool) {
 // estimate errs high: three ASCII letters or spaces make a token, where prose
 // has about four, and every other byte is a token of its own.
 type estimate struct {
-	thirds int64
+	overheads *models.Family
+	thirds    int64
 	// opaque is set by a block whose tokens do not follow from its bytes.
 	opaque bool
 }
@@ -81,6 +99,8 @@ var thirdsPerByte = func() (table [256]uint8) {
 }()
 
 func (e *estimate) tokens() int64 { return (e.thirds + 2) / 3 }
+
+func (e *estimate) add(tokens int64) { e.thirds += 3 * tokens }
 
 func (e *estimate) text(s string) {
 	var thirds int64
@@ -104,23 +124,40 @@ func (e *estimate) document(d document.Interface) {
 
 func (e *estimate) input(input *bedrockruntime.ConverseInput) {
 	e.opaque = len(input.PromptVariables) > 0
+	e.add(e.overheads.Request)
+	if input.AdditionalModelRequestFields != nil {
+		e.add(e.overheads.Thinking)
+	}
 	for _, block := range input.System {
 		e.block(block)
 	}
 	for _, message := range input.Messages {
-		e.thirds += 3 * tokensPerMessage
+		e.add(tokensPerMessage)
 		for _, block := range message.Content {
 			e.block(block)
 		}
 	}
 	if input.ToolConfig != nil {
-		e.thirds += 3 * tokensForTools
+		e.add(e.overheads.Tools)
 		for _, tool := range input.ToolConfig.Tools {
 			e.block(tool)
 		}
 	}
 	if input.OutputConfig != nil && input.OutputConfig.TextFormat != nil {
 		e.block(input.OutputConfig.TextFormat.Structure)
+	}
+}
+
+func (e *estimate) citations(block types.CitationsContentBlock) {
+	for _, part := range block.Content {
+		e.block(part)
+	}
+	for _, citation := range block.Citations {
+		e.add(tokensPerToolStep)
+		e.text(aws.ToString(citation.Title))
+		for _, part := range citation.SourceContent {
+			e.block(part)
+		}
 	}
 }
 
@@ -135,9 +172,11 @@ func (e *estimate) block(block any) {
 	case *types.ToolResultContentBlockMemberJson:
 		e.document(block.Value)
 	case *types.ContentBlockMemberToolUse:
+		e.add(tokensPerToolStep)
 		e.text(aws.ToString(block.Value.Name) + aws.ToString(block.Value.ToolUseId))
 		e.document(block.Value.Input)
 	case *types.ContentBlockMemberToolResult:
+		e.add(tokensPerToolStep)
 		e.text(aws.ToString(block.Value.ToolUseId))
 		for _, part := range block.Value.Content {
 			e.block(part)
@@ -146,13 +185,28 @@ func (e *estimate) block(block any) {
 		e.block(block.Value)
 	case *types.ReasoningContentBlockMemberReasoningText:
 		e.text(aws.ToString(block.Value.Text))
+	case *types.ReasoningContentBlockMemberRedactedContent:
+		e.thirds += int64(len(block.Value))
+	case *types.ContentBlockMemberGuardContent:
+		e.block(block.Value)
+	case *types.SystemContentBlockMemberGuardContent:
+		e.block(block.Value)
+	case *types.GuardrailConverseContentBlockMemberText:
+		e.text(aws.ToString(block.Value.Text))
+	case *types.ContentBlockMemberCitationsContent:
+		e.citations(block.Value)
+	case *types.CitationGeneratedContentMemberText:
+		e.text(block.Value)
+	case *types.CitationSourceContentMemberText:
+		e.text(block.Value)
 	case *types.ToolMemberToolSpec:
+		e.add(tokensPerToolStep)
 		e.text(aws.ToString(block.Value.Name) + aws.ToString(block.Value.Description))
 		e.block(block.Value.InputSchema)
 	case *types.ToolInputSchemaMemberJson:
 		e.document(block.Value)
 	case *types.OutputFormatStructureMemberJsonSchema:
-		e.thirds += 3 * tokensForTools
+		e.add(e.overheads.OutputSchema)
 		e.text(aws.ToString(block.Value.Schema))
 	case *types.ContentBlockMemberCachePoint, *types.SystemContentBlockMemberCachePoint, *types.ToolMemberCachePoint:
 	default:

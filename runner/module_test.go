@@ -134,11 +134,12 @@ func TestImportsGoOneWay(t *testing.T) {
 	// Each of these may depend, even indirectly, only on the standard library and what is listed.
 	allowed := map[string][]string{
 		"envelope/ledger":       {module + "/envelope/internal/"},
-		"envelope":              append(sdk, module+"/envelope/ledger", module+"/envelope/internal/"),
-		"envelope/valkey":       append(sdk, module+"/envelope", "github.com/valkey-io/", "golang.org/x/sys"),
+		"envelope":              append(sdk, module+"/envelope/ledger", module+"/envelope/internal/", module+"/schema/models"),
+		"envelope/valkey":       append(sdk, module+"/envelope", module+"/schema/models", "github.com/valkey-io/", "golang.org/x/sys"),
+		"schema/models":         {},
 		"scripts":               {},
 		"runner/internal/rules": {module + "/runner/internal/wire", module + "/runner/internal/agenda", "github.com/valyala/fastjson"},
-		"runner/internal/inert": {module + "/runner/internal/wire", "github.com/valyala/"},
+		"runner/internal/inert": {module + "/runner/internal/wire", module + "/schema/models", "github.com/valyala/", "golang.org/x/image/"},
 	}
 	for line := range strings.Lines(out) {
 		deps := strings.Fields(line)

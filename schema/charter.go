@@ -88,6 +88,17 @@ type Target struct {
 	Burndown  int64  `json:"burndown"`
 	Tier      string `json:"tier"`
 	Caching   bool   `json:"caching"`
+	Tokens    Tokens `json:"tokens,omitzero"`
+}
+
+// Tokens are input sizes that cutoff cannot work out from a request. Each is nil unless the charter gives it.
+type Tokens struct {
+	Request  *int64 `json:"request,omitempty"`
+	Tools    *int64 `json:"tools,omitempty"`
+	Image    *int64 `json:"image,omitempty"`
+	Document *int64 `json:"document,omitempty"`
+	Video    *int64 `json:"video,omitempty"`
+	Audio    *int64 `json:"audio,omitempty"`
 }
 
 // WireModel returns the ID or ARN that requests name.

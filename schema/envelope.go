@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"slices"
@@ -37,11 +38,13 @@ func (c *Charter) Envelope() envelope.Config {
 
 func (t Target) binding() envelope.Route {
 	return envelope.Route{
-		Region:    t.Region,
-		Model:     t.WireModel(),
-		MaxTokens: t.MaxTokens,
-		Burndown:  t.Burndown,
-		Tier:      t.Tier,
-		Caching:   t.Caching,
+		Region:        t.Region,
+		Model:         t.WireModel(),
+		MaxTokens:     t.MaxTokens,
+		Burndown:      t.Burndown,
+		Tier:          t.Tier,
+		Caching:       t.Caching,
+		RequestTokens: *cmp.Or(t.Tokens.Request, new(int64)),
+		ToolTokens:    *cmp.Or(t.Tokens.Tools, new(int64)),
 	}
 }

@@ -1,57 +1,32 @@
 package schema
 
-import (
-	_ "embed" // for the table
-	"encoding/json"
-	"regexp"
-	"strings"
-	"sync"
-)
-
-//go:embed models.json
-var modelsJSON []byte
-
-// Model is a row of the table of known models. A figure of 0 is not known.
-type Model struct {
-	// ID is the base ID, less its date and version. Without a provider, it matches any.
-	ID   string `json:"id"`
-	Name string `json:"name"`
-	// Burndown is the quota units that one output token costs.
-	Burndown int64 `json:"burndown"`
-	// MaxTokens is the highest ceiling that Bedrock accepts.
-	MaxTokens int64 `json:"maxTokens"`
-}
-
-type modelTable struct {
-	Date   string  `json:"date"`
-	Models []Model `json:"models"`
-}
-
-var knownModels = sync.OnceValue(func() (table modelTable) {
-	err := json.Unmarshal(modelsJSON, &table)
-	if err != nil {
-		panic(err)
-	}
-	return table
-})
-
-// release ends an ID, as in -20250929-v1:0:200k. A -v2 is another model, with figures of its own.
-var release = regexp.MustCompile(`(-\d{8})?(-v1)?(:\w+)*$`)
+import "github.com/cutoff/cutoff/schema/models"
 
 // Known returns the target's row in the table of known models, or the zero Model.
-func (t Target) Known() Model {
-	// An application profile names no model, which leaves the one beside it.
-	for _, id := range []string{t.Profile, t.Model} {
-		id = id[strings.LastIndexByte(id, '/')+1:]
-		id = release.ReplaceAllString(id, "")
-		for _, model := range knownModels().Models {
-			// Profile prefixes are an open set.
-			if id == model.ID || strings.HasSuffix(id, "."+model.ID) {
-				return model
-			}
+// An application profile names no model, which leaves the one beside it.
+func (t Target) Known() models.Model { return models.Find(t.Profile, t.Model) }
+
+// Family returns what the target adds to a request: by the table, and then by the charter.
+func (t Target) Family() models.Family {
+	family := models.FamilyOf(t.Profile, t.Model)
+	if t.Tokens.Request != nil {
+		family.Request = *t.Tokens.Request
+	}
+	if t.Tokens.Tools != nil {
+		family.Tools = *t.Tokens.Tools
+	}
+	return family
+}
+
+// Media gives the tokens that are declared for each kind of block, by its name in a request.
+func (t Tokens) Media() map[string]int64 {
+	declared := map[string]int64{}
+	for kind, tokens := range map[string]*int64{"image": t.Image, "document": t.Document, "video": t.Video, "audio": t.Audio} {
+		if tokens != nil {
+			declared[kind] = *tokens
 		}
 	}
-	return Model{}
+	return declared
 }
 
 // Contradictions returns the findings in which the table of known models contradicts the
@@ -70,7 +45,7 @@ func (a *audit) checkModels() {
 }
 
 func (a *audit) checkModel(field string, t Target) {
-	model, date := t.Known(), knownModels().Date
+	model, date := t.Known(), models.Date()
 	if model.MaxTokens > 0 && int64(t.MaxTokens) > model.MaxTokens {
 		a.report(fatal, field+".maxTokens",
 			"is %d, but Bedrock refuses more than %d for %s (cutoff's table of %s): write maxTokens: %[2]d, or less",

@@ -99,6 +99,21 @@ charter!: #Charter
 	tier: *"default" | "priority" | "flex" | "reserved" | error("want \"default\", \"priority\", \"flex\" or \"reserved\"")
 	// Whether requests may carry cache points.
 	caching: *false | #Bool
+	// Input tokens that cutoff cannot work out from a request, or that differ from its table of models. Take them from a reply's usage.
+	tokens?: {
+		// What the model's template adds to any request.
+		request?: #Tokens
+		// What the model's instructions for tools add to a request that has any.
+		tools?: #Tokens
+		// One image. Without it, an inline image is counted by its dimensions.
+		image?: #Tokens
+		// One document that is not plain text, such as a PDF. Write 0 if the workload's input includes it.
+		document?: #Tokens
+		// One video.
+		video?: #Tokens
+		// One audio clip.
+		audio?: #Tokens
+	}
 }
 
 #Route: {

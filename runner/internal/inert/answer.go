@@ -16,20 +16,36 @@ type Answer struct {
 	Text, Tool string
 	// Marks has the offsets in Text, in order, at which a reply's marker goes.
 	Marks []int
+	// Padded makes a marked reply as long as its tokens would be, for a subject that passes it on to another call.
+	Padded bool
 }
 
-func (a Answer) markedFor(send wire.Ref) string {
+// mostPadding keeps a reply within what is read of an application's answer.
+const mostPadding = 4 << 20
+
+// markedFor shares out among the markers what the text falls short of its tokens, so that a request which quotes it pays for them.
+func (a Answer) markedFor(send wire.Ref, tokens int64) string {
 	if len(a.Marks) == 0 || send.Task == "" {
 		return a.Text
 	}
+	unwritten := tokens*wire.BytesPerToken - int64(len(a.Text))
+	var padding int64
+	if a.Padded {
+		padding = min(max(unwritten, 0), mostPadding)
+	}
+	marker := " " + send.Marker((unwritten-padding)/int64(len(a.Marks)))
 	var text strings.Builder
 	from := 0
 	for _, at := range a.Marks {
 		text.WriteString(a.Text[from:at])
-		text.WriteString(" " + send.Marker())
+		text.WriteString(marker)
 		from = at
 	}
-	return text.String() + a.Text[from:]
+	text.WriteString(a.Text[from:])
+	if padding > 0 {
+		text.WriteString(wire.Padding(int(padding)))
+	}
+	return text.String()
 }
 
 // unspaced is a letter of a script that puts no spaces between words.
@@ -52,7 +68,7 @@ func (a Answer) Marked(passes func(string) bool) Answer {
 	for _, span := range phrase.FindAllStringIndex(a.Text, mostChanges) {
 		more := a
 		more.Marks = append(slices.Clone(a.Marks), span[1])
-		if !withinKey(a.Text, span[0]) && passes(more.markedFor(long)) {
+		if !withinKey(a.Text, span[0]) && passes(more.markedFor(long, 1_000_000)) {
 			a = more
 		}
 	}

@@ -50,24 +50,6 @@ type Config struct {
 	Stateless bool
 }
 
-// Route is one model, with its quotas and latency.
-type Route struct {
-	Region, Model string
-	Burndown      int64
-	Limits        Limits
-	Latency       Latency
-	// MaxTokens is the highest ceiling that the model accepts, or 0 for any.
-	MaxTokens int64
-	// SharesQuota is set if it draws on the first route's quotas, and has no Limits of its own.
-	SharesQuota bool
-}
-
-// Latency is base + per-token time, times a log-normal factor of sigma Spread.
-type Latency struct {
-	Base, PerOutputToken, PerInputToken time.Duration
-	Spread                              float64
-}
-
 // Clock is the run's time, virtual or real.
 type Clock interface {
 	Now() time.Duration
@@ -75,7 +57,7 @@ type Clock interface {
 	After(d time.Duration, f func())
 }
 
-// Size is what a task's requests cost beyond what they declare.
+// Size is what the runner declares of a task, beyond its prompt. Its cache reads are the most that can be hits.
 type Size struct {
 	Output, CacheRead, CacheWrite int64
 	// Invalid makes the service refuse the input.
@@ -102,6 +84,8 @@ type task struct {
 	sends       int
 	invocations []string
 	bodies      []uint64
+	// unwritten is the tokens by which its latest reply was longer than that reply's text.
+	unwritten int64
 }
 
 // New returns a service with full quotas and no script.
@@ -151,7 +135,7 @@ var errReset = errors.New("read: connection reset by peer")
 type exchange struct {
 	wire.Ref
 	route int
-	// hold is nil for a reply that bypasses the quota.
+	// hold is nil for an error that costs no quota.
 	hold    *hold
 	reply   wire.Reply
 	content content
@@ -220,16 +204,22 @@ func (b *Bedrock) admit(c *call) (x *exchange, wait time.Duration, answers bool)
 	x.random.Seed(b.config.Seed+uint64(x.Number), id.Sum64())
 
 	request := c.Request
-	x.route = max(slices.IndexFunc(b.config.Routes, func(r Route) bool { return r.Model == c.Model && r.Region == c.Region }), 0)
+	x.route = c.route
 	request.Fallback = x.route > 0
 	request.Call = number(&t.invocations, c.invocation, c.invocation == "")
 	if b.config.NumberBodies {
 		request.Body = number(&t.bodies, c.digest, false)
 	}
-	if len(c.prefixes) > 0 {
-		t.size.CacheRead, t.size.CacheWrite = b.cache.split(c.prefixes, b.config.Clock.Now())
-		request.Input -= t.size.CacheRead
+	if c.quotesAnswer {
+		request.Input += t.unwritten
+		request.Unforeseen += t.unwritten
 	}
+	cached := b.useCache(c, t.size)
+	request.Input -= cached.read
+	request.Unforeseen += cached.missed
+	size := t.size
+	size.CacheRead = cached.read
+	size.CacheWrite = cached.written
 	b.config.Observe(&wire.Event{Kind: wire.Sent, Task: x.Task, Number: x.Number, Request: &request})
 
 	if t.sends > MaxSends {
@@ -240,12 +230,13 @@ func (b *Bedrock) admit(c *call) (x *exchange, wait time.Duration, answers bool)
 		return x, 0, true
 	}
 	if scripted := b.script.next(c.task, request.Fallback); scripted != nil {
-		wait, answers = b.play(x, scripted, &request, t.size), scripted.Kind != KindSilence
+		wait, answers = b.play(x, scripted, &request, size), scripted.Kind != KindSilence
 	} else {
-		wait, answers = b.model(x, &request, t.size), true
+		wait, answers = b.model(x, &request, size), true
 	}
-	if x.reply.Usage != nil && len(c.prefixes) > 0 {
-		b.cache.keep(c.prefixes, b.config.Clock.Now(), wait)
+	if x.reply.Usage != nil {
+		b.keepCached(c, wait)
+		t.unwritten = max(x.reply.Usage.Output-int64(len(x.content.text)/wire.BytesPerToken), 0)
 	}
 	return x, wait, answers
 }
@@ -267,7 +258,7 @@ func (b *Bedrock) model(x *exchange, request *wire.Request, size Size) time.Dura
 	}
 
 	var cause wire.Cause
-	held, final := request.Input+request.MaxTokens, request.Input+min(size.Output, request.MaxTokens)*b.config.Routes[x.route].Burndown
+	held, final := b.charges(x, request, size)
 	if x.hold, cause = quota.take(now, held, final); x.hold == nil {
 		x.fail("ThrottlingException", cause, quota.message(cause))
 		x.reply.Overheld = (cause == wire.CauseTPM || cause == wire.CauseNeighbour) && quota.overheld(now, held, final)
@@ -280,6 +271,12 @@ func (b *Bedrock) model(x *exchange, request *wire.Request, size Size) time.Dura
 		return at - now
 	}
 	return wait
+}
+
+// charges gives what a request holds of its quota while it runs, and what it settles at.
+func (b *Bedrock) charges(x *exchange, request *wire.Request, size Size) (held, final int64) {
+	output := min(size.Output, request.MaxTokens)
+	return request.Input + request.MaxTokens, request.Input + output*b.config.Routes[x.route].Burndown
 }
 
 // number gives value's place among those seen, from 1.
@@ -308,7 +305,7 @@ func (b *Bedrock) succeed(x *exchange, request *wire.Request, size Size, answer 
 		stopReason = "end_turn"
 	}
 	written := min(size.CacheWrite, request.Input)
-	x.content = content{text: answer.markedFor(x.Ref), tool: answer.Tool}
+	x.content = content{text: answer.markedFor(x.Ref, size.Output), tool: answer.Tool}
 	x.reply = wire.Reply{
 		Status: 200, StopReason: stopReason, BadContent: !b.config.Passes(answer.Text),
 		Usage: &wire.Usage{Input: request.Input - written, Output: size.Output, CacheRead: size.CacheRead, CacheWrite: written},

@@ -21,7 +21,7 @@ func (stillClock) After(_ time.Duration, f func()) { go f() }
 
 // FuzzRequest holds that any body gets a well-formed reply, with usage that is not negative.
 func FuzzRequest(f *testing.F) {
-	f.Add([]byte(`{"messages":[{"role":"user","content":[{"text":"`+wire.Prompt("t 1", 3, true)+wire.Ref{Task: "a", Number: 1}.Marker()+`"},{"cachePoint":{"ttl":"1h"}}]}],`+
+	f.Add([]byte(`{"messages":[{"role":"user","content":[{"text":"`+wire.Prompt("t 1", 3, true)+wire.Ref{Task: "a", Number: 1}.Marker(7)+`"},{"cachePoint":{"ttl":"1h"}}]}],`+
 		`"system":[{"text":"x"}],"toolConfig":{"tools":[{"toolSpec":{}}]},"inferenceConfig":{"maxTokens":5,"topP":1},"serviceTier":{"type":"flex"},"requestMetadata":{"a":"b"}}`),
 		"AWS4-HMAC-SHA256 Credential=K/20000101/us-east-1/bedrock/aws4_request, attempt=2; max=3")
 	f.Fuzz(func(t *testing.T, body []byte, header string) {

@@ -17,6 +17,9 @@ import (
 // MaxBody is the largest request body that is read.
 const MaxBody = 25 << 20
 
+// mostDiscarded is how much of a larger one is waited for, so that it can be answered.
+const mostDiscarded = 1 << 30
+
 // Do answers a request in memory. It is the SDK's HTTP client in offline runs,
 // and has no means of opening a connection.
 func (b *Bedrock) Do(request *http.Request) (*http.Response, error) {
@@ -91,10 +94,12 @@ func (b *Bedrock) handle(request *http.Request) (response, error) {
 
 	c := &call{Request: wire.Request{Region: region, Model: model[:min(len(model), 2048)]}}
 	c.readHeaders(request.Header)
+	c.findRoute(b.config.Routes)
 	if err := b.read(c, request, operation == "count-tokens"); err != nil {
 		return response{}, err
 	}
 	if operation == "count-tokens" {
+		c.checkCountable()
 		if c.invalid != "" {
 			return failure(http.StatusBadRequest, "ValidationException", c.invalid), nil
 		}
@@ -122,7 +127,9 @@ func (b *Bedrock) read(c *call, request *http.Request, counting bool) error {
 	if err == nil {
 		c.readBody(body.Bytes(), &b.config, counting)
 	} else if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		c.invalid, err = fmt.Sprintf("The request body is larger than cutoff's limit of %d MiB.", MaxBody>>20), nil
+		c.refuse("The request body is larger than cutoff's limit of %d MiB.", MaxBody>>20)
+		// Most clients read no reply until they have sent all, and would see only a broken connection.
+		_, err = io.Copy(io.Discard, io.LimitReader(request.Body, mostDiscarded))
 	}
 	if body.Cap() <= pooledBody {
 		buffers.Put(body)

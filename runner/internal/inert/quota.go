@@ -44,7 +44,7 @@ func newQuota(limits Limits, refill string) *quota {
 	perMinute := func(limit int64) meter {
 		switch refill {
 		case "fixed":
-			return &counter{limit: limit, period: time.Minute}
+			return &periodic{limit: limit, period: time.Minute}
 		case "bucket":
 			return &bucket{limit: float64(limit), level: float64(limit)}
 		}
@@ -58,7 +58,7 @@ func newQuota(limits Limits, refill string) *quota {
 		q.rpm = perMinute(*limits.RPM)
 	}
 	if limits.Daily != nil {
-		q.daily = &counter{limit: *limits.Daily, period: 24 * time.Hour}
+		q.daily = &periodic{limit: *limits.Daily, period: 24 * time.Hour}
 	}
 	return q
 }
@@ -76,7 +76,21 @@ func (q *quota) take(now time.Duration, amount, final int64) (*hold, wire.Cause)
 	default:
 		return nil, wire.CauseTPM
 	}
+	return q.hold(now, amount, final), ""
+}
 
+// force holds amount tokens whether or not they fit.
+func (q *quota) force(now time.Duration, amount, final int64) *hold {
+	for _, m := range [...]meter{q.daily, q.rpm, q.tpm} {
+		if m != nil {
+			// Asking brings a meter up to the present.
+			m.room(now)
+		}
+	}
+	return q.hold(now, amount, final)
+}
+
+func (q *quota) hold(now time.Duration, amount, final int64) *hold {
 	h := &hold{amount: amount, final: final}
 	q.surplus += amount - final
 	if q.daily != nil {
@@ -88,7 +102,7 @@ func (q *quota) take(now time.Duration, amount, final int64) (*hold, wire.Cause)
 	if q.tpm != nil {
 		h.tpm = q.tpm.take(now, amount)
 	}
-	return h, ""
+	return h
 }
 
 // overheld reports whether a throttled request would have fitted had every request
@@ -119,27 +133,27 @@ func (q *quota) message(cause wire.Cause) string {
 	return messages["ThrottlingException"]
 }
 
-// counter starts again each period. A refund counts only within the period of
+// periodic starts again each period. A refund counts only within the period of
 // its hold, and an overrun goes to the current one.
-type counter struct {
+type periodic struct {
 	limit   int64
 	period  time.Duration
 	current *charge
 }
 
-func (c *counter) room(now time.Duration) float64 {
+func (c *periodic) room(now time.Duration) float64 {
 	if start := now.Truncate(c.period); c.current == nil || c.current.at != start {
 		c.current = &charge{at: start}
 	}
 	return float64(c.limit - c.current.amount)
 }
 
-func (c *counter) take(_ time.Duration, amount int64) *charge {
+func (c *periodic) take(_ time.Duration, amount int64) *charge {
 	c.current.amount += amount
 	return c.current
 }
 
-func (c *counter) adjust(now time.Duration, held *charge, delta int64) {
+func (c *periodic) adjust(now time.Duration, held *charge, delta int64) {
 	if c.room(now); delta > 0 || held == c.current {
 		c.current.amount += delta
 	}

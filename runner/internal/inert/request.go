@@ -2,6 +2,7 @@ package inert
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"hash/maphash"
 	"net/http"
@@ -12,16 +13,23 @@ import (
 	"github.com/valyala/fastjson"
 
 	"github.com/cutoff/cutoff/runner/internal/wire"
+	"github.com/cutoff/cutoff/schema/models"
 )
 
 // call is a parsed Converse or CountTokens request.
 type call struct {
 	wire.Request
+	// route is the one that it draws on. family and media say what its model makes of a request.
+	route      int
+	family     models.Family
+	media      map[string]int64
 	task       string
 	invocation string
 	digest     uint64
 	// prefixes ends each part of the input that a cache point follows.
 	prefixes []prefix
+	// quotesAnswer is set if it holds the text of an answer that has no marker.
+	quotesAnswer bool
 	// invalid is the message of the ValidationException that the request draws.
 	invalid string
 }
@@ -89,98 +97,74 @@ func (c *call) readBody(body []byte, config *Config, counting bool) {
 		}
 	}
 
-	var size textSize
-	if config.Stateless && bytes.Contains(body, []byte(`"cachePoint"`)) {
-		size.hash = new(maphash.Hash)
-		size.hash.SetSeed(digestSeed)
-		_, _ = size.hash.WriteString(c.Model)
+	n := counter{family: c.family, declared: c.media}
+	if len(config.Answer.Marks) == 0 {
+		n.answer = []byte(config.Answer.Text)
+	}
+	if bytes.Contains(body, []byte(`"cachePoint"`)) {
+		n.hash = new(maphash.Hash)
+		n.hash.SetSeed(digestSeed)
+		_, _ = n.hash.WriteString(c.Region + c.Model)
 	}
 	// Tools, system and messages is the order in which a prompt is cached.
-	for _, tool := range root.GetArray("toolConfig", "tools") {
-		c.readBlock(tool, &size)
+	if tools := root.Get("toolConfig"); tools != nil {
+		c.checkTools(tools.GetArray("tools"))
+		n.tools(tools)
 	}
-	for _, block := range root.GetArray("system") {
-		c.readBlock(block, &size)
-	}
-	c.SystemBytes = size.bytes
+	n.blocks(root.GetArray("system"))
+	c.SystemBytes = n.sent
+	// Instructions may well name a label that is also the answer.
+	n.quotesAnswer = false
+	c.readMessages(root, &n)
+	c.MessageBytes = n.sent - c.SystemBytes
+	n.settings(root)
+	c.readSettings(root)
+	c.take(&n)
+}
+
+func (c *call) readMessages(root *fastjson.Value, n *counter) {
 	messages := root.GetArray("messages")
-	for i, message := range messages {
-		role, content := string(message.GetStringBytes("role")), message.GetArray("content")
-		switch {
-		case role != "user" && role != "assistant" && role != "system":
-			c.refuse("Value at 'messages.%d.member.role' failed to satisfy constraint: Member must satisfy enum value set: [user, assistant, system]", i+1)
-		case i == 0 && role == "assistant":
-			c.refuse("A conversation must start with a user message.")
-		case len(content) == 0:
-			c.refuse("The content field in the Message object at messages.%d is empty.", i)
-		}
-		for _, block := range content {
-			c.readBlock(block, &size)
-		}
-	}
 	if len(messages) == 0 && !root.Exists("promptVariables") {
 		c.refuse("A conversation must start with a user message.")
 	}
-	c.readSettings(root)
-
-	c.Input = size.tokens()
-	c.MessageBytes = size.bytes - c.SystemBytes
-	if c.task == "" {
-		c.task = size.quoted
+	for i, message := range messages {
+		role := string(message.GetStringBytes("role"))
+		content := message.GetArray("content")
+		switch {
+		case role != "user" && role != "assistant" && role != "system":
+			c.refuse("Value at 'messages.%d.member.role' failed to satisfy constraint: Member must satisfy enum value set: [user, assistant, system]", i+1)
+		case len(content) == 0:
+			c.refuse("The content field in the Message object at messages.%d is empty.", i)
+		}
+		if i > 0 {
+			n.addTokens(tokensPerTurn)
+		}
+		n.blocks(content)
 	}
 }
 
-type textSize struct {
-	bytes, prompt int
-	declared      int64
-	// quoted is the task of an earlier reply that the request repeats.
-	quoted string
-	// hash is of the text so far. It is nil unless a cache is to be looked in.
-	hash *maphash.Hash
+// take keeps what the counter found.
+func (c *call) take(n *counter) {
+	c.Input = n.tokens()
+	c.Unforeseen = n.replied / wire.BytesPerToken
+	c.Unsized = n.unsized
+	c.Caching = len(n.prefixes) > 0
+	c.prefixes = n.prefixes
+	c.quotesAnswer = n.quotesAnswer
+	c.task = cmp.Or(n.task, n.quoted)
+	c.invalid = cmp.Or(c.invalid, n.invalid)
 }
 
-// tokens counts text beyond the runner's own prompt as estimated input.
-func (s *textSize) tokens() int64 {
-	return s.declared + int64(max(s.bytes-s.prompt, 0)+wire.BytesPerToken-1)/wire.BytesPerToken
-}
+var toolName = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,64}$`)
 
-func (c *call) readBlock(block *fastjson.Value, size *textSize) {
-	if block.Exists("cachePoint") {
-		if c.Caching = true; size.hash != nil {
-			c.prefixes = append(c.prefixes, prefix{size.hash.Sum64(), size.tokens(), string(block.GetStringBytes("cachePoint", "ttl")) == "1h"})
-		}
-		return
+func (c *call) checkTools(tools []*fastjson.Value) {
+	if len(tools) == 0 {
+		c.refuse("Value at 'toolConfig.tools' failed to satisfy constraint: Member must have length greater than or equal to 1")
 	}
-	text := block.GetStringBytes("text")
-	if text == nil {
-		if block.Exists("text") || block.Type() != fastjson.TypeObject {
-			c.refuse("A content block must be an object, and its text a string that is not blank.")
+	for i, tool := range tools {
+		if tool.Exists("toolSpec") && !toolName.Match(tool.GetStringBytes("toolSpec", "name")) {
+			c.refuse("Value at 'toolConfig.tools.%d.member.toolSpec.name' failed to satisfy constraint: Member must have 1 to 64 characters that satisfy the pattern [a-zA-Z0-9_-]+", i+1)
 		}
-		text = block.MarshalTo(nil)
-	} else if len(bytes.TrimSpace(text)) == 0 {
-		c.refuse("The text field in a ContentBlock object is blank.")
-	}
-	if size.bytes += len(text); size.hash != nil {
-		_, _ = size.hash.Write(text)
-	}
-
-	// Markers are short, so only a window of a long text is ever copied.
-	const markerStart, longestMarker = "[cutoff-", 4096
-	for {
-		i := bytes.Index(text, []byte(markerStart))
-		if i < 0 {
-			return
-		}
-		text = text[i:]
-		marker := string(text[:bytes.IndexByte(text[:min(len(text), longestMarker)], ']')+1])
-		if task, input, length, ok := wire.FindPrompt(marker); ok {
-			// A prompt that is repeated is paid for each time.
-			size.declared, size.prompt = size.declared+input, size.prompt+length
-			c.task = task // the last one: earlier turns of a conversation may be other tasks
-		} else if refs := wire.FindReplies(marker); len(refs) > 0 {
-			size.quoted = refs[0].Task
-		}
-		text = text[len(markerStart):]
 	}
 }
 

@@ -103,6 +103,9 @@ func (b *Bedrock) play(x *exchange, r *Reply, request *wire.Request, size Size) 
 		} else {
 			size.Output = min(size.Output, request.MaxTokens)
 		}
+		// No quota refuses a scripted reply, but later sends find its tokens gone.
+		held, final := b.charges(x, request, size)
+		x.hold = b.quotas[x.route].force(b.config.Clock.Now(), held, final)
 		b.succeed(x, request, size, answer, r.StopReason)
 		wait = b.latency(x, 1)
 	} else {

@@ -176,7 +176,7 @@ func (c *corpus) prompt(id string, turn int, a workload.Arrival) (text string, t
 	}
 	tokens = c.size(turn, a)
 	// The marker lets the inert Bedrock attribute the send, and keeps the prompt out of any cache.
-	padded, length := wire.Prompt(id, tokens, true), int(tokens)*wire.BytesPerToken
+	length := int(tokens) * wire.BytesPerToken
 	body := c.instruction(a.Output) + strings.Repeat(filler, length/len(filler)+1)
-	return padded[:len(padded)-length] + body[:length], tokens
+	return wire.PromptWith(id, tokens, body[:length]), tokens
 }

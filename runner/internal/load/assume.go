@@ -3,10 +3,13 @@ package load
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/cutoff/cutoff/runner/internal/rig"
 	"github.com/cutoff/cutoff/runner/internal/text"
+	"github.com/cutoff/cutoff/runner/internal/wire"
 	"github.com/cutoff/cutoff/schema"
 )
 
@@ -25,6 +28,17 @@ func Within(c *schema.Charter) string {
 		return within + " (the clock starts at the request)"
 	}
 	return within
+}
+
+func overheadBasis(t schema.Target) string {
+	name := t.Family().Name
+	switch {
+	case t.Tokens.Tools != nil:
+		return "declared"
+	case name == "":
+		return "assumed, since the model is not known: route.tokens.tools states it"
+	}
+	return "cutoff's figure for " + name
 }
 
 // Assumptions lists what simulated figures rest on.
@@ -51,6 +65,13 @@ func Assumptions(c *schema.Charter, subject rig.Subject) []string {
 		add(q.OtherConsumers.Value != nil, "other consumers draw steadily from the minute's quota; they count in the projected day, but not against the daily quota within a run")
 	}
 	add(true, "a request holds input + maxTokens (%s), and settles at input + output × %d", text.Number(c.Route.MaxTokens), c.Route.Burndown)
+	media := c.Route.Tokens.Media()
+	for _, kind := range slices.Sorted(maps.Keys(media)) {
+		add(true, "each %s costs %s input tokens, as the charter declares", kind, text.Number(media[kind]))
+	}
+	family := c.Route.Family()
+	add(!subject.StandsIn(), "text that the subject adds costs a token for %d bytes, and its tools %s tokens beyond their own text (%s)",
+		wire.BytesPerToken, text.Number(family.Tools), overheadBasis(c.Route.Target))
 	add(len(c.Refills()) > 1, "AWS does not publish how quota refills: this is the worst of sliding, fixed and bucket")
 	add(len(c.Refills()) == 1 && c.Metered(), "quota refills by the %s rule, which AWS does not confirm", c.Service.Refill)
 	if l := c.Service.Latency; l != nil {

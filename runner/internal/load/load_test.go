@@ -329,8 +329,11 @@ func TestSlicesCacheAndRefusedInput(t *testing.T) {
 	near(t, "the share of chat", float64(chat.Tasks)/float64(r.Tasks), 0.75, 0.06)
 	near(t, "the share of bulk on time", bulk.OnTime, 0.5, 0.12)
 	equal(t, "the errors", r.Causes, map[string]map[string]int{"ValidationException": {"invalid": bulk.Tasks - bulk.Accepted()}})
-	equal(t, "chat's units", chat.Usage.Units, int64(chat.Tasks*(100+400+10*5)))
-	equal(t, "held", r.Routes[0].Held, int64(chat.Tasks*1500+bulk.Accepted()*1900))
+	// The tasks that come before the first reply find nothing in the cache.
+	missed := int64(chat.Tasks)*5000 - chat.Usage.CacheRead
+	near(t, "the tasks that missed the cache", float64(missed)/5000, 5, 4)
+	equal(t, "chat's units", chat.Usage.Units, int64(chat.Tasks*(100+400+10*5))+missed)
+	equal(t, "held", r.Routes[0].Held, int64(chat.Tasks*1500+bulk.Accepted()*1900)+missed)
 	equal(t, "the classes", []int{r.Classes[0].Tasks, r.Classes[1].Tasks}, []int{chat.Tasks, bulk.Tasks})
 	says(t, r, verdict.Fail, "offline tasks use", "bulk\ufffd[2J")
 

@@ -302,7 +302,7 @@ func (b *Bench) offer(ctx context.Context, run *rig.Rig, c *schema.Charter, plan
 		lag = max(lag, run.Now()-a.At)
 		run.Bedrock.SetSize(a.ID, inert.Size{Output: a.Output, CacheRead: a.CacheRead, CacheWrite: a.CacheWrite, Invalid: a.Invalid})
 		run.Offer(rig.Arrival{
-			ID: a.ID, Input: a.Input, Queued: c.Task.Overhead.Duration, Check: c.Task.Validation.Duration,
+			ID: a.ID, Input: a.Input, CacheRead: a.CacheRead, Queued: c.Task.Overhead.Duration, Check: c.Task.Validation.Duration,
 			Slice: a.Slice, Phase: a.Phase, Offline: a.Offline,
 		})
 		b.Offered.Add(1)

@@ -82,7 +82,7 @@ func contentRule(c *schema.Charter) func(string) bool {
 func answerOf(c *schema.Charter) inert.Answer {
 	if c.Service.Answer == nil {
 		text := strings.Join(append([]string{"This is the whole answer."}, c.Task.Accept.Contains...), " ")
-		return inert.Answer{Text: text, Marks: []int{len(text)}}
+		return inert.Answer{Text: text, Marks: []int{len(text)}, Padded: c.Task.Calls > 1}
 	}
 	answer := inert.Answer{Text: c.AnswerText(), Tool: c.Service.Answer.Tool}
 	if c.Task.Accept.Derived {
@@ -115,6 +115,7 @@ func OtherAnswer(c *schema.Charter) string {
 func serviceRoute(t schema.Target, quotas schema.Quotas, latency *schema.Latency) inert.Route {
 	route := inert.Route{
 		Region: t.Region, Model: t.WireModel(), Burndown: t.Burndown, MaxTokens: t.Known().MaxTokens,
+		Family: t.Family(), Media: t.Tokens.Media(),
 		Limits:  inert.Limits{TPM: quotas.TPM.Value, RPM: quotas.RPM.Value, Daily: quotas.Daily.Value},
 		Latency: inert.Latency{Base: defaultLatency},
 	}

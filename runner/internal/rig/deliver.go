@@ -24,6 +24,8 @@ type Arrival struct {
 	ID string
 	// Input counts cache writes, and not cache reads.
 	Input int64
+	// CacheRead is the tokens of the opening that it shares with the other tasks of its slice.
+	CacheRead int64
 	// Queued is the wait before a worker starts, and Check the time that the content check takes.
 	Queued, Check time.Duration
 	// Slice and Phase only label the task in the wire log.
@@ -131,10 +133,11 @@ var errPanic = errors.New("panic")
 
 func (r *Rig) deliver(t *task, number int, check time.Duration, try int, start <-chan struct{}) {
 	c := r.options.Charter
+	// The stand-in is told the size, and so needs no bulk.
+	padded := !r.options.Subject.StandsIn()
 	given := subject.WithCheck(subject.Task{
 		ID: t.ID, InputTokens: t.Input, Intake: t.intake, Cutoff: t.intake.Add(c.Task.DeadlineOf(t.Offline)), Offline: t.Offline,
-		// The stand-in is told the size, and so needs no bulk.
-		Prompt: wire.Prompt(t.ID, t.Input, !r.options.Subject.StandsIn()),
+		Prompt: wire.Opening(t.Slice, t.CacheRead, padded) + wire.Prompt(t.ID, t.Input, padded),
 	}, c, check)
 	if check > 0 {
 		given = given.TimedBy(r.checkTimer(t))
@@ -203,7 +206,7 @@ func (r *Rig) Said(id string) string {
 		// The charter's own answer is what a script expects. An error keeps its markers, which may be its cause.
 		return wire.WithoutReplies(t.said)
 	}
-	return t.said
+	return wire.WithoutSize(t.said)
 }
 
 var errorName = regexp.MustCompile(`\b[A-Z][A-Za-z]+Exception\b`)

@@ -52,7 +52,9 @@ func (p *pool) count(a *Attempt, sign int64) {
 
 func (j *Judge) reserve(t *Task, a *Attempt) {
 	terms, p, r := &j.terms, &j.pool, a.Request
-	a.Units = max(r.Input+r.MaxTokens, r.Input+r.MaxTokens*a.burndown)
+	// A subject can reserve only for what it can see. The reply's usage then tells it the rest.
+	input := max(r.Input-r.Unforeseen, 0)
+	a.Units = max(input+r.MaxTokens, input+r.MaxTokens*a.burndown)
 
 	var over overdraft
 	var detail string

@@ -113,6 +113,8 @@ type Judge struct {
 	unattributed int
 	// untraced is the first task whose released text is not that of any reply.
 	untraced string
+	// unsized is the first request whose tokens are not known.
+	unsized *wire.Request
 	// preparing counts the tasks that the subject has, and has neither sent nor answered.
 	preparing int
 
@@ -273,6 +275,13 @@ func (j *Judge) Sends() int { return j.sends }
 func (j *Judge) Doubts() (doubts []string) {
 	if j.unattributed > 0 {
 		doubts = append(doubts, fmt.Sprintf("%d sends could not be tied to a task, and so were not judged: each request must contain its task's prompt", j.unattributed))
+	}
+	if r := j.unsized; r != nil {
+		field := "route.tokens." + r.Unsized
+		if r.Fallback {
+			field = "route.fallback.tokens." + r.Unsized
+		}
+		doubts = append(doubts, fmt.Sprintf("the tokens of a request's %s do not follow from its bytes: set %s to those of one, from a real reply's usage", r.Unsized, field))
 	}
 	if j.untraced != "" {
 		doubts = append(doubts, fmt.Sprintf("the text released for task %s is not that of any reply. "+

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -28,6 +29,9 @@ func (j *Judge) send(t *Task, e *wire.Event) {
 	}
 	if terms.AttemptTimeout > 0 {
 		a.until = min(a.until, j.now+terms.AttemptTimeout)
+	}
+	if a.Request.Unsized != "" {
+		j.unsized = cmp.Or(j.unsized, a.Request)
 	}
 	a.Layer = t.layerOf(a)
 	t.Attempts = append(t.Attempts, a)

@@ -40,7 +40,7 @@ func init() {
 			Summary: "Fixes the seed of every random choice, such as jitter, in place of `--seed`. It comes before the first task."},
 		{Usage: "reply TASK KIND", words: [2]int{2, 2}, run: (*session).reply,
 			Summary: "Queues the answer to the task's next send. KIND is `ok`, a native error type, a bare HTTP status, `silence` or `reset`. " +
-				"TASK may be `*`, used once a task's own replies have run out. Scripted replies bypass the quota, but are cut at `maxTokens`. " +
+				"TASK may be `*`, used once a task's own replies have run out. No quota throttles a scripted reply, but an `ok` uses its tokens, and is cut at `maxTokens`. " +
 				"One that is left unused fails the script. An unscripted send gets the `service` model's answer, after 1s if the charter has no latency.",
 			Options: []Option{
 				{"after", "Time from the send to the reply. Default: the service's latency for `ok`, and 0s for an error."},

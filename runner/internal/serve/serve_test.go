@@ -75,12 +75,12 @@ func TestBothProtocolsOnOnePort(t *testing.T) {
 	}
 	for _, http2 := range []bool{false, true} {
 		out, err := client(url, http2).Converse(t.Context(), input)
-		if err != nil || out.StopReason != "end_turn" || *out.Usage.InputTokens != 4 || *out.Usage.TotalTokens != 104 {
+		if err != nil || out.StopReason != "end_turn" || *out.Usage.InputTokens != 11 || *out.Usage.TotalTokens != 111 {
 			t.Fatalf("got %+v, %v", out, err)
 		}
 		count, err := client(url, http2).CountTokens(t.Context(), &bedrockruntime.CountTokensInput{
-			ModelId: input.ModelId, Input: &types.CountTokensInputMemberConverse{Value: types.ConverseTokensRequest{Messages: input.Messages}}})
-		if err != nil || *count.InputTokens != 4 {
+			ModelId: aws.String("a.model"), Input: &types.CountTokensInputMemberConverse{Value: types.ConverseTokensRequest{Messages: input.Messages}}})
+		if err != nil || *count.InputTokens != 11 {
 			t.Fatalf("got %+v, %v", count, err)
 		}
 	}
@@ -133,7 +133,7 @@ func TestCacheReadsAreFree(t *testing.T) {
 		if err != nil {
 			t.Fatalf("request %d: %v", i+1, err)
 		}
-		if u := out.Usage; [2]int32{aws.ToInt32(u.CacheWriteInputTokens), aws.ToInt32(u.CacheReadInputTokens)} != want || *u.InputTokens != 1 {
+		if u := out.Usage; [2]int32{aws.ToInt32(u.CacheWriteInputTokens), aws.ToInt32(u.CacheReadInputTokens)} != want || *u.InputTokens != 8 {
 			t.Errorf("request %d: usage %d in, %v written, %v read; want %v", i+1, *u.InputTokens, aws.ToInt32(u.CacheWriteInputTokens), aws.ToInt32(u.CacheReadInputTokens), want)
 		}
 	}
@@ -151,7 +151,7 @@ func TestRefusals(t *testing.T) {
 		{"converse", `{}`, "must start with a user message"},
 		{"converse", strings.Repeat("[", 100000), "not a JSON object"},
 		{"converse", `{"messages": [{"role": "robot", "content": [{"text": "hi"}]}]}`, "role"},
-		{"converse", `{"messages": [{"role": "user", "content": [{"text": " "}]}]}`, "blank"},
+		{"converse", `{"messages": [{"role": "user", "content": [{"text": ""}]}]}`, "blank"},
 		{"converse", `{"messages": [{"role": "user", "content": "hi"}]}`, "content field"},
 		{"converse", `{` + message + `, "inferenceConfig": {"maxTokens": -1}}`, "maxTokens"},
 		{"converse", `{` + message + `, "inferenceConfig": {"temperature": 2}}`, "temperature"},

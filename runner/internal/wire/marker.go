@@ -1,7 +1,9 @@
 package wire
 
 import (
+	"bytes"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 )
@@ -9,8 +11,10 @@ import (
 // Markers tie a request or an answer to its task through any wrapper. They use
 // only characters that JSON, HTML and URLs leave alone or restore.
 const (
-	promptOpen  = "[cutoff-task:"
-	replyOpen   = "[cutoff-reply:"
+	anyOpen     = "[cutoff-"
+	promptOpen  = anyOpen + "task:"
+	openingOpen = anyOpen + "shared:"
+	replyOpen   = anyOpen + "reply:"
 	markerClose = "]"
 	// BytesPerToken is the assumed size of a token of prose.
 	BytesPerToken = 4
@@ -22,38 +26,109 @@ const (
 // Prompt returns a task's prompt. A padded one is as long as its tokens would
 // be, for subjects that measure it themselves.
 func Prompt(task string, input int64, padded bool) string {
-	var padding int
-	if padded {
-		padding = int(input) * BytesPerToken
+	return sized(promptOpen, task, input, padded)
+}
+
+// PromptWith returns a prompt that has the given text in place of padding.
+func PromptWith(task string, input int64, text string) string {
+	return sizedMarker(promptOpen, task, input, len(text)) + text
+}
+
+// Opening returns the text that starts every prompt of a slice, and so can be read from a prompt cache.
+func Opening(slice string, tokens int64, padded bool) string {
+	if tokens == 0 {
+		return ""
 	}
-	marker := promptOpen + url.QueryEscape(task) + ":" + strconv.FormatInt(input, 10) + ":" + strconv.Itoa(padding) + markerClose
+	return sized(openingOpen, slice, tokens, padded)
+}
+
+func sized(open, name string, tokens int64, padded bool) string {
 	if !padded {
-		return marker
+		return sizedMarker(open, name, tokens, 0)
 	}
-	return marker + strings.Repeat(filler, padding/len(filler)+1)[:padding]
+	whole := int(tokens) * BytesPerToken
+	length := max(whole-len(sizedMarker(open, name, tokens, whole)), 0)
+	return sizedMarker(open, name, tokens, length) + Padding(length)
 }
 
-// FindPrompt looks for a prompt's marker in text. size is the length of the
-// whole prompt, by which the caller can tell how much text was added to it.
-func FindPrompt(text string) (task string, input int64, size int, ok bool) {
-	fields, _, ok := cutMarker(text, promptOpen)
-	id, numbers, _ := strings.Cut(fields, ":")
-	tokens, padding, _ := strings.Cut(numbers, ":")
-	if !ok || padding == "" {
-		return "", 0, 0, false
-	}
-	task, idErr := url.QueryUnescape(id)
-	input, inputErr := strconv.ParseInt(tokens, 10, 32)
-	padded, padErr := strconv.ParseUint(padding, 10, 31)
-	if idErr != nil || inputErr != nil || padErr != nil || input < 0 {
-		return "", 0, 0, false
-	}
-	return task, input, len(promptOpen) + len(fields) + len(markerClose) + int(padded), true
+func sizedMarker(open, name string, tokens int64, padding int) string {
+	return open + url.QueryEscape(name) + ":" + strconv.FormatInt(tokens, 10) + ":" + strconv.Itoa(padding) + markerClose
 }
 
-// Marker returns the text that identifies the reply to this send.
-func (r Ref) Marker() string {
-	return replyOpen + url.QueryEscape(r.Task) + ":" + strconv.Itoa(r.Number) + markerClose
+// Padding returns prose of the given length.
+func Padding(length int) string { return strings.Repeat(filler, length/len(filler)+1)[:length] }
+
+// Marker returns the text that identifies the reply to this send. unwritten is the bytes that the reply's text falls short of its tokens.
+func (r Ref) Marker(unwritten int64) string {
+	marker := replyOpen + url.QueryEscape(r.Task) + ":" + strconv.Itoa(r.Number)
+	if unwritten == 0 {
+		return marker + markerClose
+	}
+	return marker + ":" + strconv.FormatInt(unwritten, 10) + markerClose
+}
+
+// MarkerKind is the text with which a marker starts.
+type MarkerKind string
+
+// The kinds of marker.
+const (
+	PromptMarker  MarkerKind = promptOpen
+	OpeningMarker MarkerKind = openingOpen
+	ReplyMarker   MarkerKind = replyOpen
+)
+
+// Marker is one that was found in a text.
+type Marker struct {
+	Kind MarkerKind
+	// Name is that of a task or, for an opening, of a slice.
+	Name string
+	// Tokens is the whole size of a prompt or an opening.
+	Tokens int64
+	// Unwritten is the bytes that the marker stands for, beyond the text around it.
+	Unwritten int64
+}
+
+// CutMarker cuts text around its first marker. If there is none, before is all of it.
+func CutMarker(text []byte) (before []byte, marker Marker, after []byte, found bool) {
+	// Markers are short, so only a window of a long text is ever copied.
+	const longest = 4096
+	for start := 0; ; start += len(anyOpen) {
+		i := bytes.Index(text[start:], []byte(anyOpen))
+		if i < 0 {
+			return text, Marker{}, nil, false
+		}
+		start += i
+		length := bytes.IndexByte(text[start:min(len(text), start+longest)], ']')
+		marker, found = parseMarker(string(text[start : start+max(length, 0)]))
+		if found {
+			return text[:start], marker, text[start+length+1:], true
+		}
+	}
+}
+
+// parseMarker takes a marker without its closing bracket.
+func parseMarker(text string) (Marker, bool) {
+	kind := text[:strings.IndexByte(text, ':')+1]
+	escaped, numbers, _ := strings.Cut(text[len(kind):], ":")
+	firstDigits, secondDigits, hasSecond := strings.Cut(numbers, ":")
+	name, nameErr := url.QueryUnescape(escaped)
+	first, firstErr := strconv.ParseUint(firstDigits, 10, 31)
+	second, secondErr := strconv.ParseInt(secondDigits, 10, 32)
+	if nameErr != nil || firstErr != nil || hasSecond && secondErr != nil {
+		return Marker{}, false
+	}
+	marker := Marker{Kind: MarkerKind(kind), Name: name}
+	switch marker.Kind {
+	case ReplyMarker:
+		// The space before it is no part of the reply either.
+		marker.Unwritten = second - 1
+		return marker, true
+	case PromptMarker, OpeningMarker:
+		marker.Tokens = int64(first)
+		marker.Unwritten = marker.Tokens*BytesPerToken - second
+		return marker, hasSecond && second >= 0
+	}
+	return Marker{}, false
 }
 
 // FindReplies lists the replies whose markers are in text.
@@ -63,7 +138,8 @@ func FindReplies(text string) (refs []Ref) {
 		if !ok {
 			return refs
 		}
-		id, digits, _ := strings.Cut(fields, ":")
+		id, numbers, _ := strings.Cut(fields, ":")
+		digits, _, _ := strings.Cut(numbers, ":")
 		task, idErr := url.QueryUnescape(id)
 		if number, err := strconv.Atoi(digits); idErr == nil && err == nil {
 			refs = append(refs, Ref{task, number})
@@ -84,6 +160,18 @@ func WithoutReplies(text string) string {
 	}
 }
 
+var replySize = regexp.MustCompile(`(` + regexp.QuoteMeta(replyOpen) + `[^:\]]*:\d+):-?\d+\]`)
+
+// WithoutSize cuts out of a text what only gives its replies their size.
+func WithoutSize(text string) string {
+	text = replySize.ReplaceAllString(text, "$1]")
+	before, rest, found := strings.Cut(text, markerClose+filler[:len(" the cat")])
+	if !found {
+		return text
+	}
+	return before + markerClose + withoutPadding(filler[:len(" the cat")]+rest)
+}
+
 func cutMarker(text, open string) (fields, rest string, ok bool) {
 	if _, text, ok = strings.Cut(text, open); !ok {
 		return "", "", false
@@ -94,19 +182,26 @@ func cutMarker(text, open string) (fields, rest string, ok bool) {
 // HasPrompt reports whether text repeats a task's prompt.
 func HasPrompt(text string) bool { return strings.Contains(text, promptOpen) }
 
-// WithoutPrompts cuts each prompt out of text.
+// WithoutPrompts cuts each prompt out of text, with its opening.
 func WithoutPrompts(text string) string {
-	for HasPrompt(text) {
-		before, _, _ := strings.Cut(text, promptOpen)
-		_, rest, _ := cutMarker(text, promptOpen)
-		for strings.HasPrefix(rest, filler) {
-			rest = rest[len(filler):]
+	for _, open := range []string{openingOpen, promptOpen} {
+		for strings.Contains(text, open) {
+			before, _, _ := strings.Cut(text, open)
+			_, rest, _ := cutMarker(text, open)
+			text = before + " " + withoutPadding(rest)
 		}
-		n := 0
-		for n < min(len(rest), len(filler)) && rest[n] == filler[n] {
-			n++
-		}
-		text = before + " " + rest[n:]
 	}
 	return text
+}
+
+// withoutPadding cuts it from the start of a text.
+func withoutPadding(text string) string {
+	for strings.HasPrefix(text, filler) {
+		text = text[len(filler):]
+	}
+	n := 0
+	for n < min(len(text), len(filler)) && text[n] == filler[n] {
+		n++
+	}
+	return text[n:]
 }
