@@ -74,7 +74,11 @@ func (r *reference) write() {
 	r.printf("\n## Limits\n\n| Limit | Value |\n|---|---|\n")
 	r.printf("| Size of a charter or outcome file | %d MiB |\n", maxFileBytes>>20)
 	r.printf("| Nesting in a file or a JSON answer | %d levels |\n", maxNesting)
-	r.printf("| Values in a YAML file, with aliases expanded | %d |\n", maxValues)
+	r.printf("| Values in a charter, with aliases and references expanded | %d |\n", maxValues)
+	r.printf("| Entries in all of its lists together, such as empirical sizes | %d |\n", maxItems)
+	r.printf("| Structs among those entries, such as those of `mix` and `phases` | %d |\n", maxStructItems)
+	r.printf("| Fields in one struct | %d |\n", maxFields)
+	r.printf("| Text in a charter, with aliases and references expanded | %d MiB |\n", maxTextBytes>>20)
 	r.printf("| Errors reported at once | %d |\n\n", maxProblems)
 }
 

@@ -80,9 +80,17 @@ func parse(filename string, data []byte) (*Charter, Problems) {
 			Message: fmt.Sprintf("cue vet refuses package %s beside schema.cue; remove the package clause", name)}}
 	}
 
-	lines, repeats := indexLines(file)
-	if !strings.EqualFold(filepath.Ext(filename), ".cue") {
-		problems = repeats
+	if problems := checkWritten(file, 0); problems != nil {
+		return nil, problems
+	}
+
+	lines, problems := indexLines(file)
+	if strings.EqualFold(filepath.Ext(filename), ".cue") {
+		// CUE allows a repeated key, and can compute far more than is written.
+		problems = checkComputed(unconstrained(filename, text))
+		if problems != nil {
+			return nil, lines.place(problems)
+		}
 	}
 	c := &Charter{File: filename, lines: lines}
 	schema := theSchema().value
@@ -105,18 +113,23 @@ func parse(filename string, data []byte) (*Charter, Problems) {
 	if shape, err := vetted.LookupPath(cue.ParsePath("charter.task.accept.shape")).String(); err == nil {
 		problems = append(problems, checkShape("charter.task.accept.shape", shape)...)
 	}
+	return c, lines.place(problems)
+}
+
+// place gives each problem the line of its field, unless it has one.
+func (index lineIndex) place(problems Problems) Problems {
 	for i, p := range problems {
 		if p.Line == 0 {
-			problems[i].Line = lines.line(p.Field)
+			problems[i].Line = index.line(p.Field)
 		}
 		problems[i].Field = strings.TrimPrefix(p.Field, "charter.")
 	}
-	return c, problems
+	return problems
 }
 
-// explainFile evaluates a refused file without the schema's constraints, which
+// unconstrained evaluates a file without the schema's constraints, which
 // `#Charter & {...}` would bring in, to see the values that the user wrote.
-func explainFile(filename string, text []byte, vetted cue.Value) (problems Problems) {
+func unconstrained(filename string, text []byte) cue.Value {
 	// A fresh tree, since building binds its references.
 	file, _ := parseSyntax(filename, text)
 	blanks := &ast.StructLit{}
@@ -124,8 +137,12 @@ func explainFile(filename string, text []byte, vetted cue.Value) (problems Probl
 		blanks.Elts = append(blanks.Elts, &ast.Field{Label: ast.NewIdent(name), Value: ast.NewIdent("_")})
 	}
 	ctx := cuecontext.New()
-	written := ctx.BuildFile(file, cue.Scope(ctx.BuildExpr(blanks)))
+	return ctx.BuildFile(file, cue.Scope(ctx.BuildExpr(blanks)))
+}
 
+// explainFile says why the schema refused a file.
+func explainFile(filename string, text []byte, vetted cue.Value) (problems Problems) {
+	written := unconstrained(filename, text)
 	switch data := salvage(written, vetted).(type) {
 	case unsettled:
 		return cueProblems(filename, written.Validate(cue.Concrete(true)))

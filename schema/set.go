@@ -93,6 +93,12 @@ func vetSection(n *spec, data any) (s section) {
 		data = map[string]any{}
 	}
 	return vettedSections.get(n.name+jsonText(data), func() section {
+		// A sweep adds phases of its own, even to a charter that is at the limit.
+		const spare = 2
+		if problems := checkWritten(cueExpr(data, false), spare); problems != nil {
+			s.problems.add(n.name, "%s", problems[0].Message)
+			return s
+		}
 		vetted := n.unify(data)
 		err := vetted.Validate(cue.Concrete(true))
 		if err == nil {
@@ -192,6 +198,9 @@ func parseValue(n *spec, text string) (any, error) {
 	if !isScalar {
 		value, err = parseLiteral(text)
 	}
+	if errors.Is(err, errTooLarge) {
+		return nil, err
+	}
 	if err == nil && (n == anyJSON || text[0] == '"') {
 		return value, nil
 	}
@@ -218,10 +227,18 @@ func (n *spec) prefers(text string, value any) bool {
 	return n.value().IncompleteKind()&cue.StringKind == 0 || n.accepts(value)
 }
 
+var errTooLarge = errors.New("the value is too large")
+
 func parseLiteral(text string) (value any, err error) {
 	file, problems := parseCUE("", []byte(text))
 	if problems == nil {
+		if large := checkWritten(file, 0); large != nil {
+			return nil, fmt.Errorf("%w: %s", errTooLarge, large[0].Message)
+		}
 		v := cuecontext.New().BuildFile(file)
+		if large := checkComputed(v); large != nil {
+			return nil, fmt.Errorf("%w: %s", errTooLarge, large[0].Message)
+		}
 		if err = v.Validate(cue.Concrete(true)); err == nil {
 			err = recode(v, &value)
 			return value, err

@@ -91,8 +91,8 @@ func parseYAML(filename string, text []byte) (*ast.File, Problems) {
 	} else if !errors.Is(err, io.EOF) {
 		return nil, yamlProblem(err)
 	}
-	if budget := maxValues; !fits(&first, &budget) {
-		return nil, Problems{{Message: fmt.Sprintf("the file has more than %d values, with its aliases expanded", maxValues)}}
+	if problems := checkAliases(&first); problems != nil {
+		return nil, problems
 	}
 	if problems := leadingZeros(&first); problems != nil {
 		return nil, problems
@@ -119,16 +119,32 @@ func leadingZeros(node *yaml.Node) (problems Problems) {
 	return problems
 }
 
-func fits(node *yaml.Node, budget *int) bool {
-	if *budget--; *budget < 0 {
-		return false
-	}
-	for _, child := range node.Content {
-		if !fits(child, budget) {
-			return false
+// checkAliases refuses a document that is too large with its aliases expanded.
+func checkAliases(root *yaml.Node) Problems {
+	var b bulk
+	var line int
+	var visit func(node *yaml.Node, aliased bool)
+	visit = func(node *yaml.Node, aliased bool) {
+		if b.excess() != "" {
+			return
+		}
+		if !aliased {
+			line = node.Line
+		}
+		b.values++
+		b.textBytes += len(node.Value)
+		for _, child := range node.Content {
+			visit(child, aliased)
+		}
+		if node.Alias != nil {
+			visit(node.Alias, true)
 		}
 	}
-	return node.Alias == nil || fits(node.Alias, budget)
+	visit(root, false)
+	if b.excess() == "" {
+		return nil
+	}
+	return Problems{{Line: line, Message: "the file has " + b.excess() + ", with its aliases expanded"}}
 }
 
 // yamlProblem recovers the line, which both YAML readers give only as text.
