@@ -49,11 +49,16 @@ const (
 )
 
 func (a *audit) report(isFatal bool, field, format string, args ...any) {
-	p := Problem{File: a.File, Field: field, Message: fmt.Sprintf(format, args...)}
-	if !slices.ContainsFunc(a.overridden, func(path string) bool { return within(field, path) }) {
-		p.Line = a.lines.line("charter." + field)
+	a.found = append(a.found, Finding{Problem: a.ProblemAt(field, fmt.Sprintf(format, args...)), Fatal: isFatal})
+}
+
+// ProblemAt places a message at a field, such as workload.rate. One that [Charter.Set] gave has no line.
+func (c *Charter) ProblemAt(field, message string) Problem {
+	p := Problem{File: c.File, Field: field, Message: message}
+	if !slices.ContainsFunc(c.overridden, func(path string) bool { return within(field, path) }) {
+		p.Line = c.lines.line("charter." + field)
 	}
-	a.found = append(a.found, Finding{Problem: p, Fatal: isFatal})
+	return p
 }
 
 // mix returns the workload's slices, which are all that a charter says of sizes.

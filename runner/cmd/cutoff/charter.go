@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cutoff/cutoff/runner/internal/verdict"
+	"github.com/cutoff/cutoff/runner/internal/workload"
 	"github.com/cutoff/cutoff/schema"
 )
 
@@ -48,6 +49,9 @@ func (c *cli) vet() error {
 
 	var text strings.Builder
 	charter, err := c.spec.Load()
+	if err == nil {
+		err = checkCrowd(charter)
+	}
 	if problems, ok := errors.AsType[schema.Problems](err); ok && c.json {
 		result.Errors, c.verdict = problems, verdict.Invalid
 	} else if err != nil {
@@ -68,6 +72,18 @@ func (c *cli) vet() error {
 	}
 	_, err = io.WriteString(c.stdout, text.String())
 	return err
+}
+
+// checkCrowd refuses a workload that no run could hold. One that is incomplete is no fault, since flags may supply the rest.
+func checkCrowd(charter *schema.Charter) error {
+	rows, err := workload.ReadTrace(charter)
+	if err == nil {
+		_, err = workload.Fit(charter, rows, charter.Subject != nil && charter.Subject.Kind != "envelope")
+	}
+	if crowded, ok := errors.AsType[*workload.CrowdedError](err); ok {
+		return schema.Problems{crowded.Problem}
+	}
+	return nil
 }
 
 // weigh gives the verdict that a finding leads to, and the words that say so.

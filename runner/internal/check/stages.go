@@ -150,6 +150,7 @@ func (c *Check) runLoads() error {
 	refills := c.Bench.Charter.Refills()
 	c.runs.Loads = make([]evidence.Load, len(refills))
 	var group errgroup.Group
+	group.SetLimit(plan.Crowd(!c.Bench.Subject.StandsIn()).SideBySide())
 	notes := make([][]string, len(refills))
 	for i, refill := range refills {
 		group.Go(func() (err error) {

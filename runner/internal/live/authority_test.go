@@ -36,6 +36,7 @@ func TestCharterRefusals(t *testing.T) {
 		"exercise.caps.tokens: has no room":          {"exercise.caps.tokens=1655"},
 		"retry.gateway: resends":                     {"retry.gateway.attempts=2"},
 		"needs stsEndpoint":                          {"exercise.stsEndpoint=null"},
+		"tokens of prompts":                          {"workload.rate=100000", "workload.duration=1m", "workload.mix.0.input=1000000"},
 		"objective: is not set":                      {"objective=null"},
 		"task.allowance":                             {"task.allowance=10s"},
 		"quotas.tpm: is UNKNOWN":                     {"quotas.tpm=UNKNOWN"},

@@ -88,7 +88,7 @@ func layOut(c *schema.Charter, seed uint64) ([]step, error) {
 		if r.problems != nil {
 			return nil, r.err()
 		}
-		plan, err := workload.New(&next, rows)
+		plan, err := workload.Fit(&next, rows, true)
 		if err != nil {
 			return nil, err
 		}

@@ -76,7 +76,16 @@ func Open(options rig.Options) (*Bench, error) {
 }
 
 // Plan gives the charter's own workload.
-func (b *Bench) Plan() (*workload.Plan, error) { return workload.New(b.Charter, b.Trace) }
+func (b *Bench) Plan() (*workload.Plan, error) { return b.PlanOf(nil) }
+
+// PlanOf gives the workload with set applied.
+func (b *Bench) PlanOf(set []string) (*workload.Plan, error) {
+	c, rows, err := b.Resolve(set)
+	if err != nil {
+		return nil, err
+	}
+	return workload.Fit(c, rows, !b.Subject.StandsIn())
+}
 
 // RealTime is about how long a run of the given duration takes, and 0 on the virtual clock.
 func (b *Bench) RealTime(duration time.Duration) time.Duration {
@@ -102,7 +111,7 @@ func (b *Bench) Run(ctx context.Context, t *testing.T) (*Result, error) {
 	for _, refill := range refills {
 		jobs = append(jobs, Job{Refill: refill, Seed: b.Seed})
 	}
-	// All at once, so that an interrupt leaves each rule about as far on.
+	// All at once if memory allows, so that an interrupt leaves each rule about as far on.
 	results, err := b.each(ctx, t, jobs, len(jobs))
 	if err != nil {
 		return nil, err
@@ -125,6 +134,16 @@ func (b *Bench) Each(ctx context.Context, t *testing.T, jobs []Job) ([]*Result, 
 }
 
 func (b *Bench) each(ctx context.Context, t *testing.T, jobs []Job, atOnce int) ([]*Result, error) {
+	for i, job := range jobs {
+		if i > 0 && slices.Equal(job.Set, jobs[i-1].Set) {
+			continue
+		}
+		plan, err := b.PlanOf(job.Set)
+		if err != nil {
+			return nil, err
+		}
+		atOnce = min(atOnce, plan.Crowd(!b.Subject.StandsIn()).SideBySide())
+	}
 	results := make([]*Result, len(jobs))
 	var group errgroup.Group
 	group.SetLimit(atOnce)

@@ -41,6 +41,7 @@ type session struct {
 	replies []*queuedReply
 	tasks   []string
 	inputs  map[string]int64
+	carried carried
 	probes  int
 	// seenCeiling is the highest on the main route's wire, and usedCeiling the one that the variables follow.
 	seenCeiling atomic.Int64

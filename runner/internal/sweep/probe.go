@@ -27,10 +27,7 @@ var errHalted = errors.New("halted")
 
 // tasksIn gives the tasks that count in one run of set, on average.
 func (s *sweeper) tasksIn(shape *shape, set []string) (tasks float64, plan *workload.Plan, err error) {
-	c, rows, err := s.bench.Resolve(set)
-	if err == nil {
-		plan, err = workload.New(c, rows)
-	}
+	plan, err = s.bench.PlanOf(set)
 	if err != nil {
 		return 0, nil, err
 	}

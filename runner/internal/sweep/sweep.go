@@ -154,6 +154,11 @@ func (s *sweeper) open() error {
 	if err != nil {
 		return err
 	}
+	// The charter's own workload may be too large to run. Any other is the sweep's choice.
+	_, err = s.bench.PlanOf(s.base)
+	if crowded, ok := errors.AsType[*workload.CrowdedError](err); ok {
+		return crowded
+	}
 	s.goal = objective.New(c, own.Duration)
 	s.Seeds, s.Tasks = cmp.Or(s.Seeds, DefaultSeeds), cmp.Or(s.Tasks, s.defaultTasks())
 	if s.shape, err = s.newShape(rows); err != nil {
@@ -167,6 +172,8 @@ func (s *sweeper) open() error {
 		return fmt.Errorf("%s: %w", c.File, err)
 	}
 	s.first, s.lowest = cmp.Or(s.shape.planned, firstRate), s.shape.lowest
+	s.MaxRate = cmp.Or(s.MaxRate, s.defaultMaxRate())
+	notes := s.limitRates()
 	tasks, plan, err := s.tasksIn(s.shape, s.overrides(s.shape, s.first))
 	if err != nil {
 		return err
@@ -175,7 +182,6 @@ func (s *sweeper) open() error {
 		// In a run of fixed length, a lower rate leaves too few tasks to bound anything.
 		s.lowest = max(s.lowest, min(round(s.first*10/max(1-c.Objective.OnTime, 1e-4)/(mostSeeds*tasks)), s.first))
 	}
-	s.MaxRate = cmp.Or(s.MaxRate, s.defaultMaxRate())
 	s.lowest = min(s.lowest, s.MaxRate)
 
 	s.result = &Result{
@@ -191,7 +197,7 @@ func (s *sweeper) open() error {
 			s.result.Gaps = append(s.result.Gaps, f.Problem())
 		}
 	}
-	s.result.Assumptions = append(s.result.Assumptions, plan.Notes...)
+	s.result.Assumptions = slices.Concat(s.result.Assumptions, plan.Notes, notes)
 	if c.Quotas.Daily.Value != nil && c.Workload.RunsPerDay == 0 {
 		s.result.Assumptions = append(s.result.Assumptions, "the rate is kept up all day, and so must fit the daily quota")
 	}
@@ -233,7 +239,9 @@ func (s *sweeper) defaultMaxRate() float64 {
 	if s.bench.Subject.App == nil && (c.Metered() || c.Quotas.Daily.Value != nil || c.Allocation.Units != nil || c.Allocation.Concurrency != nil) {
 		rate = max(4*s.first, 10_000)
 	}
-	return round(min(rate, max(s.first, workload.MaxAtOnce/4/(c.Task.DeadlineOf(true)+c.Retry.Linger.Duration).Minutes())))
+	// A run lasts a few times as long as a task is kept, so this bounds its cost.
+	const mostKept = 500_000
+	return round(min(rate, max(s.first, mostKept/(c.Task.DeadlineOf(true)+c.Retry.Linger.Duration).Minutes())))
 }
 
 // sweep fills in the result. With extras, it also estimates the slowdown and a better ceiling.

@@ -24,6 +24,7 @@ func (s *sweeper) findSlowdown(rate float64) error {
 	for _, l := range []*schema.Latency{latency, cmp.Or(cmp.Or(s.charter.Route.Fallback, &schema.Fallback{}).Latency, latency)} {
 		highest = min(highest, 10/max(l.PerOutputToken.Seconds(), l.PerInputToken.Seconds()), float64(longestSpan)/float64(l.Base.Duration))
 	}
+	highest = backOff(highest, 1, func(factor float64) bool { return s.canRun(r.Planned.Rate, slower(s.charter, factor)...) })
 	found, err := search{lowest: 1, highest: highest, resolution: pilotResolution, steepness: 2 * usualSteepness, try: func(factor float64) (*Probe, error) {
 		return s.probe(Probe{Purpose: Slower, Rate: r.Planned.Rate, Trial: s.binding, Slowdown: factor, Set: slower(s.charter, factor)})
 	}}.from(1.3)

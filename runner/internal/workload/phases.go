@@ -3,7 +3,6 @@ package workload
 import (
 	"cmp"
 	"math"
-	"sort"
 	"time"
 
 	"github.com/cutoff/cutoff/schema"
@@ -50,23 +49,8 @@ func Phases(w *schema.Workload, duration time.Duration) (phases []Phase) {
 }
 
 // Peak is the tasks that are expected in the busiest minute of the phases, bursts apart.
-func Peak(phases []Phase) (peak float64) {
-	before := make([]float64, len(phases))
-	for i := 1; i < len(phases); i++ {
-		before[i] = before[i-1] + phases[i-1].expected(phases[i-1].Duration.Duration)
-	}
-	expectedBy := func(at time.Duration) float64 {
-		i := max(sort.Search(len(phases), func(i int) bool { return phases[i].Start > at })-1, 0)
-		return before[i] + phases[i].expected(min(max(at-phases[i].Start, 0), phases[i].Duration.Duration))
-	}
-	// Within a phase the rate moves one way, so the busiest minute touches the end of one.
-	for _, p := range phases {
-		for _, edge := range []time.Duration{p.Start, p.End()} {
-			for from := edge - time.Minute; from <= edge; from += time.Second {
-				peak = max(peak, expectedBy(from+time.Minute)-expectedBy(from))
-			}
-		}
-	}
+func Peak(phases []Phase) float64 {
+	peak := busiestOfPhases(phases, time.Minute, false)
 	// The sums must not leave a phase's own rate a hair above what the charter wrote.
 	return math.Round(peak*1e6) / 1e6
 }

@@ -20,8 +20,6 @@ import (
 // Limits on one run.
 const (
 	MaxTasks = 1_000_000_000
-	// MaxAtOnce bounds the tasks within one deadline and linger, which are all in memory.
-	MaxAtOnce = 2_000_000
 	// MaxDuration keeps a run well inside the range of a virtual clock.
 	MaxDuration = 100 * 365 * 24 * time.Hour
 )
@@ -47,6 +45,7 @@ type Plan struct {
 	scale   float64
 	repeat  int
 	caching bool
+	crowd   Crowd
 }
 
 // ReadTrace reads the charter's trace. It returns nil if there is none.
@@ -86,6 +85,7 @@ func New(c *schema.Charter, rows *trace.Trace) (*Plan, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", c.File, err)
 	}
+	p.crowd = p.estimateCrowd(c)
 	return p, nil
 }
 
@@ -115,15 +115,12 @@ func (p *Plan) generate(c *schema.Charter) error {
 	if err := p.layOut(w, cmp.Or(w.Duration.Duration, DefaultDuration)); err != nil {
 		return err
 	}
-	kept := c.Task.DeadlineOf(true) + c.Retry.Linger.Duration
 	for i, phase := range p.Phases {
-		switch atOnce := max(phase.Rate, phase.RampTo)*min(kept, phase.Duration.Duration).Minutes() + float64(phase.Burst); {
-		case atOnce == 0 && len(w.Phases) == 0:
+		switch empty := phase.Rate == 0 && phase.RampTo == 0 && phase.Burst == 0; {
+		case empty && len(w.Phases) == 0:
 			return errors.New("workload.rate is not set: give the tasks a minute there, or with --rate")
-		case atOnce == 0:
+		case empty:
 			return fmt.Errorf("workload.phases.%d has no tasks: give it a rate or a burst, or set workload.rate", i)
-		case atOnce > MaxAtOnce:
-			return fmt.Errorf("the workload has about %.0f tasks within one deadline and linger, past the limit of %d: lower the rate, and the quotas in proportion", atOnce, MaxAtOnce)
 		}
 		p.Tasks += phase.expected(phase.Duration.Duration) + float64(phase.Burst)
 	}

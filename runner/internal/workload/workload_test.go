@@ -36,7 +36,7 @@ func open(t *testing.T, fields string) (*workload.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	return workload.New(c, read)
+	return workload.Fit(c, read, false)
 }
 
 func arrivals(t *testing.T, fields string) []workload.Arrival {
@@ -124,7 +124,7 @@ func TestRefusals(t *testing.T) {
 		`rate: 1`: "there is no workload",
 		mix:       "workload.rate is not set",
 		mix + `, phases: [{name: "a", duration: "1s"}]`:                                                "workload.phases.0 has no tasks",
-		mix + `, rate: 10000000`:                                                                       "within one deadline and linger",
+		mix + `, rate: 10000000`:                                                                       "past the limit of 6 GB",
 		mix + `, rate: 100000, duration: "8000h"`:                                                      "past the limit of 1000000000",
 		traced + `, scale: 0.000001, repeat: 10000000}`:                                                "100 years",
 		traced + `}, phases: [{name: "a", duration: "1s", rate: 1}]`:                                   "the trace has its own arrivals",
