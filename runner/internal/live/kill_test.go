@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -42,7 +43,12 @@ func init() {
 		if j.Charter.File = j.File; j.FullAt > 0 {
 			_ = syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: j.FullAt, Max: j.FullAt})
 		}
-		plan, err := live.Prepare(live.Options{Charter: j.Charter, Folder: j.Folder, Resume: j.Resume, FreshCaps: true, Simulate: unsimulated, Progress: func(string, ...any) {}})
+		progress := func(format string, _ ...any) {
+			if j.FullAt > 0 {
+				fmt.Println(format)
+			}
+		}
+		plan, err := live.Prepare(live.Options{Charter: j.Charter, Folder: j.Folder, Resume: j.Resume, FreshCaps: true, Simulate: unsimulated, Progress: progress})
 		if fmt.Println("ready"); err == nil {
 			var result *live.Result
 			if result, err = plan.Run(context.Background()); result != nil {
@@ -161,5 +167,17 @@ func TestAFullDiskStopsDispatch(t *testing.T) {
 	contains(t, string(out), "unverified the ledger cannot be written")
 	if totals := w.accounted(); totals.Attempts == 0 {
 		t.Error("nothing was sent before the disk was full")
+	}
+}
+
+func TestNoReplyIsAwaitedOnceTheLedgerHasFailed(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "workload.duration=1m", "retry.linger=30s", "allocation=null")
+	w.serve(reply("silence", 1))
+	out, err := w.child(16 << 10).Output()
+	check(t, err)
+	contains(t, string(out), "unverified the ledger cannot be written")
+	if strings.Contains(string(out), "Listening") {
+		t.Errorf("it listened for a reply that it could not record:\n%s", out)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cutoff/cutoff/envelope"
 	"github.com/cutoff/cutoff/envelope/ledger"
@@ -22,6 +23,8 @@ type meter struct {
 	trouble trouble
 	// unheard counts the attempts on record that have no reply.
 	unheard int
+	// unwritable is set once the ledger has failed.
+	unwritable atomic.Bool
 }
 
 // hold is a send whose usage is not known yet.
@@ -75,6 +78,7 @@ func (m *meter) Settle(ctx context.Context, settlement envelope.Settlement) erro
 
 func (m *meter) Append(e ledger.Event) error {
 	if err := m.ledger.Append(e); err != nil {
+		m.unwritable.Store(true)
 		m.stop(fmt.Errorf("the ledger cannot be written: %w", err))
 		return err
 	}
@@ -113,7 +117,11 @@ func (m *meter) observe(e *ledger.Event) hold {
 	return h
 }
 
-func (m *meter) inFlight() int {
+// awaited counts the replies that are worth listening for. None is, if it could not be recorded.
+func (m *meter) awaited() int {
+	if m.unwritable.Load() {
+		return 0
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.unheard

@@ -245,9 +245,9 @@ func (s *session) play(index, run int) error {
 	detach := context.AfterFunc(s.running, halt)
 
 	s.offer(e, &config, index, run)
-	if n := m.inFlight(); n > 0 && config.Retry.Linger.Duration > 0 {
+	if n := m.awaited(); n > 0 && config.Retry.Linger.Duration > 0 {
 		s.plan.options.Progress("Listening up to %v for %d replies, to settle their usage. Ending the process leaves it UNKNOWN", config.Retry.Linger, n)
-		for end := time.Now().Add(config.Retry.Linger.Duration); m.inFlight() > 0 && time.Now().Before(end); {
+		for end := time.Now().Add(config.Retry.Linger.Duration); m.awaited() > 0 && time.Now().Before(end); {
 			time.Sleep(poll)
 		}
 	}
