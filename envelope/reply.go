@@ -49,7 +49,8 @@ func (a *attempt) describe(output *bedrockruntime.ConverseOutput, err error) *le
 	}
 	switch response.Error {
 	case "ThrottlingException", "ModelNotReadyException", "ValidationException", "ResourceNotFoundException",
-		"AccessDeniedException", "UnrecognizedClientException", "ExpiredTokenException":
+		"AccessDeniedException", "UnrecognizedClientException", "ExpiredTokenException",
+		"InvalidSignatureException", "IncompleteSignatureException", "MissingAuthenticationTokenException":
 		// Only these are known to come before inference. Anything else may have been paid for.
 		response.Usage = &ledger.Usage{}
 	}

@@ -145,13 +145,16 @@ func (j *Judge) settle(a *Attempt) {
 }
 
 var refusedBeforeInference = map[string]bool{
-	"ThrottlingException":         true,
-	"ModelNotReadyException":      true,
-	"ValidationException":         true,
-	"AccessDeniedException":       true,
-	"UnrecognizedClientException": true,
-	"ExpiredTokenException":       true,
-	"ResourceNotFoundException":   true,
+	"ThrottlingException":                 true,
+	"ModelNotReadyException":              true,
+	"ValidationException":                 true,
+	"AccessDeniedException":               true,
+	"UnrecognizedClientException":         true,
+	"ExpiredTokenException":               true,
+	"InvalidSignatureException":           true,
+	"IncompleteSignatureException":        true,
+	"MissingAuthenticationTokenException": true,
+	"ResourceNotFoundException":           true,
 }
 
 // emptyPool is for a new subject, whose books are empty.

@@ -145,18 +145,21 @@ const Reset = "reset"
 
 // Errors gives the HTTP status of each native error type.
 var Errors = map[string]int{
-	"ThrottlingException":           429,
-	"ModelNotReadyException":        429,
-	"ServiceUnavailableException":   503,
-	"InternalServerException":       500,
-	"ModelTimeoutException":         408,
-	"ModelErrorException":           424,
-	"ValidationException":           400,
-	"ServiceQuotaExceededException": 400,
-	"AccessDeniedException":         403,
-	"UnrecognizedClientException":   403,
-	"ExpiredTokenException":         403,
-	"ResourceNotFoundException":     404,
+	"ThrottlingException":                 429,
+	"ModelNotReadyException":              429,
+	"ServiceUnavailableException":         503,
+	"InternalServerException":             500,
+	"ModelTimeoutException":               408,
+	"ModelErrorException":                 424,
+	"ValidationException":                 400,
+	"ServiceQuotaExceededException":       400,
+	"AccessDeniedException":               403,
+	"UnrecognizedClientException":         403,
+	"ExpiredTokenException":               403,
+	"InvalidSignatureException":           403,
+	"IncompleteSignatureException":        403,
+	"MissingAuthenticationTokenException": 403,
+	"ResourceNotFoundException":           404,
 }
 
 // Header is the first line of a saved log of observations. Version 2 only adds to version 1.
