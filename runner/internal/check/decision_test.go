@@ -121,3 +121,15 @@ func TestPassSaysWhatItLeavesOut(t *testing.T) {
 		}
 	}
 }
+
+func TestGateDoesNotAskForWhatTheCharterNowHas(t *testing.T) {
+	p := newProject(t, "service.refill=sliding", "acceptAssumptions=null", "subject=null")
+	p.check()
+	p.gate(gate.Options{}, verdict.Unverified, "add to the charter: acceptAssumptions", "add to the charter: subject")
+
+	p.set = p.set[:1]
+	j := p.gate(gate.Options{}, verdict.Unverified, "the charter now has acceptAssumptions: run the check again")
+	if text := report.Judgement(j); strings.Contains(text, "add to the charter") {
+		t.Errorf("it asks for what is there:\n%s", text)
+	}
+}

@@ -124,6 +124,7 @@ func (j *Judgement) judge(ctx context.Context, dir string, r *record.Record, opt
 	if assessment != nil {
 		j.Decision, j.Checks = assessment.Decision, append(j.Checks, assessment.Checks...)
 		j.checkAges(runs.Charter, r.Created, options.Now)
+		j.dropStaleAdvice()
 		j.Scripts = []string{}
 		for _, s := range runs.Scripts {
 			if !s.Fixture {

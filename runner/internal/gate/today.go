@@ -108,6 +108,18 @@ func (j *Judgement) changed(change evidence.Change, now string) {
 	j.add("changed "+change.Name, verdict.Unverified, cmp.Or(change.Was, "absent"), now, fix)
 }
 
+// dropStaleAdvice keeps the evidence, which knows only the charter as it was tested, from asking for a field that has been added since.
+func (j *Judgement) dropStaleAdvice() {
+	for _, change := range j.Changes {
+		field, _, _ := strings.Cut(change.Name, ".")
+		for i, c := range j.Checks {
+			if change.Was == "" && strings.Contains(c.Fix, "add to the charter: "+field+":") {
+				j.Checks[i].Fix = "the charter now has " + change.Name + ": " + again
+			}
+		}
+	}
+}
+
 func (j *Judgement) retest(parts ...string) {
 	order := append(slices.Clone(allParts), "the decision")
 	j.Retest = slices.DeleteFunc(order, func(part string) bool { return !slices.Contains(parts, part) && !slices.Contains(j.Retest, part) })
