@@ -196,13 +196,6 @@ func TestCluster(t *testing.T) {
 		info, _ := server.Do("CLUSTER", "INFO").ToString()
 		return strings.Contains(info, "cluster_state:ok")
 	})
-	f := fleet{server, t, units(100), dial(t, server.URL, patient)}
-	is(t, f.operator.Create(t.Context(), f.config), nil)
-	w := f.join(patient)
-	g := w.grant(claim("{other}", 60))
-	w.spend(g, 10)
-	w.release(g, nil)
-	is(t, f.operator.Stop(t.Context()), nil)
-	w.hears(true)
-	f.balance(valkey.Balance{Stopped: true, Spent: 10, Free: left(90)})
+	server.URL = documentedUser(t, server)
+	useEveryScript(t, server)
 }
