@@ -29,6 +29,7 @@ type Charter struct {
 	Objective         *Objective          `json:"objective,omitempty"`
 	Waive             map[string]string   `json:"waive,omitempty"`
 	AcceptAssumptions string              `json:"acceptAssumptions,omitempty"`
+	Challenges        []Challenge         `json:"challenges,omitempty"`
 	Exercise          *Exercise           `json:"exercise,omitempty"`
 
 	// File is the path that the charter was read from. Paths in it are relative to that folder.
@@ -39,6 +40,14 @@ type Charter struct {
 	overridden []string
 	// written has the retry counts that do not come from a default.
 	written map[string]bool
+}
+
+// Challenge is what a reviewer has put against the evidence.
+type Challenge struct {
+	By   string `json:"by"`
+	Text string `json:"text"`
+	// Response is empty while the challenge is open.
+	Response string `json:"response,omitempty"`
 }
 
 // Task says when one task is done, and by when.

@@ -39,6 +39,8 @@ charter!: #Charter
 	waive?: #Waivers
 	// Why assumed or default quotas and latency are good enough for a release.
 	acceptAssumptions?: #Text
+	// What reviewers have put against the evidence. The record shows it, and no verdict depends on its words.
+	challenges?: [...#Challenge]
 	// Authority for a live exercise. Nothing offline needs it.
 	exercise?: #Exercise
 }
@@ -461,6 +463,15 @@ charter!: #Charter
 
 #Waivers: {[#Waivable]: #Text}
 
+#Challenge: {
+	// Who made it.
+	by!: #Text
+	// What they doubt, or what they checked and found.
+	text!: #Text
+	// The reply to it. Without one, a pass has a caveat.
+	response?: #Text
+}
+
 #Exercise: {
 	// Who answers for the exercise.
 	owner?: #Text
@@ -697,6 +708,7 @@ charter!: #Charter
 	// All that the result is bound to. A change to any of them needs a new test.
 	inputs!: [...{name!: string, value!: string, basis!: "measured" | "default" | "assumed" | "UNKNOWN"}]
 	assumptions?: [...string]
+	challenges?: [...#Challenge]
 	results!: #Results
 	// What a live exercise observed. Without it, the service's own behaviour is UNKNOWN.
 	live?: {...}

@@ -108,6 +108,7 @@ charter: {
 	objective: {onTime: 0.99, offline: onTime: 0.9, queueAge: "2s", recovery: "1m0s"}
 	waive: "stop-retry": "The service has no Stop yet."
 	acceptAssumptions: "The quota request is approved."
+	challenges: [{by: "audit", text: "The peak is too low.", response: "It is last year's highest."}]
 	exercise: {
 		owner:     "platform"
 		stopOwner: "on-call"

@@ -229,6 +229,7 @@ func (c *Check) describe(draft *evidence.Draft) {
 		r.Scripts = append(r.Scripts, evidence.Relative(filepath.Dir(file), path))
 	}
 	r.Task, r.Subject, r.Seed, r.Inputs = charter.Task.Name, c.binding.Name, c.Spec.Seed, c.binding.Inputs
+	r.Challenges = charter.Challenges
 	r.Route = charter.Route.WireModel() + " in " + charter.Route.Region
 	r.Promise = load.Within(c.Bench.Charter)
 	if charter.Objective != nil {

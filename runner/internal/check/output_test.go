@@ -144,3 +144,23 @@ func TestPageInABrowser(t *testing.T) {
 		t.Errorf("want only the control's message, got %q", console)
 	}
 }
+
+func TestChallengeIsKeptAndShownAsText(t *testing.T) {
+	p := newProject(t, "service.refill=sliding")
+	p.check()
+	p.replace("charter.cue", "\tobjective:", `challenges: [{by: "Audit", text: "<script>night</script>"}, {by: "SRE", text: "Too short", response: "Made longer"}]`+"\n\tobjective:")
+	p.gate(gate.Options{}, verdict.Unverified, "changed challenges")
+
+	p.check()
+	p.gate(gate.Options{}, verdict.Pass, `a challenge by "Audit" has no response`)
+	if got := p.record().Challenges; len(got) != 2 || got[1].Response != "Made longer" {
+		t.Errorf("the record has %+v", got)
+	}
+	for _, file := range []string{"out/worksheet.md", "out/report.html"} {
+		text := p.read(file)
+		shown := strings.Contains(text, "Challenge by Audit: &lt;script&gt;night") && strings.Contains(text, "Response to SRE: Made longer")
+		if !shown || strings.Contains(text, "<script") || strings.Contains(text, "a review by someone else") {
+			t.Errorf("%s does not show the challenges as text", file)
+		}
+	}
+}

@@ -142,7 +142,12 @@ func (s *sheet) authority() {
 	s.field("Owners")
 	s.need("exercise.owner", e.Owner, application, "naming who answers for each UNKNOWN")
 	s.need("exercise.stopOwner", e.StopOwner, controller, "a live exercise, and the recovery of attempts in flight")
-	s.lack("an independent observer", application, "an independent challenge")
+	for _, challenge := range s.Challenges {
+		s.say("Reviewer: %s", challenge.By)
+	}
+	if len(s.Challenges) == 0 {
+		s.lack("an independent observer", application, "an independent challenge")
+	}
 }
 
 func (s *sheet) script(name string) record.Script {
@@ -354,6 +359,16 @@ func (s *sheet) population() {
 	} else {
 		s.lack("orderings beyond the scripts", integration, "trust in any ordering that no script has")
 	}
-	s.lack("a review by someone else", observer, "calling the decision independently challenged")
+	s.challenges()
 	s.say("Next: %s", d.Next)
+}
+
+func (s *sheet) challenges() {
+	if len(s.Challenges) == 0 {
+		s.lack("a review by someone else, entered as the charter's challenges", observer, "calling the decision independently challenged")
+	}
+	for _, c := range s.Challenges {
+		s.say("Challenge by %s: %s", c.By, c.Text)
+		s.need("Response to "+c.By, c.Response, application, "calling that challenge settled")
+	}
 }

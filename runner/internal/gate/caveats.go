@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/cutoff/cutoff/runner/internal/record"
@@ -26,6 +27,11 @@ func Caveats(r *record.Record) (caveats []string) {
 	}
 	if inputs["workload.runsPerDay"] != "" {
 		caveats = append(caveats, "the rate holds for as long and as often as the workload says, and not all day")
+	}
+	for _, c := range r.Challenges {
+		if c.Response == "" {
+			caveats = append(caveats, fmt.Sprintf("a challenge by %q has no response", c.By))
+		}
 	}
 	return caveats
 }

@@ -34,7 +34,7 @@ func partsFor(input string) []string {
 		return []string{"scripts"}
 	case is(evidence.FixtureInput, "waive."):
 		return []string{"fixtures"}
-	case is("acceptAssumptions", "task.name"):
+	case is("acceptAssumptions", "challenges", "task.name"):
 		return []string{"the decision"}
 	}
 	return allParts

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/verdict"
+	"github.com/cutoff/cutoff/schema"
 )
 
 // Unknown stands for whatever was not observed.
@@ -30,11 +31,12 @@ type Record struct {
 	Clock   string `json:"clock"`
 	Seed    uint64 `json:"seed"`
 
-	Decision    Decision `json:"decision"`
-	Checks      []Check  `json:"checks"`
-	Inputs      []Input  `json:"inputs"`
-	Assumptions []string `json:"assumptions,omitempty"`
-	Results     Results  `json:"results"`
+	Decision    Decision           `json:"decision"`
+	Checks      []Check            `json:"checks"`
+	Inputs      []Input            `json:"inputs"`
+	Assumptions []string           `json:"assumptions,omitempty"`
+	Challenges  []schema.Challenge `json:"challenges,omitempty"`
+	Results     Results            `json:"results"`
 	// Live is nil, and so UNKNOWN, until an exercise has observed the service.
 	Live      *Live     `json:"live,omitempty"`
 	Worksheet []Section `json:"worksheet"`
