@@ -15,6 +15,9 @@ const (
 	eventMessage    = "message"
 )
 
+// replyBody is where an invocation log has the reply.
+const replyBody = "outputBodyJson"
+
 // maxCommas stands in for a limit on a record's values, each of which takes the
 // parser some hundred times the two bytes that it needs in the file.
 const maxCommas = 250_000
@@ -95,6 +98,9 @@ func (j *jsonFields) readRecord(text []byte) error {
 
 // readMessage lays the fields of a record nested as text over those around it.
 func (j *jsonFields) readMessage(text string) error {
+	if text == logProbe {
+		return errNoRecord
+	}
 	if !strings.HasPrefix(strings.TrimSpace(text), "{") {
 		return nil
 	}
@@ -130,6 +136,10 @@ func (j *jsonFields) visit(parent *key, object *fastjson.Value) {
 			j.visit(k, value)
 			return
 		}
+		if k.leadsToField && value.Type() == fastjson.TypeString && string(name) == replyBody {
+			j.visitBody(k, value.GetStringBytes())
+			return
+		}
 		for _, m := range k.matches {
 			c := cell{column: k.path, rank: m.rank}
 			switch value.Type() {
@@ -147,6 +157,17 @@ func (j *jsonFields) visit(parent *key, object *fastjson.Value) {
 			j.contest.enter(m.field, c)
 		}
 	})
+}
+
+// visitBody reads a reply that a log holds as text. One that is not JSON has no fields.
+func (j *jsonFields) visitBody(k *key, text []byte) {
+	if bytes.Count(text, []byte{','}) > maxCommas {
+		return
+	}
+	body, err := new(fastjson.Parser).ParseBytes(text)
+	if err == nil {
+		j.visit(k, body)
+	}
 }
 
 // appendNames lists an object's paths, two levels deep: far enough to show

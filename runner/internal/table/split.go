@@ -9,7 +9,7 @@ import (
 
 var (
 	jsonStart = regexp.MustCompile(`^\s*(\{\s*["'}]|\[\s*[{\[\]])`)
-	// jsonInLine allows one word first, such as the time in a CloudWatch export to S3.
+	// jsonInLine allows one word first, such as a logger's time or level.
 	jsonInLine = regexp.MustCompile(`^([^\s,;|]+ )?\s*\{("|$)`)
 )
 

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -79,6 +80,10 @@ func NewReader(name string, src io.Reader, spec Spec) (*Reader, error) {
 		return nil, fmt.Errorf("%s: the file is empty", name)
 	case strings.Contains(head, "\x00"):
 		return nil, fmt.Errorf("%s: not CSV or JSON text: save a workbook, an archive or UTF-16 without a byte-order mark as UTF-8 CSV", name)
+	case pageStart.MatchString(head):
+		r.startPages(text)
+	case stampedStart.MatchString(head):
+		r.startStamped(text)
 	case jsonStart.MatchString(head):
 		r.startJSON(text)
 	default:
@@ -94,11 +99,15 @@ func (r *Reader) Next() bool {
 	if r.err != nil {
 		return false
 	}
-	clear(r.cells)
-	if r.err = r.read(); r.err == nil {
+	r.err = errNoRecord
+	for errors.Is(r.err, errNoRecord) {
+		clear(r.cells)
+		r.err = r.read()
+		r.source.recordBytes = 0
+	}
+	if r.err == nil {
 		r.err = r.bindColumns()
 	}
-	r.source.recordBytes = 0
 	return r.err == nil
 }
 
@@ -111,7 +120,7 @@ func (r *Reader) bindColumns() error {
 			continue
 		}
 		if f := &r.spec.Fields[i]; f.Required && before != "" && Fold(now) != Fold(before) {
-			return r.Errorf("%s is in %q here but in %q above: give it one name throughout", f.What, now, before)
+			return r.Errorf("%s is in %q here but in %q above: give it one name throughout, or set %s to one of them", f.What, now, before, f.Option)
 		}
 		r.columns[i] = now
 	}
@@ -137,6 +146,16 @@ func (r *Reader) Line() int { return r.line }
 
 // Names lists the header's columns, or the first JSON record's.
 func (r *Reader) Names() []string { return r.names }
+
+// Has reports whether Names has each of the folded names.
+func (r *Reader) Has(folded ...string) bool {
+	for _, want := range folded {
+		if !slices.ContainsFunc(r.names, func(name string) bool { return Fold(name) == want }) {
+			return false
+		}
+	}
+	return true
+}
 
 // Column names the column that holds a field; it is empty until one is seen.
 func (r *Reader) Column(field int) string { return r.columns[field] }

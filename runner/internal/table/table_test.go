@@ -45,6 +45,11 @@ func read(src io.Reader, spec table.Spec) string {
 	return strings.Join(got, " ")
 }
 
+const probe = "Permissions are correctly set for Amazon Bedrock logs."
+
+// results is the output of get-query-results, up to its last members.
+var results = fmt.Sprintf(`{"results":[[{"field":"@message","value":%q},{"field":"@ptr","value":"x"}]],`, record)
+
 func zip(t *testing.T, text string) string {
 	t.Helper()
 	var b bytes.Buffer
@@ -92,6 +97,12 @@ func TestOrdinaryFiles(t *testing.T) {
 		"Insights CSV":    {"\ufeff@timestamp,@message\nx,\"" + strings.ReplaceAll(record, `"`, `""`) + "\"\n", "2:1.5/2000"},
 		"Insights object": {`[{"@message":` + record + `}]`, "1:1.5/2000"},
 		"log event":       {fmt.Sprintf(`[{"message":%q}]`, record), "1:1.5/2000"},
+		"pages of events": {fmt.Sprintf("{\"events\":[\n{\"timestamp\":1,\n\"message\":%q}],\"nextToken\":\"x\"}\n{\"events\":[{\"message\":%[1]q}]}", record), "2:1.5/2000 4:1.5/2000"},
+		"query results":   {results + `"statistics":{"recordsMatched":1.0},"status":"Complete"}`, "1:1.5/2000"},
+		"subscription":    {fmt.Sprintf(`{"messageType":"CONTROL_MESSAGE","logEvents":[{"message":"hello"}]}{"messageType":"DATA_MESSAGE","subscriptionFilters":["a"],"logEvents":[{"message":%q}]}`, record), "1:1.5/2000"},
+		"export to S3":    {"2024-01-01T00:00:00.000Z " + probe + "\n2024-01-01T00:00:01.000Z " + record + "\n", "2:1.5/2000"},
+		"Bedrock's probe": {fmt.Sprintf(`[{"message":%q},{"message":%q}]`, probe, record), "1:1.5/2000"},
+		"own events":      {`{"events":[{"name":"a"}],"latency_ms":1,"tokens":2}`, "1:1./2"},
 		"own message":     {`{"latency_ms":1,"tokens":2,"message":{"tokens":9}}`, "1:1./2"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -136,7 +147,11 @@ func TestRefusals(t *testing.T) {
 		{record + "\n{\"tokens\":1\n" + record, "f:2: the JSON record is not closed"},
 		{"[" + record + ",", "the JSON array is not closed"},
 		{record + "\n# note\n", "f:2: want a JSON object"},
-		{"2024-01-01T00:00:00Z " + record, "f:1: text stands before the JSON records"},
+		{fmt.Sprintf(`{"events":[{"timestamp":1,"message":%q}`, record), "f:1: the CloudWatch Logs export is cut short"},
+		{fmt.Sprintf(`{"events":[{"timestamp":1,"message":%q}],"nextToken":"x"}`, record), "ends with a nextToken"},
+		{results + `"status":"Running"}`, `the query's status is "Running"`},
+		{results + `"statistics":{"recordsMatched":2.0},"status":"Complete"}`, "matched 2 records and returned 1"},
+		{"INFO " + record, "f:1: text stands before the JSON records"},
 		{`{"@message":"{\"tokens\":"}`, "the nested message is not valid JSON"},
 		{`{"a":[` + strings.Repeat("0,", 250_001) + "0]}", "f:1: the record is past the limit of 250000 commas"},
 		{strings.Repeat(`{"a":`, 400) + "1" + strings.Repeat("}", 400), "nested more than 300 deep"},
