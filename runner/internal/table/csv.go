@@ -46,7 +46,7 @@ type header struct {
 
 func (r *Reader) readHeader(text string, line int, delimiter rune) header {
 	n := len(r.cells)
-	h := header{newContest(n), line, delimiter, splitLine(text, delimiter), slices.Repeat([]int{-1}, n), -1, 0}
+	h := header{contest: newContest(r.spec.Fields), line: line, delimiter: delimiter, names: splitLine(text, delimiter), positions: slices.Repeat([]int{-1}, n)}
 	for position, name := range h.names {
 		for _, m := range r.json.matches(name) {
 			if h.enter(m.field, cell{column: name, rank: m.rank}) {
@@ -113,7 +113,7 @@ func (r *Reader) startCSV(text *bufio.Reader, head string) error {
 		return r.Errorf("text stands before the JSON records: remove it, so that the file and each record start with { or [")
 	}
 	r.line, r.names, r.delimiter = h.line, h.names, h.delimiter
-	if err := r.refuseTies(h.contest); err != nil {
+	if err := r.refuseTies(&h.contest); err != nil {
 		return err
 	}
 	for i, f := range r.spec.Fields {
@@ -127,10 +127,29 @@ func (r *Reader) startCSV(text *bufio.Reader, head string) error {
 	if _, err := text.Discard(min(len(head), len(strings.Join(lines[:h.line], "\n"))+1)); err != nil {
 		return r.Errorf("%w", err)
 	}
+	columns := r.useColumns(&h)
 	rows := newCSV(text, h.delimiter)
 	width := len(withoutEmptyTail(h.names))
-	r.read = func() error { return r.readRow(rows, &h, width) }
+	r.read = func() error { return r.readRow(rows, &h, columns, width) }
 	return nil
+}
+
+// A column is one of the best for its field.
+type column struct {
+	cell
+	field, position int
+}
+
+func (r *Reader) useColumns(h *header) (columns []column) {
+	for position, name := range h.names {
+		for _, m := range r.json.matches(name) {
+			if m.rank == h.best[m.field].rank {
+				r.use(m.field)
+				columns = append(columns, column{cell{column: name, rank: m.rank}, m.field, position})
+			}
+		}
+	}
+	return columns
 }
 
 func withoutEmptyTail(cells []string) []string {
@@ -140,7 +159,7 @@ func withoutEmptyTail(cells []string) []string {
 	return cells
 }
 
-func (r *Reader) readRow(rows *csv.Reader, h *header, width int) error {
+func (r *Reader) readRow(rows *csv.Reader, h *header, columns []column, width int) error {
 	var row []string
 	filled := 0
 	for filled == 0 {
@@ -159,10 +178,13 @@ func (r *Reader) readRow(rows *csv.Reader, h *header, width int) error {
 	case slices.Equal(row, h.names):
 		return r.Errorf("the header appears again, as if files were joined: remove this line if their rows share one clock")
 	}
-	for i, position := range h.positions {
-		if position >= 0 {
-			r.cells[i] = h.best[i]
-			r.cells[i].text = strings.TrimSpace(row[position])
+	for _, c := range columns {
+		c.text = strings.TrimSpace(row[c.position])
+		best := &r.cells[c.field]
+		if best.rank == unmatched {
+			*best = c.cell
+		} else if !r.spec.Fields[c.field].Ties.settle(best, c.cell) {
+			return r.refuseTie(c.field, best.column, c.column)
 		}
 	}
 	if h.message >= 0 {

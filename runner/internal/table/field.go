@@ -11,12 +11,26 @@ import (
 type Field struct {
 	What   string // for messages: "the input tokens"
 	Option string // how the user sets Column
-	Column string // the user's choice, which replaces Names and Fallbacks
+	Column string // the user's choice, which replaces the names below
 	// Names are the usual column names; two of them in one file are ambiguous.
-	// Fallbacks are vaguer, and count only where none of Names is present.
-	Names, Fallbacks []string
-	Required         bool
+	// Inner are paths deeper in a record, and Fallbacks are vaguer names. Each
+	// list counts only where none of those before it is present.
+	Names, Inner, Fallbacks []string
+	Required                bool
+	Ties                    Ties
 }
+
+// Ties says what becomes of two columns that match a field equally well.
+type Ties uint8
+
+const (
+	// Refuse takes them for an ambiguity.
+	Refuse Ties = iota
+	// Agree allows them where they have one value, or only one has any.
+	Agree
+	// First takes the first that has a value.
+	First
+)
 
 // rank orders the ways in which a column can match a field; higher is better.
 type rank uint8
@@ -24,6 +38,7 @@ type rank uint8
 const (
 	unmatched rank = iota
 	byFallback
+	byInner
 	byName
 	byExactName
 )
@@ -65,6 +80,7 @@ func newMatcher(fields []Field) matcher {
 			continue
 		}
 		add(i, byName, f.Names...)
+		add(i, byInner, f.Inner...)
 		add(i, byFallback, f.Fallbacks...)
 	}
 	return m
@@ -97,16 +113,19 @@ func (m matcher) leadsToField(path string) bool {
 
 // A contest finds the best column for each field, and any that is as good.
 type contest struct {
+	fields []Field
 	best   []cell
 	rivals []string
 }
 
-func newContest(fields int) contest { return contest{make([]cell, fields), make([]string, fields)} }
+func newContest(fields []Field) contest {
+	return contest{fields, make([]cell, len(fields)), make([]string, len(fields))}
+}
 
 // enter reports whether c is now the best for the field.
-func (t contest) enter(field int, c cell) bool {
+func (t *contest) enter(field int, c cell) bool {
 	best := &t.best[field]
-	if c.rank == best.rank {
+	if c.rank == best.rank && !t.fields[field].Ties.settle(best, c) {
 		t.rivals[field] = c.column
 	}
 	if c.rank <= best.rank {
@@ -116,19 +135,35 @@ func (t contest) enter(field int, c cell) bool {
 	return true
 }
 
-func (r *Reader) refuseTies(t contest) error {
+// settle leaves in best the cell to keep, and reports whether the tie is allowed.
+func (t Ties) settle(best *cell, c cell) bool {
+	if t == Refuse {
+		return false
+	}
+	if best.text == "" && c.text != "" {
+		*best = c
+	}
+	return t == First || c.text == "" || c.text == best.text
+}
+
+func (r *Reader) refuseTies(t *contest) error {
 	for i, rival := range t.rivals {
-		switch f := &r.spec.Fields[i]; {
-		case rival == "":
-		case rival == t.best[i].column:
-			return r.Errorf("two columns are called %q: rename or remove one", rival)
-		case f.Option != "":
-			return r.Errorf("both %q and %q could hold %s: set %s to one of them", t.best[i].column, rival, f.What, f.Option)
-		default:
-			return r.Errorf("both %q and %q could hold %s: rename or remove one", t.best[i].column, rival, f.What)
+		if rival != "" {
+			return r.refuseTie(i, t.best[i].column, rival)
 		}
 	}
 	return nil
+}
+
+func (r *Reader) refuseTie(field int, column, rival string) error {
+	f := &r.spec.Fields[field]
+	switch {
+	case rival == column:
+		return r.Errorf("two columns are called %q: rename or remove one", rival)
+	case f.Option != "":
+		return r.Errorf("both %q and %q could hold %s: set %s to one of them", column, rival, f.What, f.Option)
+	}
+	return r.Errorf("both %q and %q could hold %s: rename or remove one", column, rival, f.What)
 }
 
 func (r *Reader) lacksRequired(cells []cell) bool {

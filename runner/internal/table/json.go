@@ -48,7 +48,7 @@ type key struct {
 }
 
 func newJSONFields(r *Reader) *jsonFields {
-	return &jsonFields{matcher: newMatcher(r.spec.Fields), reader: r, contest: newContest(len(r.cells))}
+	return &jsonFields{matcher: newMatcher(r.spec.Fields), reader: r, contest: newContest(r.spec.Fields)}
 }
 
 func (j *jsonFields) child(parent *key, name []byte) *key {
@@ -57,6 +57,9 @@ func (j *jsonFields) child(parent *key, name []byte) *key {
 	}
 	path := strings.TrimPrefix(parent.path+"."+string(name), ".")
 	k := &key{path: path, matches: j.matches(path), leadsToField: j.leadsToField(path)}
+	for _, m := range k.matches {
+		j.reader.use(m.field)
+	}
 	if j.cachedKeys < maxCachedKeys && len(path) < 256 {
 		if parent.children == nil {
 			parent.children = map[string]*key{}
@@ -118,15 +121,18 @@ func (j *jsonFields) readMessage(text string) error {
 }
 
 func (j *jsonFields) readObject(object *fastjson.Value) error {
-	clear(j.contest.best)
-	clear(j.contest.rivals)
 	j.visit(&j.root, object)
-	for i, c := range j.contest.best {
-		if c.rank != unmatched {
-			j.reader.cells[i] = c
+	for _, i := range j.reader.used {
+		best := &j.contest.best[i]
+		if j.contest.rivals[i] != "" {
+			return j.reader.refuseTie(i, best.column, j.contest.rivals[i])
+		}
+		if best.rank != unmatched {
+			j.reader.cells[i] = *best
+			*best = cell{}
 		}
 	}
-	return j.reader.refuseTies(j.contest)
+	return nil
 }
 
 func (j *jsonFields) visit(parent *key, object *fastjson.Value) {

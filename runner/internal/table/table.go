@@ -40,6 +40,7 @@ type Reader struct {
 	names     []string
 	delimiter rune // 0 for JSON
 	cells     []cell
+	used      []int    // the fields that some column matches, so that the others cost a record nothing
 	columns   []string // the column that each field was found in, once seen
 	decimals  []byte   // each field's decimal mark, once known
 	line      int
@@ -101,7 +102,9 @@ func (r *Reader) Next() bool {
 	}
 	r.err = errNoRecord
 	for errors.Is(r.err, errNoRecord) {
-		clear(r.cells)
+		for _, i := range r.used {
+			r.cells[i] = cell{}
+		}
 		r.err = r.read()
 		r.source.recordBytes = 0
 	}
@@ -111,10 +114,16 @@ func (r *Reader) Next() bool {
 	return r.err == nil
 }
 
+func (r *Reader) use(field int) {
+	if !slices.Contains(r.used, field) {
+		r.used = append(r.used, field)
+	}
+}
+
 // bindColumns holds every record to the required columns of those before it,
 // since another name may mean another unit.
 func (r *Reader) bindColumns() error {
-	for i := range r.cells {
+	for _, i := range r.used {
 		now, before := r.cells[i].column, r.columns[i]
 		if now == "" || now == before {
 			continue
