@@ -56,7 +56,7 @@ func TestMarshalledCharterLoadsAgain(t *testing.T) {
 		fullSource(t),
 		minimal + `charter: {service: answer: text: "a", task: accept: contains: "a", subject: {kind: "process", command: "a b"}}`,
 		minimal + `charter: {service: answer: tool: "a", workload: trace: {file: "t", columns: time: "at", timeUnit: "ms"}}`,
-		minimal + `charter: workload: {rate: 1, trace: {timeFormat: "day-first", decimal: ",", model: "*", failed: "skip", columns: {cacheRead: "r", cacheWrite: "w", name: "n"}}}`,
+		minimal + `charter: workload: {rate: 1, trace: {timeFormat: "day-first", decimal: ",", model: "*", failed: "skip", cached: "inside", columns: {model: "m", cacheRead: "r", cacheWrite: "w", name: "n"}}}`,
 		minimal + `charter: objective: {onTime: 0.9, lost: 0, replayed: 0}`,
 		minimal + `charter: {retry: linger: "8760h", allocation: units: 0, ` + sized(`{kind: "uniform", min: 0, max: 1}`) + `}`,
 	} {

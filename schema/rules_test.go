@@ -125,6 +125,7 @@ var refusals = []struct{ add, field, says string }{
 	{`workload: trace: {file: "t.csv", scale: 0}`, "workload.trace.scale", "want a number from 0.000001 to 1,000,000"},
 	{`workload: trace: {file: "t.csv", timeUnit: "w"}`, "workload.trace.timeUnit", `want "d", "h", "m", "s", "ms", "us" or "ns"`},
 	{`workload: trace: decimal: ";"`, "workload.trace.decimal", `want "." or ","`},
+	{`workload: trace: cached: "yes"`, "workload.trace.cached", `want "inside", "beside" or "reads-inside"`},
 	{`workload: trace: failed: "keep"`, "workload.trace.failed", `want "skip" or "replay"`},
 	{sized(`1, class: "batch"`), "workload.mix.0.class", `want "interactive" or "offline"`},
 	{sized(`1, invalid: 2`), "workload.mix.0.invalid", "want a share from 0 to 1"},

@@ -411,6 +411,8 @@ charter!: #Charter
 		cacheWrite?: #Text
 		// The slice that a row belongs to.
 		name?: #Text
+		// The model that was called.
+		model?: #Text
 	}
 	// The unit of numeric arrival times.
 	timeUnit?: "d" | "h" | "m" | "s" | "ms" | "us" | "ns" | error("want \"d\", \"h\", \"m\", \"s\", \"ms\", \"us\" or \"ns\"")
@@ -420,8 +422,10 @@ charter!: #Charter
 	decimal?: "." | "," | error("want \".\" or \",\"")
 	// The model whose rows are kept, or "*" for all.
 	model?: #Text
-	// What becomes of logged calls that have an error and no token counts.
+	// What becomes of rows that have no tokens, or that failed and lack a count.
 	failed?: "skip" | "replay" | error("want \"skip\" or \"replay\"")
+	// Where cached tokens are counted, if the file does not show it: inside the input's count, beside it, or only reads inside.
+	cached?: "inside" | "beside" | "reads-inside" | error("want \"inside\", \"beside\" or \"reads-inside\"")
 }
 
 #Phase: {

@@ -84,6 +84,7 @@ type Trace struct {
 	Decimal    string       `json:"decimal,omitempty"`
 	Model      string       `json:"model,omitempty"`
 	Failed     string       `json:"failed,omitempty"`
+	Cached     string       `json:"cached,omitempty"`
 }
 
 // TraceColumns names the columns of a trace that cannot be recognised.
@@ -94,6 +95,7 @@ type TraceColumns struct {
 	CacheRead  string `json:"cacheRead,omitempty"`
 	CacheWrite string `json:"cacheWrite,omitempty"`
 	Name       string `json:"name,omitempty"`
+	Model      string `json:"model,omitempty"`
 }
 
 // Traced reports whether a trace takes the place of the rate and the mix.

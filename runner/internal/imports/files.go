@@ -5,8 +5,8 @@ import (
 	"errors"
 	"io"
 	"os"
-	"strings"
 
+	"github.com/cutoff/cutoff/runner/internal/calls"
 	"github.com/cutoff/cutoff/runner/internal/saved"
 	"github.com/cutoff/cutoff/schema"
 )
@@ -49,7 +49,10 @@ func ReadSamples(files []string, stdin io.Reader, format SampleFormat, route Sam
 		if revision = c.Envelope().Revision; route.Fallback {
 			target = c.Route.Fallback.Target
 		}
-		if format.Model = cmp.Or(format.Model, target.Model); !sameModel(format.Model, target.Model) && !sameModel(format.Model, target.Profile) {
+		format.Model = cmp.Or(format.Model, target.Model)
+		if sameModel(format.Model, target.Model) {
+			format.profile = target.Profile
+		} else if !sameModel(format.Model, target.Profile) {
 			s.Assumed = true
 			s.Notes.add("the timings are of %s, so for the route's model they are an assumption", format.Model)
 		}
@@ -74,8 +77,7 @@ func ReadSamples(files []string, stdin io.Reader, format SampleFormat, route Sam
 }
 
 // sameModel reports whether two IDs name one model, by whatever routing.
-func sameModel(a, b string) bool {
-	a, _ = splitID(a)
-	b, _ = splitID(b)
-	return strings.EqualFold(a, b)
-}
+func sameModel(a, b string) bool { return unrouted(calls.ModelID(a)) == unrouted(calls.ModelID(b)) }
+
+// unrouted drops the routing from a [calls.ModelID].
+func unrouted(id string) string { return id[len(profilePrefix.FindString(id)):] }

@@ -21,6 +21,8 @@ const (
 	fewSamples = 30
 	// maxCutOff is the share of attempts that may time out before the 99th percentile is among them.
 	maxCutOff = 0.01
+	// maxSpread puts the 99th percentile at 33 times the median, which only a mixture of unlike rows does.
+	maxSpread = 1.5
 )
 
 // Fit is a latency model, how well it fits, and the range that it covers.
@@ -72,8 +74,11 @@ func FitLatency(s *Samples, ceiling int32) (*Fit, error) {
 
 	c, terms := fitCurve(samples, f.Output[0] < f.Output[1], f.Input != nil && f.Input[0] < f.Input[1])
 	spread := math.Sqrt(c.cost(samples) / float64(len(samples)-terms))
-	if spread > 3 || max(c[outputTerm], c[inputTerm]) > 10 {
+	if spread > maxSpread || max(c[outputTerm], c[inputTerm]) > 10 {
 		return nil, fmt.Errorf("the timings fit no latency model (spread %.1f, %.3g s for each output token): check their unit, and that they are of one model", spread, c[outputTerm])
+	}
+	if ignoresOutput(samples, c) {
+		return nil, fmt.Errorf("the timings do not grow with output, from %s tokens, as a model's replies do: check that --latency-column is the whole reply's time, and that the rows are calls of one model", span(f.Output))
 	}
 	f.Latency = schema.Latency{
 		Base: rounded(c[baseTerm]), PerOutputToken: rounded(c[outputTerm]), PerInputToken: rounded(c[inputTerm]),
@@ -82,7 +87,7 @@ func FitLatency(s *Samples, ceiling int32) (*Fit, error) {
 	if s.Assumed {
 		f.Latency.Source = "assumed"
 	}
-	cut := s.LeftOut[timedOut] + s.LeftOut[noReply]
+	cut := s.LeftOut[timedOut] + s.LeftOut[noReply] + s.LeftOut[outlasted]
 	if all := cut + len(samples); float64(cut) > maxCutOff*float64(all) {
 		f.Latency.Source = "assumed"
 		f.Notes.add("%d of %d attempts timed out or had no reply, which cuts off the slow tail: the fit is too fast, so it is assumed and not measured. Sample again with a longer timeout", cut, all)
@@ -90,6 +95,19 @@ func FitLatency(s *Samples, ceiling int32) (*Fit, error) {
 	f.describe(samples, c)
 	f.warn(ceiling)
 	return f, nil
+}
+
+// ignoresOutput reports whether replies of very different lengths take much the same time.
+// The output term must earn its place as the input's does. Samples are sorted by output.
+func ignoresOutput(samples []Sample, c curve) bool {
+	short := samples[len(samples)/10].Output
+	long := samples[len(samples)-1-len(samples)/10].Output
+	if long < 3*short || long-short < 200 {
+		return false
+	}
+	without, _ := fitCurve(samples, false, c[inputTerm] > 0)
+	n := float64(len(samples))
+	return c[outputTerm]*float64(long-short) < 0.001 || n*math.Log(without.cost(samples)/c.cost(samples)) < math.Log(n)
 }
 
 // settleInputs keeps a few blank cells from costing the model its input term.
@@ -166,7 +184,7 @@ func (f *Fit) warn(ceiling int32) {
 	if tail := f.Factors[len(f.Factors)-1]; tail.Observed > 1.2*tail.Fitted {
 		f.Notes.add("the slowest replies are slower than the model's: a spread of %.2f would reach their 99th percentile", math.Log(tail.Observed)/distuv.UnitNormal.Quantile(tail.P))
 	}
-	if n := f.LeftOut[noReply] + f.LeftOut[timedOut] + f.LeftOut["no latency"]; n > 0 {
+	if n := f.LeftOut[noReply] + f.LeftOut[timedOut] + f.LeftOut[outlasted] + f.LeftOut["no latency"]; n > 0 {
 		f.Notes.add("%s had no timing: if the slowest are missing, the model is too fast", some(n, "attempt"))
 	}
 }

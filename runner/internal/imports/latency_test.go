@@ -25,7 +25,7 @@ func (m model) draw(n int) *imports.Samples {
 }
 
 func TestFitRecoversTheModel(t *testing.T) {
-	for _, want := range []model{{0.8, 0.02, 0, 0}, {0.8, 0.02, 0, 0.3}, {0.5, 0.01, 0.0001, 0.2}, {2, 0.005, 0, 1}, {0, 0.02, 0, 0.1}, {3, 0, 0, 0.1}} {
+	for _, want := range []model{{0.8, 0.02, 0, 0}, {0.8, 0.02, 0, 0.3}, {0.5, 0.01, 0.0001, 0.2}, {2, 0.005, 0, 1}, {0, 0.02, 0, 0.1}} {
 		fit, err := imports.FitLatency(want.draw(8000), 1000)
 		must(t, err)
 		l := fit.Latency
@@ -34,6 +34,18 @@ func TestFitRecoversTheModel(t *testing.T) {
 			if math.Abs(got[i]-want[i]) > slack+0.1*want[i] {
 				t.Errorf("got %v, want %v", got, want)
 			}
+		}
+	}
+}
+
+func TestAFitThatMeansNothingIsRefused(t *testing.T) {
+	for m, want := range map[model]string{
+		{3, 0, 0, 0}: "do not grow with output", {3, 0, 0, 0.5}: "do not grow with output", {1, 0, 0.0001, 0.1}: "do not grow with output",
+		{0.8, 0.02, 0, 2}: "fit no latency model",
+	} {
+		_, err := imports.FitLatency(m.draw(200), 1000)
+		if !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%v: got %v, want %s", m, err, want)
 		}
 	}
 }
@@ -70,22 +82,27 @@ func TestFitSaysWhereItFallsShort(t *testing.T) {
 func TestReadingSamples(t *testing.T) {
 	const one = "[{1.5s -1 20}] map[]"
 	for text, want := range map[string]string{
-		"latency_ms,output_tokens\n1500,20\n":                                                   one,
-		"Timings\r\nLatency (s);Output Tokens\r\n1,5;20\r\n":                                    one,
-		"latency,output\n1.5s,20\n":                                                             one,
-		`{"metrics":{"latencyMs":1500},"usage":{"outputTokens":20}}`:                            one,
-		"latency_ms,output_tokens,input_tokens,cache_write_tokens\n1500,20,3,4\n":               "[{1.5s 7 20}]",
-		"latency_ms,output_tokens,error_code\n1500,20,-100\n9,0,ThrottlingException\n,20,\n":    "[{1.5s -1 20}] map[an error:1 no latency:1]",
-		"latency_ms,output_tokens,model\n1500,20,global." + sonnet + "\n9,9,amazon.nova-pro-v1": "[{1.5s -1 20}] map[another model:1]",
-		"latency_ms,output_tokens,model\n9,9,other\n":                                           `--model picks one of "other" (1)`,
-		"latency_ms,output_tokens,model_name\n9,9,other\n":                                      `--model picks one of "other" (1)`,
-		"latency,output_tokens\n1500,20\n":                                                      `f:2: "1500" in column "latency" has no unit`,
-		"latency_ms,output_tokens\n0.5,20\n":                                                    "f:2: \"0.5\" in column \"latency_ms\" is not from 1 ms",
-		"latency_ms,output_tokens\n1,1\n2,2\n3,3\n4,4\n10,10\n":                                 "f:6: this row is the total",
-		"latency_ms,output_tokens\n1500,\n":                                                     `f:2: column "output_tokens" has no value`,
-		"latency_ms,latency_s,output_tokens\n1,1,1\n":                                           "could hold the latency",
-		`{"prompt":"CANARY","outputTokens":1}`:                                                  "found no column for the latency",
-		`{"prompt":"CANARY","latencyMs":`:                                                       "f:1: the JSON record is not closed",
+		"latency_ms,output_tokens\n1500,20\n":                                                      one,
+		"Timings\r\nLatency (s);Output Tokens\r\n1,5;20\r\n":                                       one,
+		"latency,output\n1.5s,20\n":                                                                one,
+		`{"metrics":{"latencyMs":1500},"usage":{"outputTokens":20}}`:                               one,
+		"latency_ms,output_tokens,input_tokens,cache_write_tokens\n1500,20,3,4\n":                  "[{1.5s 7 20}]",
+		"latency_ms,output_tokens,error_code\n1500,20,-100\n9,0,ThrottlingException\n,20,\n":       "[{1.5s -1 20}] map[an error:1 no latency:1]",
+		"latency_ms,output_tokens,model\n1500,20,global." + sonnet + "\n9,9,amazon.nova-pro-v1":    "[{1.5s -1 20}] map[another model:1]",
+		"latency_ms,output_tokens,model\n9,9,other\n":                                              `--model picks one of "other" (1)`,
+		"latency_ms,output_tokens,model_name\n9,9,other\n":                                         `--model picks one of "other" (1)`,
+		"latency,output_tokens\n1500,20\n":                                                         `f:2: "1500" in column "latency" has no unit`,
+		"latency_ms,output_tokens\n0.5,20\n":                                                       "f:2: \"0.5\" in column \"latency_ms\" is not from 1 ms",
+		"latency_ms,output_tokens\n1,1\n2,2\n3,3\n4,4\n10,10\n":                                    "f:6: this row is the total",
+		"latency_ms,output_tokens\n1500,\n":                                                        `f:2: column "output_tokens" has no value`,
+		"latency_ms,latency_s,output_tokens\n1,1,1\n":                                              "could hold the latency",
+		`{"prompt":"CANARY","outputTokens":1}`:                                                     "found no column for the latency",
+		"latency_ms,output_tokens,cache_hit\n1500,20,False\n2,20,True\n":                           "[{1.5s -1 20}] map[a cache hit:1]",
+		"latency_ms,output_tokens,model\n1500,20,bedrock/us." + sonnet + "\n1600,0,\n1600,,\n":     "[{1.5s -1 20}] map[no output tokens:2]",
+		"latency_ms,output_tokens,prompt_tokens,total_tokens,cached_tokens\n1500,20,100,120,70\n":  "[{1.5s 30 20}]",
+		"latency_ms,output_tokens,prompt_tokens,cached_tokens\n1500,20,100,70\n":                   "set --cached to",
+		`{"output":{"outputTokenCount":20,"outputBodyJson":"{\"metrics\":{\"latencyMs\":1500}}"}}`: one,
+		`{"prompt":"CANARY","latencyMs":`:                                                          "f:1: the JSON record is not closed",
 	} {
 		var s imports.Samples
 		err := s.Read("f", strings.NewReader(text), imports.SampleFormat{Model: "us." + sonnet})
@@ -107,6 +124,18 @@ func TestDroppedTimeoutsAreNoMeasurement(t *testing.T) {
 		must(t, err)
 		if fit.Latency.Source != want || strings.Contains(fit.Report(), "cuts off the slow tail") != (want == "assumed") {
 			t.Errorf("got %s, want %s:\n%s", fit.Latency.Source, want, fit.Report())
+		}
+	}
+}
+
+func TestAnUnmarkedLongWaitCountsAsATimeout(t *testing.T) {
+	for row, want := range map[string]string{"60000,0,m\n": "assumed", "50,0,m\n": "measured", "60000,0,\n": "measured"} {
+		var s imports.Samples
+		must(t, s.Read("f", strings.NewReader("latency_ms,output_tokens,model\n"+row+strings.Repeat("1500,20,m\n", 10)), imports.SampleFormat{}))
+		fit, err := imports.FitLatency(&s, 0)
+		must(t, err)
+		if fit.Latency.Source != want || fit.Samples != 10 {
+			t.Errorf("%q: want %s, got:\n%s", row, want, fit.Report())
 		}
 	}
 }

@@ -166,6 +166,9 @@ func (r *Reader) Has(folded ...string) bool {
 	return true
 }
 
+// Reads reports whether a column's name is one of those of some field.
+func (r *Reader) Reads(column string) bool { return len(r.json.matches(column)) > 0 }
+
 // Column names the column that holds a field; it is empty until one is seen.
 func (r *Reader) Column(field int) string { return r.columns[field] }
 

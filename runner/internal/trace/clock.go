@@ -158,11 +158,11 @@ func (c *clock) choose() error {
 		}
 	}
 	switch {
-	case hasColumns(r, "timestamp", "requesttokens", "responsetokens", "logtype"):
+	case isBurstGPT(r):
 		return use(seconds, "BurstGPT's columns")
-	case hasColumns(r, "timestamp", "inputlength", "outputlength", "chatid", "parentchatid"):
+	case r.Has("timestamp", "inputlength", "outputlength", "chatid", "parentchatid"):
 		return use(seconds, "Qwen Bailian's columns")
-	case hasColumns(r, "timestamp", "inputlength", "outputlength", "hashids") && len(r.Names()) == 4 && fraction == "":
+	case r.Has("timestamp", "inputlength", "outputlength", "hashids") && len(r.Names()) == 4 && fraction == "":
 		c.wholeOnly = true
 		return use(milliseconds, "Mooncake's columns")
 	}
@@ -171,7 +171,7 @@ func (c *clock) choose() error {
 
 func (c *clock) needUnit() error {
 	hint := ""
-	if hasColumns(c.records, "inputlength") {
+	if c.records.Has("inputlength") {
 		hint = " (with these columns, Mooncake counts in ms and Qwen Bailian in s)"
 	}
 	return c.records.Faultf(timeField, "is a time with no unit: set %stimeUnit to s, ms, us, ns, m, h or d%s", option, hint)

@@ -1,16 +1,16 @@
 package trace
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/cutoff/cutoff/runner/internal/table"
+	"github.com/cutoff/cutoff/runner/internal/calls"
 )
 
 const maxNameBytes = 100
@@ -30,12 +30,17 @@ func Read(name string, src io.Reader, options Options) (*Trace, error) {
 	if f := options.Failed; f != "" && f != "skip" && f != "replay" {
 		return nil, fmt.Errorf(`%sfailed is %q: want "skip" or "replay"`, option, f)
 	}
-	records, err := table.NewReader(name, src, table.Spec{Fields: fields(options.Columns), Decimal: options.Decimal, DecimalOption: option + "decimal"})
+	records, err := open(name, src, options)
 	if err != nil {
 		return nil, err
 	}
 	b := builder{Trace: &Trace{names: []string{""}}, records: records, options: options, slices: map[string]uint16{"": 0}}
-	if b.clock, err = newClock(records, options); err != nil {
+	b.model = calls.ModelID(options.Model)
+	// BurstGPT is known for its arrivals and sizes. Its models are nobody's route.
+	if b.model == "" && isBurstGPT(records.Reader) {
+		b.model = "*"
+	}
+	if b.clock, err = newClock(records.Reader, options); err != nil {
 		return nil, err
 	}
 	for read := 0; records.Next(); read++ {
@@ -49,6 +54,9 @@ func Read(name string, src io.Reader, options Options) (*Trace, error) {
 	if err := records.Err(); err != nil {
 		return nil, err
 	}
+	if b.refusal != nil {
+		return nil, b.lateRefusal()
+	}
 	if err := b.finish(); err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
@@ -57,108 +65,113 @@ func Read(name string, src io.Reader, options Options) (*Trace, error) {
 
 type builder struct {
 	*Trace
-	records *table.Reader
+	records *calls.Reader
 	options Options
 	clock   *clock
 	slices  map[string]uint16
-	// firstModel is the first that the file names, kept or not.
-	firstModel                 string
-	otherModels, failed, sized int
+	// model is the one to keep, and firstModel the first that the file names, kept or not.
+	model, firstModel string
+	// firstOther is the first model that was left out.
+	firstOther string
+	// mixed is set if several models were kept, and matched if any row names the one to keep.
+	mixed, matched bool
+	// refusal is that of the first unanswered row. It waits until the token columns have
+	// been seen, since a JSON file may have no tokens only for want of their names.
+	refusal error
+
+	otherModels, failed, sized, noOutput, failedSized int
 }
 
+// Dropping failed calls thins the very peaks that were throttled; keeping them counts retries as tasks.
+const failedAdvice = "set " + option + `failed to "skip" if such rows were retried and so appear again, or are not calls, or to "replay" to offer them at the trace's mean size`
+
 func (b *builder) addRecord() error {
-	if keep, err := b.onRoute(); err != nil || !keep {
-		return err
-	}
 	r := b.records
-	var row packed
-	var err error
-	uncounted := r.Text(inputField) == "" || r.Text(inputField) == "0" || r.Text(outputField) == ""
-	if row.failed = uncounted && r.Text(errorField) != ""; row.failed {
-		b.failed++
-		switch b.options.Failed {
-		case "skip":
-			return nil
-		case "":
-			// Dropping them thins the very peaks that were throttled; keeping them counts retries as tasks.
-			return r.Faultf(errorField, `marks a failed call with no token counts: set %sfailed to "skip" if such calls were retried and so appear again, or to "replay" to offer them at the trace's mean size`, option)
-		}
-	}
-	if row.at, err = b.clock.read(); err != nil {
+	row := packed{failed: r.Unanswered()}
+	keep, err := b.onRoute(row.failed)
+	if err != nil || !keep {
 		return err
 	}
-	if !row.failed {
-		if err := b.readTokens(&row); err != nil {
-			return err
-		}
-		b.sized++
+	if row.failed && b.options.Failed == "" && b.refusal == nil {
+		b.refusal = r.RefuseUnanswered(failedAdvice)
 	}
-	if row.slice, err = b.slice(); err != nil {
+	if b.refusal != nil && (r.Failed() || r.Column(calls.Output) != "") {
+		return b.refusal
+	}
+	if row.failed {
+		b.failed++
+		if b.options.Failed != "replay" {
+			return nil
+		}
+	}
+	row.at, err = b.clock.read()
+	if err == nil && !row.failed {
+		err = b.readTokens(&row)
+	}
+	if err == nil {
+		row.slice, err = b.slice()
+	}
+	if err != nil {
 		return err
 	}
 	b.rows.add(row)
 	return nil
 }
 
-// onRoute reports whether the record is for the model under test. An invocation
-// log covers every model of an account, while a quota covers one.
-func (b *builder) onRoute() (bool, error) {
-	r, want := b.records, b.options.Model
-	model := modelID(r.Text(modelField))
-	if b.firstModel == "" {
-		b.firstModel = strings.Clone(model)
-	}
+// lateRefusal blames the columns if the file ended with no output tokens found.
+func (b *builder) lateRefusal() error {
+	r := b.records
 	switch {
-	case want == "*":
-	case want == "":
-		if model != "" && model != b.firstModel && table.Fold(r.Column(modelField)) == "modelid" {
-			return false, r.Errorf(`the trace has calls to both %.100q and %.100q: set %smodel to the one to replay, or to "*" for all`, b.firstModel, model, option)
-		}
+	case r.Column(calls.Output) != "":
+		return b.refusal
+	case r.Column(calls.Input) == "":
+		return r.Faultf(calls.Input, "")
+	}
+	return r.Faultf(calls.Output, "")
+}
+
+// onRoute reports whether the record is for the model under test. A log
+// covers every model of an account or a gateway, while a quota covers one.
+func (b *builder) onRoute(unanswered bool) (bool, error) {
+	r := b.records
+	model := r.Model()
+	if b.firstModel == "" {
+		b.firstModel = model
+	}
+	other := model != "" && model != b.firstModel
+	switch {
+	case b.model == "*":
+		b.mixed = b.mixed || other
+	case b.model == "" && other:
+		return false, r.Errorf(`the trace has calls to both %.100q and %.100q: set %smodel to the one to replay, or to "*" for all`, b.firstModel, model, option)
+	case b.model == "" || model == b.model:
+		b.matched = true
+	case model == "" && unanswered: // a call may fail before its model is known
 	case model == "":
-		return false, r.Errorf("%smodel is set, but the row names no model in a column modelId or model", option)
-	case model != modelID(want):
+		return false, r.Errorf("%smodel is set, but the row names no model: fill it in, or set %[1]scolumns.model to the column that has it", option)
+	default:
 		b.otherModels++
+		b.firstOther = cmp.Or(b.firstOther, model)
 		return false, nil
 	}
 	return true, nil
 }
 
-// modelID makes a model's ARN and its ID the same, as logs hold whichever was called.
-func modelID(model string) string {
-	if strings.HasPrefix(model, "arn:") {
-		return model[strings.LastIndexByte(model, '/')+1:]
-	}
-	return model
-}
-
-func (b *builder) readTokens(row *packed) (err error) {
-	if row.input, err = b.tokens(inputField); err != nil {
+func (b *builder) readTokens(row *packed) error {
+	u, err := b.records.Usage()
+	if err != nil {
 		return err
 	}
-	if row.output, err = b.tokens(outputField); err != nil {
-		return err
+	row.input, row.output = int32(u.Input), int32(u.Output)
+	row.cacheRead, row.cacheWrite = int32(u.CacheRead), int32(u.CacheWrite)
+	b.sized++
+	if u.Output == 0 {
+		b.noOutput++
 	}
-	if row.cacheRead, err = b.cacheTokens(cacheReadField, replyCacheReadField); err != nil {
-		return err
+	if b.records.Failed() {
+		b.failedSized++
 	}
-	row.cacheWrite, err = b.cacheTokens(cacheWriteField, replyCacheWriteField)
-	return err
-}
-
-func (b *builder) tokens(field int) (int32, error) {
-	n, err := b.records.Count(field, MaxTokens)
-	return int32(n), err
-}
-
-// cacheTokens takes no value for none: logs omit the counts of an uncached call.
-func (b *builder) cacheTokens(field, inReply int) (int32, error) {
-	switch {
-	case b.records.Text(field) != "":
-		return b.tokens(field)
-	case b.records.Text(inReply) != "":
-		return b.tokens(inReply)
-	}
-	return 0, nil
+	return nil
 }
 
 func (b *builder) slice() (uint16, error) {
@@ -187,7 +200,7 @@ func (b *builder) slice() (uint16, error) {
 func (b *builder) finish() error {
 	switch {
 	case b.sized > 0:
-	case b.failed > 0:
+	case b.failed > 0 && (b.matched || b.otherModels == 0):
 		return fmt.Errorf("all %d calls failed, so the trace has no token counts", b.failed)
 	case b.otherModels > 0:
 		return fmt.Errorf("no row is for %q, as %smodel says; the first is for %.100q", b.options.Model, option, b.firstModel)
@@ -224,22 +237,26 @@ func (b *builder) describe() {
 	r := b.records
 	note := func(format string, args ...any) { b.notes = append(b.notes, fmt.Sprintf(format, args...)) }
 	note("arrivals are from %q, %s; input tokens are from %q and output tokens from %q",
-		r.Column(timeField), b.clock.basis, r.Column(inputField), r.Column(outputField))
+		r.Column(timeField), b.clock.basis, r.Column(calls.Input), r.Column(calls.Output))
 	if step := b.clock.coarseStep(); step != "" {
 		note("times are whole %ss, so the rows of one %s arrive together", step, step)
 	}
 	if b.otherModels > 0 {
-		note("rows for other models are left out: %d", b.otherModels)
+		note("rows for other models are left out: %d, the first for %.100q", b.otherModels, b.firstOther)
+	}
+	if b.mixed {
+		note("the rows of several models are all replayed on the route")
 	}
 	if b.failed > 0 && b.options.Failed == "skip" {
 		note("failed calls are left out: %d", b.failed)
 	} else if b.failed > 0 {
 		note("failed calls are assumed to be of the trace's mean size: %d", b.failed)
 	}
-	used := []string{r.Column(cacheReadField), r.Column(cacheWriteField), r.Column(inputField)}
-	for _, name := range r.Names() {
-		if strings.Contains(table.Fold(name), "cache") && !slices.Contains(used, name) {
-			note("column %.100q is not used: if it counts cached tokens, set %scolumns.cacheRead or cacheWrite", name, option)
-		}
+	if b.failedSized > 0 {
+		note("failed calls that have token counts are replayed as logged: %d", b.failedSized)
 	}
+	if b.noOutput > 0 {
+		note("rows with no output tokens and no mark of failure are replayed as logged, which understates the load if they failed: %d", b.noOutput)
+	}
+	b.notes = append(b.notes, r.CacheNotes()...)
 }

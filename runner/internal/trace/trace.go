@@ -28,9 +28,11 @@ type Options struct {
 	Decimal string `json:"decimal,omitempty"`
 	// Model keeps only the rows of one model; "*" keeps those of all.
 	Model string `json:"model,omitempty"`
-	// Failed says what to do with logged calls that have an error and no token
-	// counts: skip them, or replay them with the trace's mean sizes.
+	// Failed says what to do with rows that have no tokens, or that failed and
+	// lack a count: skip them, or replay them with the trace's mean sizes.
 	Failed string `json:"failed,omitempty"`
+	// Cached is where cached tokens are counted: inside the input's count, beside it, or reads-inside.
+	Cached string `json:"cached,omitempty"`
 }
 
 // Columns name the columns that cannot be recognised. A nested JSON value is
@@ -42,6 +44,7 @@ type Columns struct {
 	CacheRead  string `json:"cacheRead,omitempty"`
 	CacheWrite string `json:"cacheWrite,omitempty"`
 	Name       string `json:"name,omitempty"`
+	Model      string `json:"model,omitempty"`
 }
 
 // A Row is one request. Input excludes cached tokens, as in Bedrock's usage.

@@ -202,14 +202,14 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestNotes(t *testing.T) {
-	got := mustRead(t, "ts,input,output,cached_tokens,model,errorCode\n1700000000,1,2,3,a,\n1700000060,1,2,3,a,\n1700000061,1,2,3,b,\n1700000062,,,,a,429\n",
+	got := mustRead(t, "ts,input,output,cache_hits,model,errorCode\n1700000000,1,2,3,a,\n1700000060,1,2,3,a,\n1700000061,1,2,3,b,\n1700000062,,,,a,429\n",
 		options{Model: "a", Failed: "skip"})
 	want := []string{
 		`arrivals are from "ts", in seconds (a Unix time, by its size); input tokens are from "input" and output tokens from "output"`,
 		"times are whole minutes, so the rows of one minute arrive together",
-		"rows for other models are left out: 1",
+		`rows for other models are left out: 1, the first for "b"`,
 		"failed calls are left out: 1",
-		`column "cached_tokens" is not used: if it counts cached tokens, set workload.trace.columns.cacheRead or cacheWrite`,
+		`column "cache_hits" is not used: if it counts cached tokens, set workload.trace.columns.cacheRead or workload.trace.columns.cacheWrite`,
 	}
 	if diff := cmp.Diff(want, got.Notes()); diff != "" {
 		t.Error(diff)
@@ -223,8 +223,8 @@ func TestTiesKeepFileOrder(t *testing.T) {
 	want := make([]trace.Row, 5000)
 	for i := range want {
 		second := random.IntN(40)
-		fmt.Fprintf(&file, "%d,%d,0\n", second+100, i)
-		want[i] = trace.Row{At: time.Duration(second) * time.Second, Input: i}
+		fmt.Fprintf(&file, "%d,%d,1\n", second+100, i)
+		want[i] = trace.Row{At: time.Duration(second) * time.Second, Input: i, Output: 1}
 	}
 	slices.SortStableFunc(want, func(a, b trace.Row) int { return int((a.At - b.At).Seconds()) })
 	if !slices.Equal(slices.Collect(mustRead(t, file.String(), options{}).All()), want) {

@@ -59,7 +59,7 @@ func ReadTrace(c *schema.Charter) (*trace.Trace, error) {
 		path = filepath.Join(filepath.Dir(c.File), path)
 	}
 	return trace.ReadFile(path, trace.Options{
-		Columns: trace.Columns(t.Columns), TimeUnit: t.TimeUnit, TimeFormat: t.TimeFormat, Decimal: t.Decimal, Model: t.Model, Failed: t.Failed,
+		Columns: trace.Columns(t.Columns), TimeUnit: t.TimeUnit, TimeFormat: t.TimeFormat, Decimal: t.Decimal, Model: t.Model, Failed: t.Failed, Cached: t.Cached,
 	})
 }
 

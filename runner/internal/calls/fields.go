@@ -1,0 +1,103 @@
+package calls
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/cutoff/cutoff/runner/internal/table"
+)
+
+// Indexes of the fields, for [table.Reader]'s methods.
+const (
+	Input = iota
+	Output
+	cacheRead
+	cacheWrite
+	total
+	modelName
+	modelID
+	// From errorCode to success are the marks of failure.
+	errorCode
+	errorText
+	statusCode
+	status
+	level
+	success
+	cacheHit
+	// Own is the first of the caller's fields.
+	Own
+)
+
+// Paths to token counts. A record may repeat its counts further in, with the reply that it logs.
+const (
+	outerPaths = "usage. input. output."
+	innerPaths = `body.usage. response.usage. output.outputBodyJson.usage. metadata.usage_object. usage_metadata. usage_details.
+		gen_ai.usage. attributes.gen_ai.usage.`
+)
+
+const (
+	inputNames  = "input_tokens input_token_count input_length prompt_tokens context_tokens request_tokens num_prefill_tokens tokens_in number_input_tokens"
+	outputNames = "output_tokens output_token_count output_length completion_tokens generated_tokens response_tokens num_decode_tokens tokens_out number_output_tokens"
+	readNames   = `cache_read cache_read_tokens cache_read_input_tokens cache_read_input_token_count cached_tokens cached_input_tokens
+		input_cached_tokens input_cache_read prompt_tokens_details.cached_tokens input_tokens_details.cached_tokens input_token_details.cache_read`
+	writeNames = `cache_write cache_write_tokens cache_write_input_tokens cache_write_input_token_count cache_creation_tokens
+		cache_creation_input_tokens input_cache_creation prompt_tokens_details.cache_write_tokens
+		prompt_tokens_details.cache_creation_tokens input_token_details.cache_creation`
+)
+
+func (f Format) fields() []table.Field {
+	input := counted("the input tokens", f.Input, inputNames, "input_tokens prompt_tokens", table.Refuse)
+	if f.NeedInput {
+		input.Required = true
+		input.Fallbacks = []string{"input"}
+	}
+	output := counted("the output tokens", f.Output, outputNames, "output_tokens completion_tokens", table.Refuse)
+	output.Required = true
+	output.Fallbacks = []string{"output"}
+	return []table.Field{
+		Input:      input,
+		Output:     output,
+		cacheRead:  counted("the cache reads", f.CacheRead, readNames, readNames, table.Agree),
+		cacheWrite: counted("the cache writes", f.CacheWrite, writeNames, writeNames, table.Agree),
+		total:      counted("the total", Setting{}, "total_tokens total_token_count", "total_tokens total", table.First),
+		modelName: {
+			What: "the model", Option: f.Model.Option, Column: f.Model.Value, Ties: table.First,
+			Names:     []string{"model"},
+			Inner:     paths("attributes.", "model_name provided_model_name gen_ai.request.model llm.model_name"),
+			Fallbacks: paths("attributes.", "gen_ai.response.model response.model"),
+		},
+		modelID:    first("model_id"),
+		errorCode:  first("error_code"),
+		errorText:  first("error error_type error_name error_message exception exception_type exception_message attributes.error.type"),
+		statusCode: first("status_code status.status_code http_status http_status_code http.response.status_code"),
+		status:     first("status"),
+		level:      first("level"),
+		success:    first("success"),
+		cacheHit:   first("cache_hit"),
+	}
+}
+
+func counted(what string, column Setting, names, inner string, ties table.Ties) table.Field {
+	return table.Field{
+		What: what, Option: column.Option, Column: column.Value, Ties: ties,
+		Names: paths(outerPaths, names), Inner: under(innerPaths, inner),
+	}
+}
+
+func first(names string) table.Field {
+	return table.Field{Names: strings.Fields(names), Ties: table.First}
+}
+
+// paths gives each name alone, and under each prefix.
+func paths(prefixes, names string) []string {
+	return slices.Concat(strings.Fields(names), under(prefixes, names))
+}
+
+func under(prefixes, names string) (all []string) {
+	for prefix := range strings.FieldsSeq(prefixes) {
+		for name := range strings.FieldsSeq(names) {
+			all = append(all, prefix+name)
+		}
+	}
+	return all
+}

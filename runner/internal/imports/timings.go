@@ -1,0 +1,193 @@
+package imports
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/cutoff/cutoff/runner/internal/calls"
+)
+
+// maxModels bounds the names that are kept for a message.
+const maxModels = 1000
+
+const noTokens = "no output tokens"
+
+// SampleFormat settles what a file of timings leaves open. Each field is the flag of its name.
+type SampleFormat struct {
+	LatencyColumn, InputColumn, OutputColumn, CacheReadColumn, CacheWriteColumn, ModelColumn string
+	Unit, Decimal, Cached                                                                    string
+	// Model picks rows where the file names their model.
+	Model string
+
+	// profile is another name under which Model is called.
+	profile string
+}
+
+func (f SampleFormat) open(name string, src io.Reader) (*calls.Reader, error) {
+	flag := func(name, value string) calls.Setting { return calls.Setting{Value: value, Option: "--" + name} }
+	return calls.NewReader(name, src, calls.Format{
+		Model: flag("model-column", f.ModelColumn), Input: flag("input-column", f.InputColumn), Output: flag("output-column", f.OutputColumn),
+		CacheRead: flag("cache-read-column", f.CacheReadColumn), CacheWrite: flag("cache-write-column", f.CacheWriteColumn),
+		Cached: flag("cached", f.Cached), Decimal: flag("decimal", f.Decimal), MaxTokens: maxTokens,
+	}, latencyColumn(f.LatencyColumn))
+}
+
+// timings reads one file into samples.
+type timings struct {
+	*calls.Reader
+	samples *Samples
+	name    string
+	// unit is the user's, or else that of the column once it is seen.
+	unit    time.Duration
+	checked bool
+
+	wanted, profile string
+	models          map[string]int
+	// before is how many samples earlier files gave.
+	before, lastLine, unnamed int
+	// lacking is the fault of the first row that has no latency or no tokens.
+	lacking error
+	// waits are the latencies of calls that have a model but no output.
+	waits []time.Duration
+}
+
+// Read adds the successful replies in a CSV or JSON file of timings.
+func (s *Samples) Read(name string, src io.Reader, format SampleFormat) error {
+	if format.Unit != "" && unitNames[format.Unit] == 0 {
+		return fmt.Errorf("--unit is %q: want s, ms, us or ns", format.Unit)
+	}
+	r, err := format.open(name, src)
+	if err != nil {
+		return err
+	}
+	t := timings{
+		Reader: r, samples: s, name: name, unit: unitNames[format.Unit], models: map[string]int{}, before: len(s.Kept),
+		wanted: unrouted(calls.ModelID(format.Model)), profile: unrouted(calls.ModelID(format.profile)),
+	}
+	for err == nil && r.Next() {
+		err = t.addRow()
+	}
+	err = cmp.Or(err, r.Err())
+	if err != nil {
+		return err
+	}
+	return t.finish()
+}
+
+func (t *timings) addRow() error {
+	model := unrouted(t.Model())
+	if model != "" && model == t.profile {
+		model = t.wanted
+	}
+	if model != "" && (t.models[model] > 0 || len(t.models) < maxModels) {
+		t.models[model]++
+	}
+	switch {
+	case model != "" && t.wanted != "" && model != t.wanted:
+		t.samples.leaveOut("another model")
+	case t.Failed():
+		t.samples.leaveOut(failure(t.TimedOut()))
+	case t.FromCache():
+		t.samples.leaveOut("a cache hit")
+	case t.NoOutput():
+		t.addUnanswered(model)
+	case t.Text(latencyField) == "":
+		t.lack(latencyField)
+		t.samples.leaveOut("no latency")
+	default:
+		return t.addSample(model)
+	}
+	return nil
+}
+
+func (t *timings) lack(field int) {
+	if t.lacking == nil && t.Text(field) == "" {
+		t.lacking = t.Faultf(field, "")
+	}
+}
+
+// addUnanswered takes a row with no output: a tracer's own span, or a call that failed unmarked.
+func (t *timings) addUnanswered(model string) {
+	t.lack(latencyField)
+	t.lack(calls.Output)
+	if model != "" && len(t.waits) < maxSamples {
+		wait, err := t.latency()
+		if err == nil {
+			t.waits = append(t.waits, wait)
+			return
+		}
+	}
+	t.samples.leaveOut(noTokens)
+}
+
+func (t *timings) addSample(model string) error {
+	latency, err := t.latency()
+	if err != nil {
+		return err
+	}
+	u, err := t.Usage()
+	if err != nil {
+		return err
+	}
+	if u.Input >= 0 {
+		u.Input += u.CacheWrite
+	}
+	if model == "" {
+		t.unnamed++
+	}
+	t.lastLine = t.Line()
+	return t.samples.keep(Sample{latency, int32(u.Input), int32(u.Output)})
+}
+
+func (t *timings) finish() error {
+	kept := t.samples.Kept[t.before:]
+	t.leaveOutWaits(kept)
+	switch none := len(kept) == 0; {
+	case endsWithTotal(kept):
+		return fmt.Errorf("%s:%d: this row is the total of those above it: remove it", t.name, t.lastLine)
+	case none && len(t.models) > 0 && t.wanted != "" && t.models[t.wanted] == 0:
+		return fmt.Errorf("%s: no row is of %s; --model picks one of %s", t.name, t.wanted, tally(t.models, strconv.Quote))
+	case none && t.lacking != nil:
+		return t.lacking
+	case none:
+		return fmt.Errorf("%s: it has no successful reply%s", t.name, leftOut(t.samples.LeftOut))
+	case t.wanted == "" && len(t.models) > 1:
+		return fmt.Errorf("%s: the rows are of several models; --model picks one of %s", t.name, tally(t.models, strconv.Quote))
+	case t.unnamed > 0:
+		t.samples.Notes.add("%s names no model in %s, so the route's is taken", t.name, some(t.unnamed, "row"))
+	}
+	return nil
+}
+
+// leaveOutWaits tells apart the calls that may have timed out, though nothing marks them so.
+func (t *timings) leaveOutWaits(kept []Sample) {
+	var slowest time.Duration
+	for _, sample := range kept {
+		slowest = max(slowest, sample.Latency)
+	}
+	for _, wait := range t.waits {
+		if wait > slowest {
+			t.samples.leaveOut(outlasted)
+		} else {
+			t.samples.leaveOut(noTokens)
+		}
+	}
+}
+
+// endsWithTotal spots a spreadsheet's last row, which would pass for one very long reply.
+func endsWithTotal(samples []Sample) bool {
+	if len(samples) < minSamples {
+		return false
+	}
+	var seconds, output float64
+	for _, s := range samples[:len(samples)-1] {
+		seconds += s.Latency.Seconds()
+		output += float64(s.Output)
+	}
+	last := samples[len(samples)-1]
+	return float64(last.Output) == output && math.Abs(last.Latency.Seconds()/seconds-1) < 0.01
+}
