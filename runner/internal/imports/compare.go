@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cutoff/cutoff/envelope/ledger"
+	"github.com/cutoff/cutoff/runner/internal/calls"
 )
 
 // counter is something that both CloudWatch and a ledger count.
@@ -35,6 +36,15 @@ var metricNames = [counters]string{
 
 // MetricNames lists the CloudWatch metrics that a ledger has a counterpart of.
 func MetricNames() []string { return slices.Clone(metricNames[:]) }
+
+// MetricModelID is the ModelId under which CloudWatch counts calls to a model on the wire.
+func MetricModelID(model string) string {
+	_, id, ok := strings.Cut(model, ":application-inference-profile/")
+	if ok {
+		return id
+	}
+	return model
+}
 
 // CompareOptions say which attempts the metrics are of.
 type CompareOptions struct {
@@ -199,8 +209,11 @@ func (c *Comparison) choose(m *Metrics, model string) (chosen []*Series) {
 	assumed := false
 	for _, s := range m.Series {
 		counter, ok := s.counter()
-		if id, named := s.Dimensions["ModelId"]; named && model != "" && id != model {
-			c.Notes.add("%q is not compared: its ModelId is %q, and the route calls %s", s.ID, id, model)
+		id := s.model()
+		if id != "" && model != "" && calls.ModelID(id) != calls.ModelID(model) {
+			c.Notes.add("%q is not compared: its ModelId is %q, and the route's is %s", s.ID, id, MetricModelID(model))
+		} else if id != MetricModelID(id) && len(s.Points) == 0 {
+			c.Notes.add("%q is not compared: CloudWatch knows an application profile by its bare ID, so query the ModelId %q", s.ID, MetricModelID(id))
 		} else if !ok {
 			c.Notes.add("%q is not compared: it is not the Sum of a counter that a ledger keeps", cmp.Or(s.Metric, s.Label, s.ID))
 		} else {

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cutoff/cutoff/runner/internal/calls"
 	"github.com/cutoff/cutoff/runner/internal/table"
 )
 
@@ -202,6 +203,20 @@ func (m *Metrics) ReadQuery(name string, r io.Reader) error {
 		}
 		return nil
 	})
+}
+
+// model is the series' ModelId, or empty. A label has it if the queries were of several models.
+func (s *Series) model() string {
+	if s.Dimensions != nil {
+		return s.Dimensions["ModelId"]
+	}
+	for word := range strings.FieldsSeq(s.Label) {
+		// The digit tells an ID from a label such as bedrock.calls.
+		if calls.IsBedrockID(word) && strings.ContainsAny(word, "0123456789") {
+			return word
+		}
+	}
+	return ""
 }
 
 // counter finds the ledger's counterpart of a series. Without a query it goes by

@@ -1,6 +1,7 @@
 package imports_test
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -44,6 +45,7 @@ func result(label, status string, points ...int) string {
 
 func TestComparingMetrics(t *testing.T) {
 	const calls, whole = "Invocations", "Complete"
+	const profile = "arn:aws:bedrock:us-east-1:111122223333:application-inference-profile/abc123"
 	query := func(stat, model string) string {
 		return `{"StartTime":"2026-11-30T12:00:00Z","EndTime":"2026-11-30T12:05:00Z","MetricDataQueries":[{"Id":"m","MetricStat":{"Period":60,"Stat":"` + stat +
 			`","Metric":{"Namespace":"AWS/Bedrock","MetricName":"Invocations","Dimensions":[{"Name":"ModelId","Value":"` + model + `"}]}}}]}`
@@ -51,6 +53,7 @@ func TestComparingMetrics(t *testing.T) {
 	ledgers := ledgerOf(t, 10, 59, 70, 130)
 	for _, c := range []struct {
 		results, query string
+		model          string
 		period         time.Duration
 		want           []string
 	}{
@@ -67,6 +70,10 @@ func TestComparingMetrics(t *testing.T) {
 		{results: result("EstimatedTPMQuotaUsage", whole, 1, 50, 0, 100), want: []string{"ledger 150", "without the reservations"}},
 		{results: result(calls, whole, 0, 2), query: query("Average", "m"), want: []string{"no series is the Sum"}},
 		{results: result(calls, whole, 0, 2), query: query("Sum", "other"), want: []string{`its ModelId is "other"`}},
+		{results: result(calls, whole, 0, 2), query: query("Sum", "abc123"), model: profile, want: []string{"CloudWatch 2, ledger 4"}},
+		{results: result(calls, whole), query: query("Sum", profile), model: profile, want: []string{`query the ModelId "abc123"`}},
+		{results: result(calls, whole, 0, 2), query: query("Sum", "us."+sonnet), model: "arn:aws:bedrock:r:1:inference-profile/us." + sonnet, want: []string{"CloudWatch 2"}},
+		{results: result("global."+sonnet+" "+calls, whole, 0, 2), model: "us." + sonnet, want: []string{`its ModelId is "global.`}},
 		{results: result(calls, whole, 0, 2, 0, 3), want: []string{"has both 2 and 3"}},
 	} {
 		var metrics imports.Metrics
@@ -76,7 +83,7 @@ func TestComparingMetrics(t *testing.T) {
 		var comparison *imports.Comparison
 		err := metrics.Read("f", strings.NewReader(c.results))
 		if err == nil {
-			comparison, err = imports.CompareMetrics(&metrics, ledgers, imports.CompareOptions{Model: "m", Period: c.period})
+			comparison, err = imports.CompareMetrics(&metrics, ledgers, imports.CompareOptions{Model: cmp.Or(c.model, "m"), Period: c.period})
 		}
 		got := fmt.Sprint(err)
 		if err == nil {

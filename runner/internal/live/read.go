@@ -234,7 +234,7 @@ func (r *Reading) metrics(ctx context.Context, result *Result) {
 	for _, name := range imports.MetricNames() {
 		query.MetricDataQueries = append(query.MetricDataQueries, metrictypes.MetricDataQuery{Id: new(strings.ToLower(name)), MetricStat: &metrictypes.MetricStat{
 			Period: new(int32(60)), Stat: new("Sum"),
-			Metric: &metrictypes.Metric{Namespace: new("AWS/Bedrock"), MetricName: &name, Dimensions: []metrictypes.Dimension{{Name: new("ModelId"), Value: &model}}},
+			Metric: &metrictypes.Metric{Namespace: new("AWS/Bedrock"), MetricName: &name, Dimensions: []metrictypes.Dimension{{Name: new("ModelId"), Value: new(imports.MetricModelID(model))}}},
 		}})
 	}
 	var metrics imports.Metrics

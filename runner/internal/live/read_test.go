@@ -52,6 +52,18 @@ func TestReadingTakesEveryPageAndNoInference(t *testing.T) {
 	equal(t, "inference requests", w.sends(), 0)
 }
 
+func TestAnApplicationProfilesMetricsGoByItsBareID(t *testing.T) {
+	t.Parallel()
+	const profile = "arn:aws:bedrock:us-east-1:" + livetest.Account + ":application-inference-profile/abc123"
+	models := `.models=["` + profile + `"]`
+	w := newWorld(t, livetest.ReadGrant, "route.profile="+profile, "exercise.invoke"+models, "exercise.read"+models)
+	result := w.run()
+	query := w.aws.Requests("GetMetricData")[0].Body
+	contains(t, query, "abc123")
+	equal(t, "the query has an ARN", strings.Contains(query, "arn:"), false)
+	equal(t, "ModelId", result.Reading.Metrics.Metrics[0].Dimensions["ModelId"], "abc123")
+}
+
 func TestAnExerciseReads(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, livetest.ReadGrant, `exercise.corpus=["*.txt"]`)
