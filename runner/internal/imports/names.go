@@ -59,6 +59,8 @@ type route struct {
 	routing  routing
 	provider string
 	model    modelName
+	// names are the model's own and its aliases, and taken those that are another model's.
+	names, taken []modelName
 }
 
 func newRoute(t schema.Target) route {
@@ -69,13 +71,36 @@ func newRoute(t schema.Target) route {
 	provider, name, _ := strings.Cut(strings.ToLower(base), ".")
 	r := route{routing: how, provider: provider}
 	suffix := idVersion.FindStringSubmatch(name)
-	r.model = r.reduce(strings.TrimSuffix(name, suffix[0]), suffix[1]+suffix[2])
+	name = strings.TrimSuffix(name, suffix[0])
+	r.model = r.reduce(name, suffix[1]+suffix[2])
+	// Gemma's display names leave out the "it" of instruction-tuned.
+	r.names = []modelName{r.model, r.reduce(strings.TrimSuffix(name, "-it"), r.model.version)}
+	for id, names := range aliases {
+		for _, alias := range names {
+			reduced := r.reduce(strings.ToLower(alias), "")
+			if strings.EqualFold(id, base) {
+				r.names = append(r.names, reduced)
+			} else {
+				r.taken = append(r.taken, reduced)
+			}
+		}
+	}
 	return r
 }
+
+func (m modelName) equal(other modelName) bool {
+	return m.version == other.version && slices.Equal(m.words, other.words)
+}
+
+func (r route) isCalled(display modelName) bool { return slices.ContainsFunc(r.names, display.equal) }
 
 // reduce drops the provider, which display names spell out or leave out.
 func (r route) reduce(name, version string) modelName {
 	words, provider := word.FindAllString(name, -1), word.FindAllString(r.provider, -1)
+	// A provider's name may be written as two words, as in Z.ai for zai.
+	if len(words) > 2 && words[0]+words[1] == r.provider {
+		words = words[2:]
+	}
 	for len(words) > 1 && (slices.Contains(provider, words[0]) || words[0] == "ai" || words[0] == "labs") {
 		words = words[1:]
 	}
@@ -91,7 +116,7 @@ type kinship int
 
 const (
 	unrelated kinship = iota
-	// cousin is for a model of a like name, and twin for this model or one whose name extends its own.
+	// cousin is for a model of the same family, and twin for this model or one whose name extends its own.
 	cousin
 	twin
 	same
@@ -135,7 +160,7 @@ func Foreign(t schema.Target, field, name string) string {
 	case !ok || units[field] == "":
 	case q.unit != units[field]:
 		return q.unit
-	case len(r.model.words) > 0 && !r.model.mayBe(q.model):
+	case len(r.model.words) > 0 && !r.mayBe(q.model):
 		return "another model"
 	case r.routing != "" && !r.goesBy(q.routing):
 		return string(q.routing) + " routes"
@@ -144,12 +169,18 @@ func Foreign(t schema.Target, field, name string) string {
 }
 
 // mayBe allows for what a display name leaves out of an ID, or spells otherwise.
-func (m modelName) mayBe(display modelName) bool {
+func (r route) mayBe(display modelName) bool {
+	if r.isCalled(display) {
+		return true
+	}
+	if slices.ContainsFunc(r.taken, display.equal) {
+		return false
+	}
 	spell := func(words []string) string {
 		return strings.NewReplacer(" instruct", "", " chat", "", "+", "plus").Replace(strings.Join(words, " "))
 	}
-	id, name := spell(m.words), spell(display.words)
-	return m.version == display.version && (id == name || releaseStamp.ReplaceAllString(id, "") == name)
+	id, name := spell(r.model.words), spell(display.words)
+	return r.model.version == display.version && (id == name || releaseStamp.ReplaceAllString(id, "") == name)
 }
 
 // compare says how close a quota of the given unit is, and what sets it apart.
@@ -166,7 +197,7 @@ func (r route) compare(name, unit string) (kinship, string) {
 	switch {
 	case len(own.words) == 0:
 		return unrelated, ""
-	case !slices.Equal(other.words, own.words) || other.version != own.version:
+	case !r.isCalled(other):
 	case sameRouting:
 		return same, ""
 	case how == regional:
@@ -177,10 +208,27 @@ func (r route) compare(name, unit string) (kinship, string) {
 	if len(other.words) >= len(own.words) && slices.Equal(other.words[:len(own.words)], own.words) {
 		return twin, "another model or variant"
 	}
-	for _, w := range own.words {
-		if w[0] > '9' && !slices.Contains(other.words, w) || !sameRouting && r.routing != "" {
-			return unrelated, ""
+	if !slices.Contains(other.words, own.family()) || !sameRouting && r.routing != "" {
+		return unrelated, ""
+	}
+	return cousin, "another name in the model's family"
+}
+
+// family is the first word that is neither a number nor a lone letter, such as llama.
+func (m modelName) family() string {
+	i := slices.IndexFunc(m.words, func(w string) bool { return len(w) > 1 && w[0] > '9' })
+	return m.words[max(i, 0)]
+}
+
+// likeness orders the names of one family: words that are shared count for it, and others against.
+func (r route) likeness(name string) (score int) {
+	q, _ := r.parse(normalName(name))
+	for _, w := range q.model.words {
+		if slices.Contains(r.model.words, w) {
+			score += 2
+		} else {
+			score--
 		}
 	}
-	return cousin, "another model"
+	return score
 }

@@ -158,7 +158,9 @@ func (b binder) candidates(field string) (all []Candidate, exact int) {
 			exact++
 		}
 	}
-	slices.SortStableFunc(all, func(a, b Candidate) int { return cmp.Compare(b.kinship, a.kinship) })
+	slices.SortStableFunc(all, func(x, y Candidate) int {
+		return cmp.Or(cmp.Compare(y.kinship, x.kinship), cmp.Compare(b.route.likeness(y.Name), b.route.likeness(x.Name)))
+	})
 	if exact > 0 {
 		all = slices.DeleteFunc(all, func(c Candidate) bool { return c.kinship == cousin })
 	}

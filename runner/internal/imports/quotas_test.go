@@ -67,6 +67,55 @@ func TestEachRouteFindsItsOwnQuotaOrNone(t *testing.T) {
 	}
 }
 
+// The names are AWS's. Each is bound to its own model, and to no other when that is not listed.
+func TestIrregularNames(t *testing.T) {
+	names := map[string]string{
+		"us.meta.llama4-maverick-17b-instruct-v1:0": geographic + "Meta Llama 4 Maverick V1",
+		"us.meta.llama4-scout-17b-instruct-v1:0":    geographic + "Meta Llama 4 Scout V1",
+		"us.mistral.pixtral-large-2502-v1:0":        geographic + "Mistral Pixtral Large 25.02 V1",
+		"google.gemma-3-4b-it":                      onDemand + "Gemma 3 4B",
+		"google.gemma-3-27b-it":                     onDemand + "Gemma 3 27B",
+		"mistral.devstral-2-123b":                   onDemand + "Mistral Devstral 2 123b",
+		"mistral.magistral-small-2509":              onDemand + "Magistral Small 1.2",
+		"mistral.ministral-3-3b-instruct":           onDemand + "Ministral 3B 3.0",
+		"mistral.ministral-3-8b-instruct":           onDemand + "Ministral 8B 3.0",
+		"mistral.ministral-3-14b-instruct":          onDemand + "Ministral 14B 3.0",
+		"mistral.mistral-7b-instruct-v0:2":          onDemand + "Mistral AI Mistral 7B Instruct",
+		"mistral.mistral-large-2402-v1:0":           onDemand + "Mistral AI Mistral Large",
+		"mistral.mistral-large-2407-v1:0":           onDemand + "Mistral Large 2407",
+		"mistral.mistral-large-3-675b-instruct":     onDemand + "Mistral Large 3",
+		"mistral.mistral-small-2402-v1:0":           onDemand + "Mistral AI Mistral Small",
+		"mistral.mixtral-8x7b-instruct-v0:1":        onDemand + "Mistral AI Mixtral 8X7BB Instruct",
+		"mistral.voxtral-mini-3b-2507":              onDemand + "Voxtral Mini 1.0",
+		"mistral.voxtral-small-24b-2507":            onDemand + "Voxtral Small 1.0",
+		"moonshotai.kimi-k2.5":                      onDemand + "Moonshot AI Kimi K2.5",
+		"nvidia.nemotron-super-3-120b":              onDemand + "NVIDIA Nemotron 3 Super 120B A12B",
+		"zai.glm-4.7":                               onDemand + "Z.ai GLM-4.7",
+		"zai.glm-4.7-flash":                         onDemand + "Z.ai GLM-4.7 Flash",
+		"zai.glm-5":                                 onDemand + "Z.ai GLM 5",
+	}
+	for model, own := range names {
+		for _, name := range names {
+			quotas, err := imports.BindQuotas(constructed(name), request(model))
+			must(t, err)
+			foreign := imports.Foreign(request(model).Target, "tpm", name)
+			if quotas.Verified() != (name == own) || (foreign == "") != (name == own) {
+				t.Errorf("%s, %q: foreign %q, and:\n%s", model, name, foreign, quotas.Report())
+			}
+		}
+	}
+}
+
+func TestAnUnknownNameIsOfferedButNotBound(t *testing.T) {
+	listing := constructed(onDemand+"NVIDIA Nemotron 3 Super 120B A12B", onDemand+"NVIDIA Nemotron Nano 2", onDemand+"Gemma 3 12B")
+	quotas, err := imports.BindQuotas(listing, request("nvidia.nemotron-nano-9b-v2"))
+	must(t, err)
+	tpm := quotas.Bindings[0]
+	if !tpm.Quota.Unknown() || len(tpm.Candidates) != 2 || tpm.Candidates[0].Code != code(1) {
+		t.Error(quotas.Report())
+	}
+}
+
 func TestBinding(t *testing.T) {
 	type (
 		L = *imports.Listing
