@@ -115,6 +115,7 @@ func TestReadingSamples(t *testing.T) {
 func TestDroppedTimeoutsAreNoMeasurement(t *testing.T) {
 	for rows, want := range map[string]string{
 		"60000,,ReadTimeoutError,\n":                        "measured",
+		"60000,,,failure\n60000,,,failure\n":                "assumed",
 		"60000,,ReadTimeoutError,\n60000,,,504\n":           "assumed",
 		strings.Repeat("9,,ThrottlingException,429\n", 100): "measured",
 	} {

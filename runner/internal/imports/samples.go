@@ -99,8 +99,8 @@ func (s *Samples) AddRun(run saved.Run, fallback bool, revision string) error {
 const (
 	noReply  = "no reply"
 	timedOut = "a timeout"
-	// outlasted is for a call of the model that has no tokens, and took longer than any reply.
-	outlasted = "no tokens after the longest wait"
+	// outlasted is for a call that gave no reply, and took longer than any reply.
+	outlasted = "no reply after a long wait"
 )
 
 // failure gives the cause of leaving out a call that failed.

@@ -51,8 +51,13 @@ type timings struct {
 	before, lastLine, unnamed int
 	// lacking is the fault of the first row that has no latency or no tokens.
 	lacking error
-	// waits are the latencies of calls that have a model but no output.
-	waits []time.Duration
+	waits   []wait
+}
+
+// A wait is a call that gave no reply, and the cause of leaving it out unless it outlasted every reply.
+type wait struct {
+	took  time.Duration
+	cause string
 }
 
 // Read adds the successful replies in a CSV or JSON file of timings.
@@ -90,7 +95,7 @@ func (t *timings) addRow() error {
 	case model != "" && t.wanted != "" && model != t.wanted:
 		t.samples.leaveOut("another model")
 	case t.Failed():
-		t.samples.leaveOut(failure(t.TimedOut()))
+		t.addWait(failure(t.TimedOut()))
 	case t.FromCache():
 		t.samples.leaveOut("a cache hit")
 	case t.NoOutput():
@@ -114,14 +119,22 @@ func (t *timings) lack(field int) {
 func (t *timings) addUnanswered(model string) {
 	t.lack(latencyField)
 	t.lack(calls.Output)
-	if model != "" && len(t.waits) < maxSamples {
-		wait, err := t.latency()
+	if model == "" {
+		t.samples.leaveOut(noTokens)
+	} else {
+		t.addWait(noTokens)
+	}
+}
+
+func (t *timings) addWait(cause string) {
+	if cause != timedOut && t.Text(latencyField) != "" && len(t.waits) < maxSamples {
+		took, err := t.latency()
 		if err == nil {
-			t.waits = append(t.waits, wait)
+			t.waits = append(t.waits, wait{took, cause})
 			return
 		}
 	}
-	t.samples.leaveOut(noTokens)
+	t.samples.leaveOut(cause)
 }
 
 func (t *timings) addSample(model string) error {
@@ -163,17 +176,17 @@ func (t *timings) finish() error {
 	return nil
 }
 
-// leaveOutWaits tells apart the calls that may have timed out, though nothing marks them so.
+// leaveOutWaits tells apart the calls that may have timed out, though no column says so.
 func (t *timings) leaveOutWaits(kept []Sample) {
 	var slowest time.Duration
 	for _, sample := range kept {
 		slowest = max(slowest, sample.Latency)
 	}
-	for _, wait := range t.waits {
-		if wait > slowest {
+	for _, w := range t.waits {
+		if len(kept) > 0 && w.took > slowest {
 			t.samples.leaveOut(outlasted)
 		} else {
-			t.samples.leaveOut(noTokens)
+			t.samples.leaveOut(w.cause)
 		}
 	}
 }
