@@ -210,13 +210,14 @@ func (c *Comparison) choose(m *Metrics, model string) (chosen []*Series) {
 	for _, s := range m.Series {
 		counter, ok := s.counter()
 		id := s.model()
-		if id != "" && model != "" && calls.ModelID(id) != calls.ModelID(model) {
+		switch {
+		case id != "" && model != "" && calls.ModelID(id) != calls.ModelID(model):
 			c.Notes.add("%q is not compared: its ModelId is %q, and the route's is %s", s.ID, id, MetricModelID(model))
-		} else if id != MetricModelID(id) && len(s.Points) == 0 {
+		case id != MetricModelID(id) && len(s.Points) == 0:
 			c.Notes.add("%q is not compared: CloudWatch knows an application profile by its bare ID, so query the ModelId %q", s.ID, MetricModelID(id))
-		} else if !ok {
+		case !ok:
 			c.Notes.add("%q is not compared: it is not the Sum of a counter that a ledger keeps", cmp.Or(s.Metric, s.Label, s.ID))
-		} else {
+		default:
 			chosen, assumed = append(chosen, s), assumed || s.Dimensions == nil
 			c.Metrics = append(c.Metrics, Compared{Metric: metricNames[counter], ID: s.ID, Dimensions: s.Dimensions, Why: Notes{}})
 			if s.Status != "Complete" {
