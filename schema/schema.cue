@@ -40,7 +40,7 @@ charter!: #Charter
 	// Why assumed or default quotas and latency are good enough for a release.
 	acceptAssumptions?: #Text
 	// What reviewers have put against the evidence. The record shows it, and no verdict depends on its words.
-	challenges?: [...#Challenge]
+	challenges?: [...#Challenge] | error("want a list of {by, text, response}")
 	// Authority for a live exercise. Nothing offline needs it.
 	exercise?: #Exercise
 }
