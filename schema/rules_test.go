@@ -58,6 +58,7 @@ var refusals = []struct{ add, field, says string }{
 	{`retry: null`, "retry", "want a struct of fields, got null"},
 	{`task: name: " "`, "task.name", "want a string that is not blank"},
 	{`task: offline: deadline: "14s"`, "task.offline", "needs a deadline of at least task.deadline"},
+	{`challenges: "none"`, "challenges", "want a list of {by, text, response}"},
 	{`task: margin: "-1s"`, "task.margin", `want a duration from "0s" to "8760h", such as "1.5s"`},
 	{`task: margin: "8761h"`, "task.margin", "want a duration"},
 	{`task: margin: "9999999999h"`, "task.margin", "want a duration"},
