@@ -268,6 +268,7 @@ func (r *run) send(a *attempt, request *http.Request, body io.Reader) {
 	request.Body = io.NopCloser(body)
 
 	r.envelope.busy.Go(func() {
+		growStackForSend(0)
 		defer close(a.done)
 		defer a.hangUp()
 		response, err := a.route.transport.Do(request)

@@ -10,3 +10,12 @@ func growStack(i int) byte {
 	room[i] = 1
 	return room[len(room)-1-i]
 }
+
+// growStackForSend does the same for an HTTP transport, which needs less.
+//
+//go:noinline
+func growStackForSend(i int) byte {
+	var room [6 << 10]byte
+	room[i] = 1
+	return room[len(room)-1-i]
+}

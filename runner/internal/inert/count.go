@@ -18,7 +18,7 @@ const (
 
 // counter works out a request's input tokens, in the order in which a prompt is cached.
 type counter struct {
-	family models.Family
+	family *models.Family
 	// declared has the tokens of each kind of media that the charter gives.
 	declared map[string]int64
 	// answer is the usual answer's text, if no marker shows where it is quoted.

@@ -2,6 +2,7 @@ package inert
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -73,14 +74,23 @@ func (r *response) write(w http.ResponseWriter) {
 
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
-func (b *Bedrock) handle(request *http.Request) (response, error) {
+// splitPath gives no model for a path that is not /model/MODEL/OPERATION.
+func splitPath(u *url.URL) (model, operation string) {
 	// The model is one escaped segment, and an ARN has slashes of its own.
-	rest, isModel := strings.CutPrefix(request.URL.EscapedPath(), "/model/")
-	escaped, operation, _ := strings.Cut(rest, "/")
-	model, err := url.PathUnescape(escaped)
+	rest, isModel := strings.CutPrefix(cmp.Or(u.RawPath, u.Path), "/model/")
+	_, operation, _ = strings.Cut(rest, "/")
+	model, isWhole := strings.CutSuffix(strings.TrimPrefix(u.Path, "/model/"), "/"+operation)
+	if !isModel || !isWhole {
+		return "", ""
+	}
+	return model, operation
+}
+
+func (b *Bedrock) handle(request *http.Request) (response, error) {
+	model, operation := splitPath(request.URL)
 	region, service := signedFor(request.Header)
 	switch {
-	case !isModel || err != nil || model == "" || request.Method != http.MethodPost || request.Body == nil:
+	case model == "" || request.Method != http.MethodPost || request.Body == nil:
 		return b.foreign(request, service), nil
 	case operation == "converse-stream":
 		return b.outOfScope(request, "ConverseStream"), nil

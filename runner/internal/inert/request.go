@@ -21,7 +21,7 @@ type call struct {
 	wire.Request
 	// route is the one that it draws on. family and media say what its model makes of a request.
 	route      int
-	family     models.Family
+	family     *models.Family
 	media      map[string]int64
 	task       string
 	invocation string

@@ -31,24 +31,24 @@ type Latency struct {
 
 // findRoute goes by the model, and then by the Region. A model that is no route's draws on the first.
 func (c *call) findRoute(routes []Route) {
-	var named []int
+	named := make([]int, 0, 2)
 	for i := range routes {
 		if routes[i].Model != c.Model {
 			continue
 		}
 		if routes[i].Region == c.Region {
-			named = []int{i}
+			named = append(named[:0], i)
 			break
 		}
 		named = append(named, i)
 	}
 	if len(named) == 0 {
-		c.family = models.FamilyOf(c.Model)
+		c.family = new(models.FamilyOf(c.Model))
 		c.media = routes[0].Media
 		return
 	}
 	c.route = named[0]
-	c.family = routes[c.route].Family
+	c.family = &routes[c.route].Family
 	c.media = routes[c.route].Media
 	if len(named) > 1 && c.Region == "" && !routes[named[1]].SharesQuota {
 		c.refuse("cutoff cannot tell which route this request is for: the route and its fallback differ only in their Region, " +

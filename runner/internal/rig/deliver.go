@@ -126,7 +126,11 @@ func (r *Rig) beginDelivery(t *task, check time.Duration, try int, start <-chan 
 	t.deliveries++
 	r.observeLocked(&wire.Event{Kind: wire.Deliver, Task: t.ID, Number: t.deliveries})
 	r.watchCaller(t)
-	go r.deliver(t, t.deliveries, check, try, start)
+	if r.virtual != nil && r.options.Subject.StandsIn() && start == nil {
+		r.virtual.startAlone(t.ID)
+	}
+	number := t.deliveries
+	r.couriers.run(func() { r.deliver(t, number, check, try, start) })
 }
 
 var errPanic = errors.New("panic")

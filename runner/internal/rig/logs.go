@@ -137,6 +137,10 @@ func (r *Rig) emit(e entry) {
 
 func (r *Rig) flushLogs() {
 	r.mu.Lock()
+	if len(r.logs.entries)+len(r.logs.retired) == 0 {
+		r.mu.Unlock()
+		return
+	}
 	slices.SortStableFunc(r.logs.entries, func(a, b entry) int {
 		return cmp.Or(cmp.Compare(a.at, b.at), a.last()-b.last(), cmp.Compare(a.task, b.task), a.hangUp()-b.hangUp())
 	})

@@ -55,6 +55,7 @@ type clock interface {
 
 // Rig is one run. One goroutine drives it, inside a [Bubble] unless the subject is a process.
 type Rig struct {
+	couriers couriers
 	// Bedrock takes scripted replies.
 	Bedrock *inert.Bedrock
 
@@ -115,6 +116,7 @@ func Start(ctx context.Context, options Options) (*Rig, error) {
 		r.virtual = newVirtualClock(r.flushLogs)
 		r.clock = r.virtual
 	}
+	context.AfterFunc(r.ctx, r.couriers.close)
 
 	var retire func(*rules.Task)
 	if options.Retire != nil {

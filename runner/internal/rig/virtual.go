@@ -35,7 +35,6 @@ func Steps() uint64 { return steps.Load() }
 type virtualClock struct {
 	start time.Time
 	timer *time.Timer
-	wake  chan struct{}
 	// stepped is called whenever every other goroutine is blocked.
 	stepped func()
 	// together lets all of one class go at once, onto real threads.
@@ -46,9 +45,17 @@ type virtualClock struct {
 	asleep bool
 	// acting is the task whose event went last, and so the one that a new reply is for.
 	acting string
+	// alone is set while one task's goroutine is all that runs.
+	alone turn
 	// held has the events that are due, but that a deferral keeps back.
 	held      []heldEvent
 	deferrals []deferral
+}
+
+// turn is the next place at which a task would be parked.
+type turn struct {
+	task  string
+	class int
 }
 
 type event struct {
@@ -57,7 +64,7 @@ type event struct {
 }
 
 func newVirtualClock(stepped func()) *virtualClock {
-	return &virtualClock{start: time.Now(), timer: time.NewTimer(time.Hour), wake: make(chan struct{}, 1), stepped: stepped}
+	return &virtualClock{start: time.Now(), timer: time.NewTimer(time.Hour), stepped: stepped}
 }
 
 func (c *virtualClock) Now() time.Duration { return time.Since(c.start) }
@@ -79,6 +86,13 @@ func (c *virtualClock) push(d time.Duration, class, key int, e event) {
 	c.rouse()
 }
 
+// startAlone says that a delivery which is about to start uses no goroutine but its own.
+func (c *virtualClock) startAlone(task string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.alone = turn{task, classAttempt}
+}
+
 func (c *virtualClock) poke() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -88,7 +102,7 @@ func (c *virtualClock) poke() {
 func (c *virtualClock) rouse() {
 	if c.asleep {
 		c.asleep = false
-		c.wake <- struct{}{}
+		c.timer.Reset(0)
 	}
 }
 
@@ -135,6 +149,10 @@ func (c *virtualClock) act(now time.Duration, moving bool) (next time.Duration, 
 	if len(batch) > 0 {
 		c.acting = batch[0].task
 	}
+	c.alone = turn{}
+	if len(batch) == 1 && class == classAttempt {
+		c.alone = turn{c.acting, classSend}
+	}
 	c.mu.Unlock()
 
 	for _, e := range batch {
@@ -150,23 +168,28 @@ func (c *virtualClock) act(now time.Duration, moving bool) (next time.Duration, 
 func (c *virtualClock) sleep(d time.Duration) {
 	c.mu.Lock()
 	c.asleep = true
-	c.mu.Unlock()
 	c.timer.Reset(d)
-	select {
-	case <-c.wake:
-	case <-c.timer.C:
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if !c.asleep {
-			<-c.wake
-		}
-		c.asleep = false
-	}
+	c.mu.Unlock()
+	<-c.timer.C
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.asleep = false
 }
 
 func (c *virtualClock) park(ctx context.Context, class int) {
-	released, t := make(chan struct{}), deliveryOf(ctx)
+	t := deliveryOf(ctx)
 	c.mu.Lock()
+	if c.alone == (turn{t.ID, class}) && t.ID != "" && !c.together && len(c.deferrals) == 0 {
+		// It would be the next to go anyway.
+		c.acting = t.ID
+		c.alone = turn{}
+		if class == classAttempt {
+			c.alone = turn{t.ID, classSend}
+		}
+		c.mu.Unlock()
+		return
+	}
+	released := make(chan struct{})
 	c.push(0, class, t.order, event{t.ID, func() { close(released) }})
 	c.mu.Unlock()
 	<-released

@@ -52,13 +52,15 @@ func Run(ctx context.Context, options Options, ready func(url string) error) err
 	config.Clock, config.Stateless, config.Gateway = clock, true, inert.Gateway{}
 	header, _ := json.Marshal(wire.Header)
 	header = append(header, '\n')
+	encoder := json.NewEncoder(log)
 	config.Observe = func(e *wire.Event) {
 		e.At = clock.Now()
 		mu.Lock()
 		defer mu.Unlock()
 		// The writer keeps its first error for flush.
-		_, _ = log.Write(append(e.AppendJSON(append(log.AvailableBuffer(), header...)), '\n'))
+		_, _ = log.Write(header)
 		header = nil
+		_ = encoder.Encode(e)
 	}
 	bedrock := inert.New(config)
 	for _, reply := range options.Replies {

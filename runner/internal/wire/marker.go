@@ -56,7 +56,14 @@ func sizedMarker(open, name string, tokens int64, padding int) string {
 }
 
 // Padding returns prose of the given length.
-func Padding(length int) string { return strings.Repeat(filler, length/len(filler)+1)[:length] }
+func Padding(length int) string {
+	if length <= len(usualPadding) {
+		return usualPadding[:length]
+	}
+	return strings.Repeat(filler, length/len(filler)+1)[:length]
+}
+
+var usualPadding = strings.Repeat(filler, 1000)
 
 // Marker returns the text that identifies the reply to this send. unwritten is the bytes that the reply's text falls short of its tokens.
 func (r Ref) Marker(unwritten int64) string {
