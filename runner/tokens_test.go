@@ -58,10 +58,11 @@ func TestAnEarlierReplyCostsItsOwnSize(t *testing.T) {
 		set       []string
 		cut, want int
 	}{
-		"the default answer": {nil, 1e6, 3000},
-		"cut short":          {nil, 2000, 500},
-		"prose":              {[]string{"service.answer=This is a sentence. Here is one more."}, 1e6, 3000},
-		"a label":            {[]string{"service.answer=spam"}, 1e6, 3000},
+		"the default answer":  {nil, 1e6, 3000},
+		"cut short":           {nil, 2000, 500},
+		"prose":               {[]string{"service.answer=This is a sentence. Here is one more."}, 1e6, 3000},
+		"JSON with no marker": {[]string{`service.answer={"items": ["pears", "apples"]}`}, 1e6, 3000},
+		"a label":             {[]string{"service.answer=spam"}, 1e6, 3000},
 	} {
 		t.Run(name, func(t *testing.T) {
 			// The second call has the prompt's 100 tokens, and one of output.
@@ -70,6 +71,15 @@ func TestAnEarlierReplyCostsItsOwnSize(t *testing.T) {
 			wantResult(t, evaluateText(t, ordinaryParams(t, chain(justPrompt, passOn(c.cut)), set...), script), "pass", "")
 		})
 	}
+}
+
+func TestAnotherTasksReplyCostsItsSize(t *testing.T) {
+	const answer = "Sales rose in every region."
+	history := chain(func(prompt, _ string) []types.ContentBlock {
+		return []types.ContentBlock{words(answer), words(answer), words(prompt)}
+	})
+	params := ordinaryParams(t, history, "service.answer="+answer, "task.accept.pattern=^[A-Za-z .]+$")
+	wantResult(t, evaluateText(t, params, "submit t1 input=100 output=900\ndrain\nexpect attempt t1.1 usage>=6400 usage<=6405\n"), "pass", "")
 }
 
 func TestCacheHitsFollowFromTheWire(t *testing.T) {
@@ -83,11 +93,17 @@ func TestCacheHitsFollowFromTheWire(t *testing.T) {
 		hits    bool
 	}{
 		"the same instructions": {func(prompt, _ string) []types.ContentBlock {
-			return []types.ContentBlock{words(strings.Repeat("Be brief. ", 200)), words(prompt), point}
+			return []types.ContentBlock{words(strings.Repeat("Be brief. ", 200)), words(prompt + " Answer:"), point}
+		}, true},
+		"instructions of its own, as large as the reads": {func(prompt, _ string) []types.ContentBlock {
+			return []types.ContentBlock{words(strings.Repeat("Be brief. ", 8000)), point, words(prompt)}
 		}, true},
 		"the time after the cache point": {func(prompt, _ string) []types.ContentBlock {
 			return []types.ContentBlock{words(prompt), point, words(time.Now().String())}
 		}, true},
+		"the time between the two": {func(prompt, _ string) []types.ContentBlock {
+			return []types.ContentBlock{words(prompt + time.Now().String()), point}
+		}, false},
 		"the time before it": {func(prompt, _ string) []types.ContentBlock {
 			return []types.ContentBlock{words(time.Now().String()), words(prompt), point}
 		}, false},

@@ -67,6 +67,7 @@ type Size struct {
 // Bedrock is the service. It is safe for concurrent use.
 type Bedrock struct {
 	config Config
+	answer quotable
 	closed chan struct{}
 
 	mu     sync.Mutex
@@ -84,13 +85,15 @@ type task struct {
 	sends       int
 	invocations []string
 	bodies      []uint64
-	// unwritten is the tokens by which its latest reply was longer than that reply's text.
-	unwritten int64
+	// replied is the usage of its latest answer.
+	replied *wire.Usage
+	// ownWords is how much like the answer its requests were before it had one, as when they list the labels.
+	ownWords float64
 }
 
 // New returns a service with full quotas and no script.
 func New(config Config) *Bedrock {
-	b := &Bedrock{config: config, closed: make(chan struct{}), tasks: map[string]*task{}}
+	b := &Bedrock{config: config, answer: newQuotable(config.Answer), closed: make(chan struct{}), tasks: map[string]*task{}}
 	for _, route := range config.Routes {
 		if route.SharesQuota {
 			b.quotas = append(b.quotas, b.quotas[0])
@@ -210,13 +213,14 @@ func (b *Bedrock) admit(c *call) (x *exchange, wait time.Duration, answers bool)
 	if b.config.NumberBodies {
 		request.Body = number(&t.bodies, c.digest, false)
 	}
-	if c.quotesAnswer {
-		request.Input += t.unwritten
-		request.Unforeseen += t.unwritten
-	}
+	quoted := b.quoted(c, t)
+	request.Input += quoted
+	request.Unforeseen += quoted
 	cached := b.useCache(c, t.size)
 	request.Input -= cached.read
-	request.Unforeseen += cached.missed
+	if c.Caching {
+		request.Unforeseen += cached.missed
+	}
 	size := t.size
 	size.CacheRead = cached.read
 	size.CacheWrite = cached.written
@@ -236,7 +240,7 @@ func (b *Bedrock) admit(c *call) (x *exchange, wait time.Duration, answers bool)
 	}
 	if x.reply.Usage != nil {
 		b.keepCached(c, wait)
-		t.unwritten = max(x.reply.Usage.Output-int64(len(x.content.text)/wire.BytesPerToken), 0)
+		t.replied = x.reply.Usage
 	}
 	return x, wait, answers
 }

@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// leastCached is the shortest prefix, in tokens, that most models will cache.
+const leastCached = 1024
+
 // maxCached bounds the cache's memory. When it is full, it starts again empty.
 const maxCached = 50_000
 

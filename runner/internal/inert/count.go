@@ -21,8 +21,10 @@ type counter struct {
 	family *models.Family
 	// declared has the tokens of each kind of media that the charter gives.
 	declared map[string]int64
-	// answer is the usual answer's text, if no marker shows where it is quoted.
-	answer []byte
+	// answer is looked for in all text until it is nil.
+	answer *quotable
+	// ofModel is set within one of the model's own turns.
+	ofModel bool
 
 	// sent is the bytes of content on the wire. cost is in bytes of prose, so that it is rounded once.
 	sent int
@@ -31,16 +33,17 @@ type counter struct {
 	replied int64
 	// task is that of the last prompt, and quoted that of the last earlier reply.
 	task, quoted string
-	// quotesAnswer is set if answer was found.
-	quotesAnswer bool
+	quotes       quotes
 	// unsized is a kind of media whose cost is not known.
 	unsized string
 
 	// hash is of the content so far. It is nil if the request has no cache point.
 	hash *maphash.Hash
-	// prefixes ends each part of the input that a cache point follows, and opening one that waits for its cache point.
+	// shared is of the same content, less the runner's own openings and prompts. It is nil before the first opening.
+	shared *maphash.Hash
+	// prefixes ends each part of the input that a cache point follows, and opening is the tokens up to the end of the first opening.
 	prefixes []prefix
-	opening  *prefix
+	opening  int64
 	// invalid is the first reason that a block is refused.
 	invalid string
 }
@@ -57,12 +60,25 @@ func (n *counter) see(content []byte) {
 	if n.hash != nil {
 		_, _ = n.hash.Write(content)
 	}
+	if n.shared != nil {
+		_, _ = n.shared.Write(content)
+	}
+}
+
+// seeOwn is see for the runner's own text, which stands for a task's and so must not keep its opening from being read.
+func (n *counter) seeOwn(content []byte) {
+	shared := n.shared
+	n.shared = nil
+	n.see(content)
+	n.shared = shared
 }
 
 // prose counts a text. A marker in it stands for the part of its prompt or reply that was never written out,
 // so a text that was cut costs only what is left of it.
 func (n *counter) prose(text []byte) {
-	n.quotesAnswer = n.quotesAnswer || len(n.answer) > 0 && bytes.Contains(text, n.answer)
+	if n.answer != nil {
+		n.answer.find(text, n.ofModel, &n.quotes)
+	}
 	for {
 		before, marker, after, found := wire.CutMarker(text)
 		n.see(before)
@@ -71,8 +87,13 @@ func (n *counter) prose(text []byte) {
 			return
 		}
 		n.mark(marker)
-		n.see(text[len(before) : len(text)-len(after)])
-		text = after
+		padding := 0
+		if n.shared != nil {
+			padding = wire.PaddingLength(after)
+		}
+		n.seeOwn(text[len(before) : len(text)-len(after)+padding])
+		n.cost += int64(padding)
+		text = after[padding:]
 	}
 }
 
@@ -85,10 +106,15 @@ func (n *counter) mark(marker wire.Marker) {
 		n.quoted = marker.Name
 		n.replied += max(marker.Unwritten, 0)
 	case wire.OpeningMarker:
-		if n.hash != nil && n.opening == nil {
+		if n.hash != nil && n.shared == nil {
+			// The declared reads are met first by what the application itself puts before the prompt.
+			n.addTokens(-min(n.tokens(), marker.Tokens))
 			// Openings of one name differ only in their length, so that is kept out of the digest.
-			_, _ = n.hash.WriteString(marker.Name)
-			n.opening = &prefix{digest: n.hash.Sum64(), tokens: n.tokens() + marker.Tokens}
+			n.shared = new(maphash.Hash)
+			n.shared.SetSeed(digestSeed)
+			maphash.WriteComparable(n.shared, n.hash.Sum64())
+			_, _ = n.shared.WriteString(marker.Name)
+			n.opening = n.tokens() + marker.Tokens
 		}
 	}
 	n.cost += marker.Unwritten
@@ -167,8 +193,8 @@ func (n *counter) cachePoint(forHour bool) {
 	if n.hash == nil {
 		return
 	}
-	if n.opening != nil {
-		n.prefixes = append(n.prefixes, prefix{digest: n.opening.digest, tokens: min(n.opening.tokens, n.tokens()), forHour: forHour})
+	if n.shared != nil {
+		n.prefixes = append(n.prefixes, prefix{digest: n.shared.Sum64(), tokens: min(n.opening, n.tokens()), forHour: forHour})
 	}
 	n.prefixes = append(n.prefixes, prefix{digest: n.hash.Sum64(), tokens: n.tokens(), forHour: forHour, ofTask: n.task != ""})
 }

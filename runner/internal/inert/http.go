@@ -135,7 +135,7 @@ func (b *Bedrock) read(c *call, request *http.Request, counting bool) error {
 		_, err = body.ReadFrom(http.MaxBytesReader(nil, request.Body, MaxBody))
 	}
 	if err == nil {
-		c.readBody(body.Bytes(), &b.config, counting)
+		c.readBody(body.Bytes(), &b.config, &b.answer, counting)
 	} else if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		c.refuse("The request body is larger than cutoff's limit of %d MiB.", MaxBody>>20)
 		// Most clients read no reply until they have sent all, and would see only a broken connection.

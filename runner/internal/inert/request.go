@@ -7,6 +7,7 @@ import (
 	"hash/maphash"
 	"net/http"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -28,8 +29,7 @@ type call struct {
 	digest     uint64
 	// prefixes ends each part of the input that a cache point follows.
 	prefixes []prefix
-	// quotesAnswer is set if it holds the text of an answer that has no marker.
-	quotesAnswer bool
+	quotes   quotes
 	// invalid is the message of the ValidationException that the request draws.
 	invalid string
 }
@@ -76,7 +76,7 @@ func (c *call) readHeaders(header http.Header) {
 }
 
 // readBody fills in the call from its JSON. The body of CountTokens nests that of Converse.
-func (c *call) readBody(body []byte, config *Config, counting bool) {
+func (c *call) readBody(body []byte, config *Config, answer *quotable, counting bool) {
 	c.MaxTokens, c.NoCeiling, c.Tier = config.DefaultMaxTokens, true, "default"
 	if config.NumberBodies {
 		c.digest = maphash.Bytes(digestSeed, body)
@@ -97,10 +97,7 @@ func (c *call) readBody(body []byte, config *Config, counting bool) {
 		}
 	}
 
-	n := counter{family: c.family, declared: c.media}
-	if len(config.Answer.Marks) == 0 {
-		n.answer = []byte(config.Answer.Text)
-	}
+	n := counter{answer: answer, family: c.family, declared: c.media}
 	if bytes.Contains(body, []byte(`"cachePoint"`)) {
 		n.hash = new(maphash.Hash)
 		n.hash.SetSeed(digestSeed)
@@ -113,9 +110,8 @@ func (c *call) readBody(body []byte, config *Config, counting bool) {
 	}
 	n.blocks(root.GetArray("system"))
 	c.SystemBytes = n.sent
-	// Instructions may well name a label that is also the answer.
-	n.quotesAnswer = false
 	c.readMessages(root, &n)
+	n.answer = nil
 	c.MessageBytes = n.sent - c.SystemBytes
 	n.settings(root)
 	c.readSettings(root)
@@ -139,6 +135,7 @@ func (c *call) readMessages(root *fastjson.Value, n *counter) {
 		if i > 0 {
 			n.addTokens(tokensPerTurn)
 		}
+		n.ofModel = role == "assistant"
 		n.blocks(content)
 	}
 }
@@ -149,8 +146,8 @@ func (c *call) take(n *counter) {
 	c.Unforeseen = n.replied / wire.BytesPerToken
 	c.Unsized = n.unsized
 	c.Caching = len(n.prefixes) > 0
-	c.prefixes = n.prefixes
-	c.quotesAnswer = n.quotesAnswer
+	c.prefixes = slices.DeleteFunc(n.prefixes, func(p prefix) bool { return p.tokens < leastCached })
+	c.quotes = n.quotes
 	c.task = cmp.Or(n.task, n.quoted)
 	c.invalid = cmp.Or(c.invalid, n.invalid)
 }

@@ -146,12 +146,9 @@ func (c *virtualClock) act(now time.Duration, moving bool) (next time.Duration, 
 	if moving && len(batch) == 0 && len(c.held) > 0 {
 		batch, c.held = append(batch, c.held[0].event), c.held[1:]
 	}
-	if len(batch) > 0 {
-		c.acting = batch[0].task
-	}
 	c.alone = turn{}
-	if len(batch) == 1 && class == classAttempt {
-		c.alone = turn{c.acting, classSend}
+	if len(batch) > 0 {
+		c.letGo(turn{batch[0].task, class})
 	}
 	c.mu.Unlock()
 
@@ -176,16 +173,26 @@ func (c *virtualClock) sleep(d time.Duration) {
 	c.asleep = false
 }
 
+// letGo notes whose turn it is. It needs c.mu.
+func (c *virtualClock) letGo(t turn) {
+	c.acting = t.task
+	c.alone = turn{}
+	if t.class == classAttempt {
+		c.alone = turn{t.task, classSend}
+	}
+}
+
+// wouldGoNext reports whether parking would only cost a step. It needs c.mu.
+func (c *virtualClock) wouldGoNext(t turn) bool {
+	reordered := c.together || len(c.deferrals) > 0
+	return t.task != "" && t == c.alone && !reordered
+}
+
 func (c *virtualClock) park(ctx context.Context, class int) {
 	t := deliveryOf(ctx)
 	c.mu.Lock()
-	if c.alone == (turn{t.ID, class}) && t.ID != "" && !c.together && len(c.deferrals) == 0 {
-		// It would be the next to go anyway.
-		c.acting = t.ID
-		c.alone = turn{}
-		if class == classAttempt {
-			c.alone = turn{t.ID, classSend}
-		}
+	if c.wouldGoNext(turn{t.ID, class}) {
+		c.letGo(turn{t.ID, class})
 		c.mu.Unlock()
 		return
 	}

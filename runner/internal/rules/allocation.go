@@ -144,6 +144,7 @@ func (j *Judge) settle(a *Attempt) {
 	p.count(a, 1)
 }
 
+// refusedBeforeInference repeats the envelope's list on purpose: the rules share no decision with it.
 var refusedBeforeInference = map[string]bool{
 	"ThrottlingException":                 true,
 	"ModelNotReadyException":              true,

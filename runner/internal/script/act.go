@@ -138,7 +138,8 @@ func (s *session) arrivals(a arguments) ([]rig.Arrival, error) {
 	if each.Queued > 0 && !s.rig.Can().Intake {
 		return nil, s.cannot("queued= cannot be tested: the service is not told {deadlineMs}, so its clock starts at the request")
 	}
-	if err := s.carry(arrivals); err != nil {
+	err := s.carry(arrivals)
+	if err != nil {
 		return nil, err
 	}
 	s.lastWord = nil

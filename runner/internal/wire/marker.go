@@ -201,14 +201,15 @@ func WithoutPrompts(text string) string {
 	return text
 }
 
-// withoutPadding cuts it from the start of a text.
-func withoutPadding(text string) string {
-	for strings.HasPrefix(text, filler) {
-		text = text[len(filler):]
+// PaddingLength is that of any padding at the start of a text.
+func PaddingLength[T string | []byte](text T) (n int) {
+	for len(text)-n >= len(filler) && string(text[n:n+len(filler)]) == filler {
+		n += len(filler)
 	}
-	n := 0
-	for n < min(len(text), len(filler)) && text[n] == filler[n] {
+	for n < len(text) && text[n] == filler[n%len(filler)] {
 		n++
 	}
-	return text[n:]
+	return n
 }
+
+func withoutPadding(text string) string { return text[PaddingLength(text):] }

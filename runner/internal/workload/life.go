@@ -70,7 +70,8 @@ func life(c *schema.Charter, reply float64) float64 {
 	}
 	// An attempt that is refused takes no time, but one that times out does.
 	failure := min(r.AttemptTimeout.Seconds(), reply)
-	call, longest := reply, max(wait, 20*time.Second)
+	call := reply
+	longest := max(wait, 20*time.Second)
 	for range r.MaxAttempts - 1 {
 		call += failure + wait.Seconds()
 		wait = min(2*wait, longest)

@@ -100,7 +100,8 @@ func (p *Plan) estimateCrowd(c *schema.Charter) (crowd Crowd) {
 		}
 		// Those that wait and those that have just arrived are in part the same.
 		waiting = min(waiting, float64(c.Allocation.Queue))
-		crowd.Flying, crowd.Tokens = max(crowd.Flying, waiting), max(crowd.Tokens, waiting*tokens)
+		crowd.Flying = max(crowd.Flying, waiting)
+		crowd.Tokens = max(crowd.Tokens, waiting*tokens)
 	}
 
 	known, _ := p.busiest(c.Task.Deadline.Duration+c.Retry.Linger.Duration, task)

@@ -208,7 +208,7 @@ func (p *Plan) note(applies bool, format string, args ...any) {
 
 func (p *Plan) noteCache(used bool) {
 	p.note(used && !p.caching, "cached tokens count as plain input, since route.caching is false")
-	p.note(used && p.caching, "cache reads are an opening that a slice's prompts share; one costs no quota if an earlier request wrote it behind a cache point, with the same text before it")
+	p.note(used && p.caching, "cache reads are an opening that a slice's prompts share; one costs no quota if an earlier request wrote it behind a cache point, with the same text around it")
 }
 
 // Replaying gives the overrides that put the trace at path in place of a charter's own arrivals.
