@@ -14,6 +14,9 @@ import (
 // A Setting is the user's choice, which may be empty, and the option that makes it.
 type Setting struct{ Value, Option string }
 
+// none, in place of a column's name, says that the file has no such column.
+const none = "none"
+
 // Format settles what a file leaves open.
 type Format struct {
 	// These name columns.
@@ -44,7 +47,7 @@ func NewReader(name string, src io.Reader, format Format, own ...table.Field) (*
 	if !ok {
 		return nil, fmt.Errorf(`%s is %q: want "inside", "beside" or "reads-inside"`, format.Cached.Option, format.Cached.Value)
 	}
-	spec := table.Spec{Fields: slices.Concat(format.fields(), own), Decimal: format.Decimal.Value, DecimalOption: format.Decimal.Option}
+	spec := table.Spec{Fields: slices.Concat(format.fields(), own), Decimal: format.Decimal.Value, DecimalOption: format.Decimal.Option, Watch: mayCountCached}
 	records, err := table.NewReader(name, src, spec)
 	if err != nil {
 		return nil, err

@@ -23,7 +23,13 @@ const (
 	status
 	level
 	success
+	errorClass
+	statusText
 	cacheHit
+	cachedFlag
+	modelGroup
+	operation
+	spanType
 	// Own is the first of the caller's fields.
 	Own
 )
@@ -33,54 +39,75 @@ const (
 	outerPaths = "usage. input. output."
 	innerPaths = `body.usage. response.usage. output.outputBodyJson.usage. metadata.usage_object. usage_metadata. usage_details.
 		gen_ai.usage. attributes.gen_ai.usage.`
+	// chunkPaths serve cache counts alone, since a stream's other counts grow from chunk to chunk.
+	chunkPaths = `output.outputBodyJson.message.usage. output.outputBodyJson.metadata.usage.
+		output.outputBodyJson.amazon-bedrock-invocationMetrics.`
+	phoenixPaths  = "llm.token_count. attributes.llm.token_count."
+	langfusePaths = "usage. usage_details."
 )
 
 const (
 	inputNames  = "input_tokens input_token_count input_length prompt_tokens context_tokens request_tokens num_prefill_tokens tokens_in number_input_tokens"
 	outputNames = "output_tokens output_token_count output_length completion_tokens generated_tokens response_tokens num_decode_tokens tokens_out number_output_tokens"
 	readNames   = `cache_read cache_read_tokens cache_read_input_tokens cache_read_input_token_count cached_tokens cached_input_tokens
-		input_cached_tokens input_cache_read prompt_tokens_details.cached_tokens input_tokens_details.cached_tokens input_token_details.cache_read`
+		input_cached_tokens input_cache_read prompt_tokens_details.cached_tokens input_tokens_details.cached_tokens input_token_details.cache_read
+		prompt_cache_read_tokens`
 	writeNames = `cache_write cache_write_tokens cache_write_input_tokens cache_write_input_token_count cache_creation_tokens
 		cache_creation_input_tokens input_cache_creation prompt_tokens_details.cache_write_tokens
-		prompt_tokens_details.cache_creation_tokens input_token_details.cache_creation`
+		prompt_tokens_details.cache_creation_tokens input_token_details.cache_creation prompt_cache_write_tokens`
 )
 
 func (f Format) fields() []table.Field {
-	input := counted("the input tokens", f.Input, inputNames, "input_tokens prompt_tokens", table.Refuse)
+	input := counted("the input tokens", f.Input, inputNames, "input_tokens prompt_tokens", table.Agree, under(langfusePaths, "input"), under(phoenixPaths, "prompt"))
 	if f.NeedInput {
 		input.Required = true
 		input.Fallbacks = []string{"input"}
 	}
-	output := counted("the output tokens", f.Output, outputNames, "output_tokens completion_tokens", table.Refuse)
+	output := counted("the output tokens", f.Output, outputNames, "output_tokens completion_tokens", table.Agree, under(langfusePaths, "output"), under(phoenixPaths, "completion"))
 	output.Required = true
 	output.Fallbacks = []string{"output"}
+	reads := counted("the cache reads", f.CacheRead, readNames, readNames, table.Agree, under(chunkPaths, readNames), under(phoenixPaths, "prompt_details.cache_read"))
+	writes := counted("the cache writes", f.CacheWrite, writeNames, writeNames, table.Agree, under(chunkPaths, writeNames), under(phoenixPaths, "prompt_details.cache_write"))
 	return []table.Field{
 		Input:      input,
 		Output:     output,
-		cacheRead:  counted("the cache reads", f.CacheRead, readNames, readNames, table.Agree),
-		cacheWrite: counted("the cache writes", f.CacheWrite, writeNames, writeNames, table.Agree),
-		total:      counted("the total", Setting{}, "total_tokens total_token_count", "total_tokens total", table.First),
-		modelName: {
+		cacheRead:  unlessNone(reads),
+		cacheWrite: unlessNone(writes),
+		total:      counted("the total", Setting{}, "total_tokens total_token_count", "total_tokens total", table.First, under(langfusePaths, "total"), under(phoenixPaths, "total")),
+		modelName: unlessNone(table.Field{
 			What: "the model", Option: f.Model.Option, Column: f.Model.Value, Ties: table.First,
 			Names:     []string{"model"},
 			Inner:     paths("attributes.", "model_name provided_model_name gen_ai.request.model llm.model_name"),
-			Fallbacks: paths("attributes.", "gen_ai.response.model response.model"),
-		},
+			Fallbacks: slices.Concat(paths("attributes.", "gen_ai.response.model response.model"), paths("metadata. extra.metadata.", "ls_model_name")),
+		}),
 		modelID:    first("model_id"),
-		errorCode:  first("error_code"),
-		errorText:  first("error error_type error_name error_message exception exception_type exception_message attributes.error.type"),
-		statusCode: first("status_code status.status_code http_status http_status_code http.response.status_code"),
+		errorCode:  first("error_code error_information.error_code metadata.error_information.error_code"),
+		errorText:  first("error error_type error_name error_message error_str exception exception_type exception_message attributes.error.type"),
+		statusCode: first("status_code status.status_code http_status http_status_code http.response.status_code response_status"),
 		status:     first("status"),
 		level:      first("level"),
 		success:    first("success"),
 		cacheHit:   first("cache_hit"),
+		errorClass: first("error_class error_information.error_class metadata.error_information.error_class"),
+		statusText: first("status_message status.description"),
+		cachedFlag: first("cached"),
+		modelGroup: first("model_group"),
+		operation:  first("gen_ai.operation.name attributes.gen_ai.operation.name openinference.span.kind attributes.openinference.span.kind run_type"),
+		spanType:   first("type span_kind"),
 	}
 }
 
-func counted(what string, column Setting, names, inner string, ties table.Ties) table.Field {
+func unlessNone(f table.Field) table.Field {
+	if f.Column == none {
+		return table.Field{What: f.What, Option: f.Option}
+	}
+	return f
+}
+
+func counted(what string, column Setting, names, inner string, ties table.Ties, more ...[]string) table.Field {
 	return table.Field{
 		What: what, Option: column.Option, Column: column.Value, Ties: ties,
-		Names: paths(outerPaths, names), Inner: under(innerPaths, inner),
+		Names: paths(outerPaths, names), Inner: append(under(innerPaths, inner), slices.Concat(more...)...),
 	}
 }
 

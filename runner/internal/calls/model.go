@@ -32,11 +32,19 @@ func (r *Reader) Model() string {
 	if id != "" && r.format.Model.Value == "" && r.prefersID(id) {
 		spelt = id
 	}
+	if r.isAlias(spelt) {
+		return ""
+	}
 	if spelt != r.spelt {
 		r.spelt = strings.Clone(spelt)
 		r.model = ModelID(r.spelt)
 	}
 	return r.model
+}
+
+// isAlias spots the name of a group, which a gateway logs for a call that failed on any of its models.
+func (r *Reader) isAlias(model string) bool {
+	return model != "" && model == r.Text(modelGroup) && r.Failed() && r.Unanswered() && !IsBedrockID(model)
 }
 
 // prefersID tells Bedrock's modelId from the key that a gateway or tracer gives a deployment.

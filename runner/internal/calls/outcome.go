@@ -85,7 +85,12 @@ func isSuccess(status string) bool {
 
 // TimedOut reports whether a failed record's error or status is that of a timeout.
 func (r *Reader) TimedOut() bool {
-	return IsTimeout(r.Text(errorCode) + " " + r.Text(errorText) + " " + r.Text(statusCode) + " " + r.Text(status))
+	for _, field := range []int{errorCode, errorText, errorClass, statusCode, status, statusText} {
+		if IsTimeout(r.Text(field)) {
+			return true
+		}
+	}
+	return false
 }
 
 // IsTimeout reports whether an error or a status is that of a timeout.
@@ -93,8 +98,26 @@ func IsTimeout(text string) bool { return timeout.MatchString(text) }
 
 // FromCache reports whether the record is marked as answered from a cache, as by a gateway.
 func (r *Reader) FromCache() bool {
-	switch r.lower(cacheHit) {
+	return isTrue(r.lower(cacheHit)) || isTrue(r.lower(cachedFlag))
+}
+
+func isTrue(text string) bool {
+	switch text {
 	case "true", "t", "yes", "1":
+		return true
+	}
+	return false
+}
+
+// Wraps reports whether the record is a tracer's span around calls, which may repeat their tokens.
+func (r *Reader) Wraps() bool {
+	switch r.lower(operation) {
+	case "invoke_agent", "create_agent", "invoke_workflow", "execute_tool", "agent", "chain", "tool", "retriever":
+		return true
+	}
+	// Tracers write these in capitals. In lower case they may be a user's own labels.
+	switch r.Text(spanType) {
+	case "SPAN", "AGENT", "CHAIN", "TOOL", "RETRIEVER":
 		return true
 	}
 	return false

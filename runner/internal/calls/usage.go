@@ -70,8 +70,14 @@ func (r *Reader) Usage() (u Usage, err error) {
 	if err == nil {
 		u.CacheWrite, err = r.optional(cacheWrite)
 	}
+	if err == nil {
+		err = r.checkStrays(u)
+	}
 	if err == nil && u.Input >= 0 && u.CacheRead+u.CacheWrite > 0 {
 		u.Input, err = r.uncached(u)
+	}
+	if err == nil {
+		err = r.checkTotal(u)
 	}
 	return u, err
 }

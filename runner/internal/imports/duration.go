@@ -23,7 +23,9 @@ func latencyColumn(chosen string) table.Field {
 			names = append(names, name+" "+suffix)
 		}
 	}
-	return table.Field{What: "the latency", Option: "--latency-column", Column: chosen, Required: true, Names: names, Fallbacks: vague}
+	// This ranks lower, so that a file with a usual name as well is not ambiguous.
+	inner := []string{"request_duration_ms"}
+	return table.Field{What: "the latency", Option: "--latency-column", Column: chosen, Required: true, Names: names, Inner: inner, Fallbacks: vague}
 }
 
 var unitNames = map[string]time.Duration{

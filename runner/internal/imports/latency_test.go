@@ -112,6 +112,29 @@ func TestReadingSamples(t *testing.T) {
 	}
 }
 
+func TestRowsThatAreNoSamples(t *testing.T) {
+	const reply = `{"model":"m","request_duration_ms":1500,"output_tokens":20}`
+	for fields, cause := range map[string]string{
+		`"level":"ERROR","statusMessage":"Read timeout"`:          "a timeout",
+		`"error_str":"timed out"`:                                 "a timeout",
+		`"metadata":{"error_information":{"error_code":"408"}}`:   "a timeout",
+		`"response_status":504`:                                   "a timeout",
+		`"model":"group","model_group":"group","error":"Timeout"`: "a timeout",
+		`"model":"m","gen_ai.operation.name":"invoke_agent"`:      "a span around calls",
+		`"model":"m","type":"SPAN"`:                               "a span around calls",
+		`"model":"m","cached":true`:                               "a cache hit",
+		`"model":""`:                                              "no model",
+		`"extra":{"metadata":{"ls_model_name":"other"}}`:          "another model",
+	} {
+		var s imports.Samples
+		row := `{"request_duration_ms":900,"output_tokens":9,` + fields + "}"
+		must(t, s.Read("f", strings.NewReader(row+reply), imports.SampleFormat{Model: "m"}))
+		if len(s.Kept) != 1 || s.LeftOut[cause] != 1 {
+			t.Errorf("%s: got %v and %v, want %s", fields, s.Kept, s.LeftOut, cause)
+		}
+	}
+}
+
 func TestDroppedTimeoutsAreNoMeasurement(t *testing.T) {
 	for rows, want := range map[string]string{
 		"60000,,ReadTimeoutError,\n":                        "measured",

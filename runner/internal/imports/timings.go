@@ -48,7 +48,9 @@ type timings struct {
 	wanted, profile string
 	models          map[string]int
 	// before is how many samples earlier files gave.
-	before, lastLine, unnamed int
+	before, lastLine int
+	// unnamed are the indexes of the samples that name no model.
+	unnamed []int
 	// lacking is the fault of the first row that has no latency or no tokens.
 	lacking error
 	waits   []wait
@@ -96,6 +98,8 @@ func (t *timings) addRow() error {
 		t.samples.leaveOut("another model")
 	case t.Failed():
 		t.addWait(failure(t.TimedOut()))
+	case t.Wraps():
+		t.samples.leaveOut("a span around calls")
 	case t.FromCache():
 		t.samples.leaveOut("a cache hit")
 	case t.NoOutput():
@@ -150,13 +154,31 @@ func (t *timings) addSample(model string) error {
 		u.Input += u.CacheWrite
 	}
 	if model == "" {
-		t.unnamed++
+		t.unnamed = append(t.unnamed, len(t.samples.Kept))
 	}
 	t.lastLine = t.Line()
 	return t.samples.keep(Sample{latency, int32(u.Input), int32(u.Output)})
 }
 
+// leaveOutUnnamed drops the rows with no model from a file that names models: they may be of any, or no calls.
+func (t *timings) leaveOutUnnamed() {
+	if len(t.models) == 0 {
+		return
+	}
+	named := t.samples.Kept[:0]
+	for i, sample := range t.samples.Kept {
+		if len(t.unnamed) > 0 && t.unnamed[0] == i {
+			t.unnamed = t.unnamed[1:]
+			t.samples.leaveOut("no model")
+		} else {
+			named = append(named, sample)
+		}
+	}
+	t.samples.Kept = named
+}
+
 func (t *timings) finish() error {
+	t.leaveOutUnnamed()
 	kept := t.samples.Kept[t.before:]
 	t.leaveOutWaits(kept)
 	switch none := len(kept) == 0; {
@@ -170,8 +192,8 @@ func (t *timings) finish() error {
 		return fmt.Errorf("%s: it has no successful reply%s", t.name, leftOut(t.samples.LeftOut))
 	case t.wanted == "" && len(t.models) > 1:
 		return fmt.Errorf("%s: the rows are of several models; --model picks one of %s", t.name, tally(t.models, strconv.Quote))
-	case t.unnamed > 0:
-		t.samples.Notes.add("%s names no model in %s, so the route's is taken", t.name, some(t.unnamed, "row"))
+	case len(t.unnamed) > 0:
+		t.samples.Notes.add("%s names no model in %s, so the route's is taken", t.name, some(len(t.unnamed), "row"))
 	}
 	return nil
 }

@@ -41,7 +41,8 @@ type header struct {
 	names     []string
 	positions []int // of each field's column, or -1
 	message   int   // position of a column of nested JSON records, or -1
-	score     int   // how many required fields it names
+	unread    []unread
+	score     int // how many required fields it names
 }
 
 func (r *Reader) readHeader(text string, line int, delimiter rune) header {
@@ -140,8 +141,33 @@ type column struct {
 	field, position int
 }
 
+// An unread column is of no field, but may be watched or hold JSON.
+type unread struct {
+	key      *key
+	position int
+}
+
+func (r *Reader) readUnread(columns []unread, row []string) error {
+	for _, c := range columns {
+		text := strings.TrimSpace(row[c.position])
+		switch {
+		case strings.HasPrefix(text, "{"), c.key.leadsToField && strings.HasPrefix(text, "[{"):
+			err := r.json.readCell(c.key, text)
+			if err != nil {
+				return err
+			}
+		case c.key.watched:
+			r.strays = append(r.strays, Stray{c.key.path, text})
+		}
+	}
+	return nil
+}
+
 func (r *Reader) useColumns(h *header) (columns []column) {
 	for position, name := range h.names {
+		if name != "" && position != h.message && !r.Reads(name) {
+			h.unread = append(h.unread, unread{r.json.child(&r.json.root, []byte(name)), position})
+		}
 		for _, m := range r.json.matches(name) {
 			if m.rank == h.best[m.field].rank {
 				r.use(m.field)
@@ -187,10 +213,11 @@ func (r *Reader) readRow(rows *csv.Reader, h *header, columns []column, width in
 			return r.refuseTie(c.field, best.column, c.column)
 		}
 	}
-	if h.message >= 0 {
-		return r.json.readMessage(row[h.message])
+	err := r.readUnread(h.unread, row)
+	if err != nil || h.message < 0 {
+		return err
 	}
-	return nil
+	return r.json.readMessage(row[h.message])
 }
 
 func (r *Reader) explainCSV(err error, h *header) error {

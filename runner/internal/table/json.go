@@ -44,6 +44,7 @@ type key struct {
 	path         string
 	matches      []match
 	leadsToField bool
+	watched      bool
 	children     map[string]*key
 }
 
@@ -57,6 +58,7 @@ func (j *jsonFields) child(parent *key, name []byte) *key {
 	}
 	path := strings.TrimPrefix(parent.path+"."+string(name), ".")
 	k := &key{path: path, matches: j.matches(path), leadsToField: j.leadsToField(path)}
+	k.watched = len(k.matches) == 0 && j.reader.watches(path)
 	for _, m := range k.matches {
 		j.reader.use(m.field)
 	}
@@ -122,6 +124,21 @@ func (j *jsonFields) readMessage(text string) error {
 
 func (j *jsonFields) readObject(object *fastjson.Value) error {
 	j.visit(&j.root, object)
+	return j.takeBest()
+}
+
+// readCell adds the fields of an object that a CSV cell holds to those of its row.
+func (j *jsonFields) readCell(k *key, text string) error {
+	for _, i := range j.reader.used {
+		if j.reader.cells[i].text != "" {
+			j.contest.best[i] = j.reader.cells[i]
+		}
+	}
+	j.visitText(k, []byte(text))
+	return j.takeBest()
+}
+
+func (j *jsonFields) takeBest() error {
 	for _, i := range j.reader.used {
 		best := &j.contest.best[i]
 		if j.contest.rivals[i] != "" {
@@ -142,8 +159,12 @@ func (j *jsonFields) visit(parent *key, object *fastjson.Value) {
 			j.visit(k, value)
 			return
 		}
-		if k.leadsToField && value.Type() == fastjson.TypeString && string(name) == replyBody {
-			j.visitBody(k, value.GetStringBytes())
+		if k.leadsToField && string(name) == replyBody {
+			j.visitBody(k, value)
+			return
+		}
+		if len(k.matches) == 0 {
+			j.visitUnread(k, value)
 			return
 		}
 		for _, m := range k.matches {
@@ -165,15 +186,40 @@ func (j *jsonFields) visit(parent *key, object *fastjson.Value) {
 	})
 }
 
-// visitBody reads a reply that a log holds as text. One that is not JSON has no fields.
-func (j *jsonFields) visitBody(k *key, text []byte) {
-	if bytes.Count(text, []byte{','}) > maxCommas {
+func (j *jsonFields) visitUnread(k *key, value *fastjson.Value) {
+	text := value.GetStringBytes()
+	switch {
+	case k.leadsToField && bytes.HasPrefix(text, []byte{'{'}):
+		j.visitText(k, text)
+	case k.watched && value.Type() == fastjson.TypeNumber:
+		j.reader.strays = append(j.reader.strays, Stray{k.path, value.String()})
+	case k.watched:
+		j.reader.strays = append(j.reader.strays, Stray{k.path, string(text)})
+	}
+}
+
+// visitBody reads a reply, which a log may hold as text, or as the chunks of a stream.
+func (j *jsonFields) visitBody(k *key, body *fastjson.Value) {
+	if body.Type() == fastjson.TypeString {
+		j.visitText(k, body.GetStringBytes())
 		return
 	}
-	body, err := new(fastjson.Parser).ParseBytes(text)
-	if err == nil {
-		j.visit(k, body)
+	j.visit(k, body)
+	for _, chunk := range body.GetArray() {
+		j.visit(k, chunk)
 	}
+}
+
+// visitText reads JSON that is held as text.
+func (j *jsonFields) visitText(k *key, text []byte) {
+	if k.leadsToField && bytes.Count(text, []byte{','}) <= maxCommas {
+		value, err := new(fastjson.Parser).ParseBytes(text)
+		if err == nil {
+			j.visitBody(k, value)
+			return
+		}
+	}
+	j.reader.findStrays(k.path, string(text))
 }
 
 // appendNames lists an object's paths, two levels deep: far enough to show

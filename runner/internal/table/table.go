@@ -26,6 +26,8 @@ type Spec struct {
 	// Decimal is the decimal mark of numbers written as text: ".", "," or, to
 	// learn it from the file, empty. DecimalOption is how the user sets it.
 	Decimal, DecimalOption string
+	// Watch picks, by folded name, the columns of no field that [Reader.Strays] reports. It may be nil.
+	Watch func(folded string) bool
 }
 
 // A Reader yields one record at a time. Fields are addressed by their index in
@@ -43,6 +45,7 @@ type Reader struct {
 	used      []int    // the fields that some column matches, so that the others cost a record nothing
 	columns   []string // the column that each field was found in, once seen
 	decimals  []byte   // each field's decimal mark, once known
+	strays    []Stray
 	line      int
 	err       error
 }
@@ -105,6 +108,7 @@ func (r *Reader) Next() bool {
 		for _, i := range r.used {
 			r.cells[i] = cell{}
 		}
+		r.strays = r.strays[:0]
 		r.err = r.read()
 		r.source.recordBytes = 0
 	}

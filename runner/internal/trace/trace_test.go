@@ -165,7 +165,7 @@ var refused = []struct {
 	{file: `{"timestamp":0,"input_length":1,"output_length":2}`, want: "Mooncake counts in ms and Qwen Bailian in s"},
 	{file: mooncake + strings.Replace(mooncake, ":0,", ":61.114,", 1), want: `f:2: "61.114" in column "timestamp" is a time with no unit`},
 	{file: "start_time,timestamp,input,output\n", want: "could hold the arrival time: set workload.trace.columns.time"},
-	{file: "time,prompt_tokens,input_tokens,output\n", want: "set workload.trace.columns.input"},
+	{file: "time,prompt_tokens,input_tokens,output\n2024-01-01 00:00:00,1,2,3\n", want: "set workload.trace.columns.input"},
 	{file: `{"time_s":1,"q":1,"output":2}`, want: `f:1: found no column for the input tokens among "time_s", "q", "output"`},
 	{file: timed("time", "01/02/2024 10:00"), want: `f:2: "01/02/2024 10:00" in column "time" may have the day or the month first: set workload.trace.timeFormat`},
 	{file: timed("time", "24-01-31 10:00"), want: "two-digit year"},
