@@ -38,7 +38,9 @@ type Reader struct {
 	layouts layouts
 	naming  naming
 	// spelt and model remember the last model, since most records repeat it.
-	spelt, model string
+	spelt, model  string
+	lastID        string
+	lastIsBedrock bool
 }
 
 // NewReader reads src up to its first record. Messages call the file name.

@@ -87,7 +87,7 @@ func TestMarksOfFailure(t *testing.T) {
 		},
 	} {
 		for _, mark := range marks {
-			got := read(`{"input":9,"output":0,`+mark+"}", "", func(r *calls.Reader) (any, error) { return r.Unanswered(), nil })
+			got := read(`{"input":0,"output":9,`+mark+"}", "", func(r *calls.Reader) (any, error) { return r.Unanswered(), nil })
 			if got != want {
 				t.Errorf("%s: got %s, want %s", mark, got, want)
 			}
@@ -110,5 +110,20 @@ func TestModels(t *testing.T) {
 		if got != want {
 			t.Errorf("%s: got %s, want %s", fields, got, want)
 		}
+	}
+}
+
+func TestOneRowWithNoModelLeavesTheOthersTheirs(t *testing.T) {
+	const rows = "model,model_id,input,output\n,9f3a,1,1\na.model,9f3a,1,1\n"
+	r, err := calls.NewReader("calls.csv", strings.NewReader(rows), calls.Format{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var last string
+	for r.Next() {
+		last = r.Model()
+	}
+	if last != "a.model" {
+		t.Errorf("got %q", last)
 	}
 }

@@ -47,9 +47,18 @@ func (r *Reader) isAlias(model string) bool {
 	return model != "" && model == r.Text(modelGroup) && r.Failed() && r.Unanswered() && !IsBedrockID(model)
 }
 
+// isBedrockID remembers its last answer, since most records repeat their ID.
+func (r *Reader) isBedrockID(id string) bool {
+	if id != r.lastID {
+		r.lastID = strings.Clone(id)
+		r.lastIsBedrock = IsBedrockID(id)
+	}
+	return r.lastIsBedrock
+}
+
 // prefersID tells Bedrock's modelId from the key that a gateway or tracer gives a deployment.
 func (r *Reader) prefersID(id string) bool {
-	if id == r.spelt || r.Column(modelName) == "" || IsBedrockID(id) {
+	if r.Column(modelName) == "" || r.isBedrockID(id) {
 		return true
 	}
 	// A gateway may log a failure with its deployment and no model.

@@ -124,11 +124,10 @@ func (r *Reader) Wraps() bool {
 }
 
 // Unanswered reports whether the record's counts are not those of a whole call: it has
-// no tokens at all, or it failed and lacks those of its prompt or of its reply.
+// no output, which is how a gateway logs a failure, or it failed and has no input.
 func (r *Reader) Unanswered() bool {
 	noInput := isZero(r.Text(Input)) && isZero(r.Text(cacheRead)) && isZero(r.Text(cacheWrite))
-	noOutput := r.NoOutput()
-	return noInput && noOutput || (noInput || noOutput) && r.Failed()
+	return r.NoOutput() || noInput && r.Failed()
 }
 
 // NoOutput reports whether the record's output tokens are absent or 0.
@@ -145,7 +144,7 @@ func isZero(count string) bool {
 func (r *Reader) RefuseUnanswered(advice string) error {
 	field := r.mark()
 	if field < 0 {
-		return r.Errorf("the row has no tokens, so it is a failed call or no call at all: %s", advice)
+		return r.Errorf("the row has no output tokens, so it is a failed call or no call at all: %s", advice)
 	}
 	return r.Errorf("column %q marks a failed call with no token counts: %s", r.Column(field), advice)
 }

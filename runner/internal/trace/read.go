@@ -79,7 +79,7 @@ type builder struct {
 	// been seen, since a JSON file may have no tokens only for want of their names.
 	refusal error
 
-	otherModels, failed, sized, noOutput, failedSized int
+	otherModels, failed, sized, failedSized int
 }
 
 // Dropping failed calls thins the very peaks that were throttled; keeping them counts retries as tasks.
@@ -162,12 +162,11 @@ func (b *builder) readTokens(row *packed) error {
 	if err != nil {
 		return err
 	}
-	row.input, row.output = int32(u.Input), int32(u.Output)
-	row.cacheRead, row.cacheWrite = int32(u.CacheRead), int32(u.CacheWrite)
+	row.input = int32(u.Input)
+	row.output = int32(u.Output)
+	row.cacheRead = int32(u.CacheRead)
+	row.cacheWrite = int32(u.CacheWrite)
 	b.sized++
-	if u.Output == 0 {
-		b.noOutput++
-	}
 	if b.records.Failed() {
 		b.failedSized++
 	}
@@ -254,9 +253,6 @@ func (b *builder) describe() {
 	}
 	if b.failedSized > 0 {
 		note("failed calls that have token counts are replayed as logged: %d", b.failedSized)
-	}
-	if b.noOutput > 0 {
-		note("rows with no output tokens and no mark of failure are replayed as logged, which understates the load if they failed: %d", b.noOutput)
 	}
 	b.notes = append(b.notes, r.CacheNotes()...)
 }

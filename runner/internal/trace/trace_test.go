@@ -69,8 +69,8 @@ var readable = map[string]struct {
 		want: "0s 10/2/0/0; 1m1.114s 20/3/0/0",
 	},
 	"BurstGPT": {
-		file: "Timestamp,Model,Request tokens,Response tokens,Total tokens,Log Type\n5,A,40,1,41,API log\n45,B,30,0,30,API log\n",
-		want: "0s 40/1/0/0; 40s 30/0/0/0",
+		file: "Timestamp,Model,Request tokens,Response tokens,Total tokens,Log Type\n5,A,40,1,41,API log\n45,B,30,2,32,API log\n",
+		want: "0s 40/1/0/0; 40s 30/2/0/0",
 	},
 	"cache counts in a log, lifted or not": {
 		file: logged(1, "m", `"input":{"inputTokenCount":1,"cacheReadInputTokenCount":3,"cacheWriteInputTokenCount":4},"output":{"outputTokenCount":2}`) +
