@@ -36,7 +36,9 @@ type Reader struct {
 	format Format
 	// layouts are the ways of counting cached tokens that no record has ruled out.
 	layouts layouts
-	naming  naming
+	// reasonsApart is set once a record has shown that the output leaves out reasoning.
+	reasonsApart bool
+	naming       naming
 	// spelt and model remember the last model, since most records repeat it.
 	spelt, model  string
 	lastID        string

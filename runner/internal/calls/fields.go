@@ -14,6 +14,7 @@ const (
 	cacheRead
 	cacheWrite
 	total
+	reasoning
 	modelName
 	modelID
 	// From errorCode to success are the marks of failure.
@@ -49,7 +50,9 @@ const (
 const (
 	inputNames  = "input_tokens input_token_count input_length prompt_tokens context_tokens request_tokens num_prefill_tokens tokens_in number_input_tokens"
 	outputNames = "output_tokens output_token_count output_length completion_tokens generated_tokens response_tokens num_decode_tokens tokens_out number_output_tokens"
-	readNames   = `cache_read cache_read_tokens cache_read_input_tokens cache_read_input_token_count cached_tokens cached_input_tokens
+	// These leave out a count among the output's details, which is always a part of it.
+	reasoningNames = "reasoning_tokens thinking_tokens output_reasoning output_reasoning_tokens"
+	readNames      = `cache_read cache_read_tokens cache_read_input_tokens cache_read_input_token_count cached_tokens cached_input_tokens
 		input_cached_tokens input_cache_read prompt_tokens_details.cached_tokens input_tokens_details.cached_tokens input_token_details.cache_read
 		prompt_cache_read_tokens`
 	writeNames = `cache_write cache_write_tokens cache_write_input_tokens cache_write_input_token_count cache_creation_tokens
@@ -74,6 +77,7 @@ func (f Format) fields() []table.Field {
 		cacheRead:  unlessNone(reads),
 		cacheWrite: unlessNone(writes),
 		total:      counted("the total", Setting{}, "total_tokens total_token_count", "total_tokens total", table.First, under(langfusePaths, "total"), under(phoenixPaths, "total")),
+		reasoning:  counted("the reasoning tokens", Setting{}, reasoningNames, reasoningNames, table.First),
 		modelName: unlessNone(table.Field{
 			What: "the model", Option: f.Model.Option, Column: f.Model.Value, Ties: table.First,
 			Names:     []string{"model"},

@@ -71,6 +71,9 @@ func (r *Reader) Usage() (u Usage, err error) {
 		u.CacheWrite, err = r.optional(cacheWrite)
 	}
 	if err == nil {
+		u.Output, err = r.withReasoning(u)
+	}
+	if err == nil {
 		err = r.checkStrays(u)
 	}
 	if err == nil && u.Input >= 0 && u.CacheRead+u.CacheWrite > 0 {
@@ -80,6 +83,24 @@ func (r *Reader) Usage() (u Usage, err error) {
 		err = r.checkTotal(u)
 	}
 	return u, err
+}
+
+// withReasoning gives the output with its reasoning, which Bedrock counts as output. A file counts that
+// apart if a row has more of it than of output, or a total that only their sum explains.
+func (r *Reader) withReasoning(u Usage) (int, error) {
+	tokens, err := r.optional(reasoning)
+	if err != nil || tokens == 0 {
+		return u.Output, err
+	}
+	// A total that is no count shows nothing.
+	sum, _ := r.optional(total)
+	rest := sum - u.Input - u.Output - tokens
+	explains := sum > 0 && slices.Contains([]int{0, u.CacheWrite, u.CacheRead + u.CacheWrite}, rest)
+	r.reasonsApart = r.reasonsApart || explains || tokens > u.Output
+	if r.reasonsApart {
+		return min(u.Output+tokens, r.format.MaxTokens), nil
+	}
+	return u.Output, nil
 }
 
 // optional takes no value for none: logs omit the counts of an uncached call.

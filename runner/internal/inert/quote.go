@@ -15,6 +15,7 @@ const (
 
 // quotable is an answer that has no marker, and so is known in a later request only by its text.
 type quotable struct {
+	whole []byte
 	parts [][]byte
 	// size is the bytes of all the parts.
 	size int
@@ -30,6 +31,7 @@ func newQuotable(a Answer) (q quotable) {
 	if len(a.Marks) > 0 {
 		return q
 	}
+	q.whole = []byte(a.Text)
 	for _, span := range partsOf(a.Text) {
 		if span[1]-span[0] >= shortestPart && len(q.parts) < mostChanges {
 			q.parts = append(q.parts, []byte(a.Text[span[0]:span[1]]))
@@ -37,21 +39,26 @@ func newQuotable(a Answer) (q quotable) {
 		}
 	}
 	if q.size == 0 && a.Text != "" {
-		return quotable{[][]byte{[]byte(a.Text)}, len(a.Text)}
+		return quotable{q.whole, [][]byte{q.whole}, len(q.whole)}
 	}
 	return q
 }
 
 // find adds what a text holds of the answer. ofModel is set for the model's own turn.
 func (q *quotable) find(text []byte, ofModel bool, found *quotes) {
+	var all, sure float64
 	for _, part := range q.parts {
 		share := float64(bytes.Count(text, part)*len(part)) / float64(q.size)
+		all += share
 		if ofModel || len(part) >= tellingPart {
-			found.sure += share
-		} else {
-			found.possible += share
+			sure += share
 		}
 	}
+	if all > sure && len(q.whole) >= tellingPart {
+		sure = max(sure, float64(bytes.Count(text, q.whole)))
+	}
+	found.sure += sure
+	found.possible += max(all-sure, 0)
 }
 
 // quoted is the tokens of the earlier replies in a request, beyond their text. Another task's reply is taken to be as long as this one's.
