@@ -40,9 +40,10 @@ type virtualClock struct {
 	// together lets all of one class go at once, onto real threads.
 	together bool
 
-	mu     sync.Mutex
-	due    agenda.Agenda[event]
-	asleep bool
+	mu  sync.Mutex
+	due agenda.Agenda[event]
+	// asleepUntil is 0 while the driver is awake.
+	asleepUntil time.Duration
 	// acting is the task whose event went last, and so the one that a new reply is for.
 	acting string
 	// alone is set while one task's goroutine is all that runs.
@@ -100,8 +101,10 @@ func (c *virtualClock) poke() {
 }
 
 func (c *virtualClock) rouse() {
-	if c.asleep {
-		c.asleep = false
+	// A timer that is due wakes the driver by itself. To reset it then would run it here, beside
+	// the runtime's own timers, and the race detector crashes on that.
+	if c.asleepUntil > 0 && c.Now() < c.asleepUntil {
+		c.asleepUntil = 0
 		c.timer.Reset(0)
 	}
 }
@@ -164,13 +167,13 @@ func (c *virtualClock) act(now time.Duration, moving bool) (next time.Duration, 
 // sleep is only called with every other goroutine blocked, so no poke is missed.
 func (c *virtualClock) sleep(d time.Duration) {
 	c.mu.Lock()
-	c.asleep = true
+	c.asleepUntil = c.Now() + d
 	c.timer.Reset(d)
 	c.mu.Unlock()
 	<-c.timer.C
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.asleep = false
+	c.asleepUntil = 0
 }
 
 // letGo notes whose turn it is. It needs c.mu.
