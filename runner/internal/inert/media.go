@@ -36,20 +36,30 @@ func (n *counter) seeSource(v *fastjson.Value) {
 }
 
 func (n *counter) image(v *fastjson.Value) {
+	tokens, measured := n.measureImage(v)
+	if !measured {
+		n.media("image", v)
+		return
+	}
+	n.seeSource(v)
+	n.addTokens(tokens)
+}
+
+// measureImage reads an image's header only if its cost depends on that.
+func (n *counter) measureImage(v *fastjson.Value) (tokens int64, ok bool) {
+	if _, declared := n.declared["image"]; declared {
+		return 0, false
+	}
+	rule := n.family.Image
+	if rule.Each > 0 {
+		return rule.Each, true
+	}
 	encoded := bytes.NewReader(v.GetStringBytes("source", "bytes"))
 	size, _, err := image.DecodeConfig(base64.NewDecoder(base64.StdEncoding, encoded))
-	_, declared := n.declared["image"]
-	rule := n.family.Image
-	switch {
-	case !declared && rule.Each > 0:
-		n.seeSource(v)
-		n.addTokens(rule.Each)
-	case !declared && err == nil && size.Width > 0 && size.Height > 0:
-		n.seeSource(v)
-		n.addTokens(imageTokens(rule, size))
-	default:
-		n.media("image", v)
+	if err != nil || size.Width <= 0 || size.Height <= 0 {
+		return 0, false
 	}
+	return imageTokens(rule, size), true
 }
 
 func imageTokens(rule models.Images, size image.Config) int64 {

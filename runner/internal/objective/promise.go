@@ -57,29 +57,28 @@ type Trial struct {
 // the quiet before it left free, as a short batch can, so its rate is also held: that is what will be admitted.
 func (g *Goal) Trials() (trials []Trial) {
 	if (len(g.workload.Phases) > 0 || g.charter.HasBatch()) && !g.workload.Traced() {
-		for _, refill := range g.charter.Refills() {
-			trials = append(trials, Trial{Refill: refill, AtPeak: true})
-		}
+		trials = g.underEachRefill(Trial{AtPeak: true})
 	}
-	for _, refill := range g.charter.Refills() {
-		trials = append(trials, Trial{Refill: refill})
-	}
+	trials = append(trials, g.underEachRefill(Trial{})...)
 	// A later playing meets the quota's minutes at other points, and so may fare better than the first.
 	if g.workload.Traced() {
-		for _, refill := range g.charter.Refills() {
-			trials = append(trials, Trial{Refill: refill, Once: true})
-		}
+		trials = append(trials, g.underEachRefill(Trial{Once: true})...)
 	}
 	return trials
 }
 
 // JobTrials lists those that show a workload which ends to fit, even above any rate that can be kept up.
-func (g *Goal) JobTrials() (trials []Trial) {
+func (g *Goal) JobTrials() []Trial {
 	if !g.Ends() {
 		return nil
 	}
+	return g.underEachRefill(Trial{AsWritten: true})
+}
+
+func (g *Goal) underEachRefill(trial Trial) (trials []Trial) {
 	for _, refill := range g.charter.Refills() {
-		trials = append(trials, Trial{Refill: refill, AsWritten: true})
+		trial.Refill = refill
+		trials = append(trials, trial)
 	}
 	return trials
 }

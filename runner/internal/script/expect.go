@@ -12,6 +12,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime/types"
 
+	"github.com/cutoff/cutoff/runner/internal/inert"
 	"github.com/cutoff/cutoff/runner/internal/rules"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/runner/internal/wire"
@@ -138,11 +139,11 @@ var causes = []string{
 var attemptKeys = []key[*rules.Attempt]{
 	{"at", "When it was sent, on the script's clock.", duration, func(a *rules.Attempt) any { return a.At }},
 	{"layer", "One of " + list(rules.Layers) + ".", oneOf("layer", rules.Layers...), func(a *rules.Attempt) any { return a.Layer }},
-	{"route", "`main` or `fallback`.", oneOf("route", "main", "fallback"), func(a *rules.Attempt) any {
+	{"route", "`main` or `fallback`.", oneOf("route", inert.RouteMain, inert.RouteFallback), func(a *rules.Attempt) any {
 		if a.Request.Fallback {
-			return "fallback"
+			return inert.RouteFallback
 		}
-		return "main"
+		return inert.RouteMain
 	}},
 	{"error", "The error's kind, or `none`.", errorKinds, ofReply(func(r *wire.Reply) string { return r.Error })},
 	{"cause", "Why the service gave that error: " + list(causes) + ".", oneOf("cause", causes...), ofReply(func(r *wire.Reply) string { return string(r.Cause) })},
