@@ -87,9 +87,10 @@ func (a *assessor) checkShown(loads []*replayedLoad) {
 	for _, f := range bounds.WorstOfEach() {
 		a.addFinding("load confidence", f)
 	}
+	run := loads[0].Observed(a.charter)
 	d := &a.Decision
-	d.Provisional, d.RateFrom, d.RateOf = a.goal.Shown(loads[0].Observed(a.charter)), record.FromLoad, "mean"
-	if a.goal.Ends(loads[0].Observed(a.charter)) {
+	d.Provisional, d.RateFrom, d.RateOf = a.goal.Shown(run), record.FromLoad, "mean"
+	if a.goal.Ends(run) {
 		d.Lasts = loads[0].Duration
 	}
 }

@@ -53,8 +53,9 @@ func longestWaits(c *schema.Charter, failures int) (total time.Duration) {
 			wait = max(wait, layer.Backoff.Duration)
 		}
 	}
+	instant := measure(c).instant()
 	for range failures {
-		total += measure(c).instant() + wait
+		total += instant + wait
 		wait = max(wait, min(2*wait, longestBackoff))
 	}
 	return total

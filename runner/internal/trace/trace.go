@@ -28,8 +28,8 @@ type Options struct {
 	Decimal string `json:"decimal,omitempty"`
 	// Model keeps only the rows of one model; "*" keeps those of all.
 	Model string `json:"model,omitempty"`
-	// Failed says what to do with rows that have no tokens, or that failed and
-	// lack a count: skip them, or replay them with the trace's mean sizes.
+	// Failed says what to do with rows that have no output, or that failed and
+	// have no input: skip them, or replay them with the trace's mean sizes.
 	Failed string `json:"failed,omitempty"`
 	// Cached is where cached tokens are counted: inside the input's count, beside it, or reads-inside.
 	Cached string `json:"cached,omitempty"`

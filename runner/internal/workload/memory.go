@@ -55,7 +55,7 @@ func (e *CrowdedError) Error() string { return e.String() }
 
 // Crowd estimates the most that a run holds. padded says that prompts have their real bulk, as any subject but the stand-in needs.
 func (p *Plan) Crowd(padded bool) Crowd {
-	crowd := p.crowd
+	crowd := p.crowd()
 	if !padded {
 		crowd.Tokens = 0
 	}

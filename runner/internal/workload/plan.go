@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/text"
@@ -45,7 +46,8 @@ type Plan struct {
 	scale   float64
 	repeat  int
 	caching bool
-	crowd   Crowd
+	// crowd is worked out only if it is asked for, since that passes over a whole trace and most plans are of one run.
+	crowd func() Crowd
 }
 
 // ReadTrace reads the charter's trace. It returns nil if there is none.
@@ -85,7 +87,7 @@ func New(c *schema.Charter, rows *trace.Trace) (*Plan, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", c.File, err)
 	}
-	p.crowd = p.estimateCrowd(c)
+	p.crowd = sync.OnceValue(func() Crowd { return p.estimateCrowd(c) })
 	return p, nil
 }
 
