@@ -168,6 +168,11 @@ type metricQuery struct {
 }
 
 // ReadQuery adds the file given to get-metric-data as --metric-data-queries or --cli-input-json.
+//
+// Inlined into its method value, Go 1.26 puts the closure below on the heap and leaves m on
+// the caller's stack. What is read is then lost whenever that stack grows.
+//
+//go:noinline
 func (m *Metrics) ReadQuery(name string, r io.Reader) error {
 	type input struct {
 		MetricDataQueries  []metricQuery
