@@ -7,10 +7,17 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime/types"
+
+	"github.com/cutoff/cutoff/envelope/ledger"
 )
 
-func (r *run) newAnswer(a *attempt, output *bedrockruntime.ConverseOutput) *Answer {
-	return &Answer{Text: answerText(output), Output: output, Fallback: a.route == r.fallback, Call: a.call + 1}
+func (a *attempt) answer(output *bedrockruntime.ConverseOutput) *Answer {
+	return &Answer{
+		Text:     answerText(output),
+		Output:   output,
+		Fallback: a.Route.Name == ledger.FallbackRoute,
+		Call:     a.Call.Number,
+	}
 }
 
 func answerText(output *bedrockruntime.ConverseOutput) string {

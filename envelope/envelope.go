@@ -7,18 +7,13 @@
 package envelope
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/binary"
-	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
+	"github.com/cutoff/cutoff/envelope/internal/core"
 	"github.com/cutoff/cutoff/envelope/ledger"
 )
 
@@ -43,31 +38,13 @@ type Options struct {
 // Envelope runs tasks on one route. It is safe for concurrent use. Its memory
 // is bounded by the tasks taken in during their deadline plus linger.
 type Envelope struct {
-	aws     aws.Config
-	options Options
-	// inherited is the store if that goes with the ledger, and so outlives the Envelope.
-	inherited *memoryStore
+	engine           *core.Engine
+	aws              aws.Config
+	countTokensModel string
 
 	settings atomic.Pointer[settings]
-	// reloading orders each Reload with the others and with Close.
+	// reloading lets each Reload build on the one before.
 	reloading sync.Mutex
-
-	// boundary is held for reading across a dispatch or a release and its ledger
-	// event, and for writing by Stop, which puts all three in one order.
-	boundary sync.RWMutex
-
-	mu sync.Mutex
-	// announced is set once the ledger has the Open event.
-	announced bool
-	stopped   bool
-	closed    bool
-	tasks     expiring[taskState]
-	running   map[*run]struct{}
-
-	// lifetime ends at Close, and with it all that still lingers.
-	lifetime context.Context
-	end      context.CancelFunc
-	busy     sync.WaitGroup
 }
 
 // New returns an Envelope that calls Bedrock with the credentials, endpoint and
@@ -80,54 +57,18 @@ func New(cfg aws.Config, config Config, options Options) (*Envelope, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Envelope{aws: cfg, options: options, running: map[*run]struct{}{}}
-	e.settings.Store(first)
-	if options.Store == nil {
-		e.inherited = storeOf(options.Ledger)
-		e.options.Store = cmp.Or(e.inherited, &memoryStore{})
-	}
-	if options.Seed == 0 {
-		var seed [8]byte
-		_, _ = rand.Read(seed[:]) // documented never to fail
-		e.options.Seed = binary.LittleEndian.Uint64(seed[:])
-	}
-
-	e.lifetime, e.end = context.WithCancel(context.Background())
-	if err := e.openStore(config); err != nil {
-		e.end()
+	engine, err := core.New(first.Settings, core.Options{
+		Ledger:    options.Ledger,
+		Store:     options.Store,
+		Authority: options.Authority,
+		Seed:      options.Seed,
+	})
+	if err != nil {
 		return nil, err
 	}
-	if err := e.announceOpen(first.terms); err != nil {
-		e.end()
-		e.leaveStore()
-		return nil, fmt.Errorf("envelope: %w", err)
-	}
+	e := &Envelope{engine: engine, aws: cfg, countTokensModel: options.CountTokensModel}
+	e.settings.Store(first)
 	return e, nil
-}
-
-// announceOpen waits until the store has accepted the Envelope, and so also records a Stop that the store had already.
-func (e *Envelope) announceOpen(terms *ledger.Terms) error {
-	e.boundary.Lock()
-	defer e.boundary.Unlock()
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if err := e.announce(ledger.Event{Kind: ledger.Open, Terms: terms}); err != nil {
-		return err
-	}
-	e.announced = true
-	if !e.stopped {
-		return nil
-	}
-	return e.announce(ledger.Event{Kind: ledger.Stop})
-}
-
-func (e *Envelope) leaveStore() {
-	if store, ok := e.options.Store.(*memoryStore); ok {
-		store.retire()
-	}
-	if e.inherited != nil {
-		e.inherited.shed()
-	}
 }
 
 // Stop closes admission and the guard, and answers every waiting caller. When
@@ -135,103 +76,33 @@ func (e *Envelope) leaveStore() {
 // Attempts in flight stay on record, and their replies only settle usage.
 //
 // This Envelope is stopped even if the store or the ledger returns an error.
-func (e *Envelope) Stop(ctx context.Context) error {
-	return errors.Join(e.halt(), e.options.Store.Stop(ctx))
-}
+func (e *Envelope) Stop(ctx context.Context) error { return e.engine.Stop(ctx) }
 
 // Resume reopens admission and the guard. It refreshes no deadline, attempt
 // count or allocation.
-func (e *Envelope) Resume(ctx context.Context) error {
-	if err := e.options.Store.Resume(ctx); err != nil {
-		return err
-	}
-	return e.reopen()
-}
+func (e *Envelope) Resume(ctx context.Context) error { return e.engine.Resume(ctx) }
 
 // Close answers waiting callers as Stop does, but leaves a shared store
 // running. It hangs up on lingering attempts, whose usage stays unknown, and
 // returns once no goroutine of the Envelope is left.
-func (e *Envelope) Close() error {
-	e.mu.Lock()
-	again := e.closed
-	e.closed = true
-	e.interruptAll()
-	e.mu.Unlock()
+func (e *Envelope) Close() error { return e.engine.Close() }
 
-	e.end()
-	e.busy.Wait()
-	if again {
-		return nil
+// Reload changes the configuration. It keeps Stop, all that counts against the
+// allocation, and each task's deadline, attempts and release. The new limits
+// bind every send from now on; in all else, a running delivery keeps its settings.
+// After an error, the configuration is as it was.
+func (e *Envelope) Reload(config Config) error {
+	next, err := newSettings(e.aws, config)
+	if err != nil {
+		return err
 	}
 	e.reloading.Lock()
 	defer e.reloading.Unlock()
-	e.leaveStore()
-	return e.announce(ledger.Event{Kind: ledger.Close})
-}
-
-// follow applies a Stop or a resumption that the store heard of. There is no
-// caller to give a ledger error to; the next dispatch meets it again.
-func (e *Envelope) follow(stopped bool) {
-	if stopped {
-		_ = e.halt()
-	} else {
-		_ = e.reopen()
+	old := e.settings.Load()
+	next.inherit(old)
+	if err := e.engine.Reload(old.Settings, next.Settings); err != nil {
+		return err
 	}
-}
-
-func (e *Envelope) halt() error {
-	// Interrupting first frees any dispatch that is waiting on a slow store.
-	e.mu.Lock()
-	silent := e.stopped || !e.announced
-	e.stopped = true
-	e.interruptAll()
-	e.mu.Unlock()
-
-	e.boundary.Lock()
-	defer e.boundary.Unlock()
-	if silent {
-		return nil
-	}
-	return e.announce(ledger.Event{Kind: ledger.Stop})
-}
-
-func (e *Envelope) reopen() error {
-	e.boundary.Lock()
-	defer e.boundary.Unlock()
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.stopped && e.announced {
-		if err := e.announce(ledger.Event{Kind: ledger.Resume}); err != nil {
-			return err
-		}
-	}
-	e.stopped = false
-	return nil
-}
-
-// interruptAll needs e.mu. It marks every run before it wakes any, so that a
-// slot freed by one cannot let another through.
-func (e *Envelope) interruptAll() {
-	for r := range e.running {
-		r.stopped.Store(true)
-	}
-	for r := range e.running {
-		r.cancel()
-	}
-}
-
-// announce records an event that belongs to no task.
-func (e *Envelope) announce(event ledger.Event) error {
-	event.Time = time.Now()
-	return e.append(&event)
-}
-
-func (e *Envelope) append(event *ledger.Event) error {
-	if e.options.Ledger == nil {
-		return nil
-	}
-	if err := e.options.Ledger.Append(*event); err != nil {
-		return fmt.Errorf("ledger: %w", err)
-	}
+	e.settings.Store(next)
 	return nil
 }

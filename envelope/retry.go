@@ -2,8 +2,6 @@ package envelope
 
 import (
 	"context"
-	"hash/fnv"
-	"math/rand/v2"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -14,59 +12,11 @@ import (
 	"github.com/cutoff/cutoff/envelope/ledger"
 )
 
+// The first waits of the SDK's standard retryer.
 const (
-	maxBackoff = 20 * time.Second
-	// The first waits of the SDK's standard retryer.
 	sdkThrottleBackoff  = time.Second
 	sdkTransientBackoff = 50 * time.Millisecond
 )
-
-// backoff is the wait after a layer's try-th failure. Jitter depends only on
-// the seed, the task and its attempts, so that a run can be repeated.
-func (r *run) backoff(first time.Duration, try int, jitter bool) time.Duration {
-	wait, limit := first, max(first, maxBackoff)
-	for ; try > 1 && wait > 0 && wait < limit; try-- {
-		wait = min(2*wait, limit)
-	}
-	if !jitter || wait == 0 {
-		return wait
-	}
-	return r.jitter(wait, r.attempt.grant.Attempt)
-}
-
-func (r *run) jitter(limit time.Duration, attempt int) time.Duration {
-	id := fnv.New64a()
-	_, _ = id.Write([]byte(r.state.id))
-	source := rand.NewPCG(r.envelope.options.Seed+uint64(attempt), id.Sum64())
-	return time.Duration(rand.New(source).Int64N(int64(limit)))
-}
-
-// planRetry decides, before any sleep, whether another attempt may follow backoff.
-func (r *run) planRetry(backoff time.Duration) (wait time.Duration, ok bool) {
-	now := time.Now()
-	wait = max(backoff, r.state.notBefore.Sub(now))
-	return wait, r.mayAttempt(now, wait)
-}
-
-// backOff sleeps before a layer's next try, and reports whether to make it.
-func (r *run) backOff(name ledger.Layer, layer Layer, try int) bool {
-	if r.ending != nil {
-		return false
-	}
-	wait, ok := r.planRetry(r.backoff(layer.Backoff.Duration, try, layer.Jitter == "full"))
-	return ok && r.sleep(name, wait)
-}
-
-func (r *run) schedule(layer ledger.Layer, wait time.Duration) {
-	r.layer = layer
-	r.record(ledger.Event{Kind: ledger.Retry, Layer: layer, Wait: wait})
-}
-
-func (r *run) sleep(layer ledger.Layer, wait time.Duration) bool {
-	r.schedule(layer, wait)
-	r.pause(wait)
-	return !r.interrupted(time.Now())
-}
 
 func newRetryer(settings SDKRetry) aws.RetryerV2 {
 	attempts := func(o *retry.StandardOptions) { o.MaxAttempts = settings.Attempts }
@@ -81,67 +31,72 @@ func newRetryer(settings SDKRetry) aws.RetryerV2 {
 
 // sdkLayer is the retryer of one call. The route's real retryer keeps its say
 // on errors, its retry bucket and its rate limiter; this adds the task's gates.
-type sdkLayer struct{ *run }
+type sdkLayer struct{ *call }
 
 var _ aws.RetryerV2 = sdkLayer{}
 
-func (s sdkLayer) MaxAttempts() int { return s.route.retryer.MaxAttempts() }
+func (s sdkLayer) MaxAttempts() int { return s.client.retryer.MaxAttempts() }
 
 // GetInitialToken is never called on a retryer that has GetAttemptToken.
 func (sdkLayer) GetInitialToken() func(error) error { return func(error) error { return nil } }
 
-func (s sdkLayer) GetAttemptToken(ctx context.Context) (func(error) error, error) {
+func (s sdkLayer) GetAttemptToken(ctx context.Context) (release func(error) error, err error) {
 	s.sdkAttempts++
-	if pacer := s.route.pacer; pacer != nil {
-		return s.pace(ctx, pacer)
+	if s.client.pacer == nil {
+		return s.client.retryer.GetAttemptToken(ctx)
 	}
-	return s.route.retryer.GetAttemptToken(ctx)
+	allowed := s.client.pacer.Await(s.Call, func() bool {
+		release, err = s.client.retryer.GetAttemptToken(ctx)
+		return err == nil
+	})
+	if !allowed {
+		return nil, s.delivery.Err()
+	}
+	return release, nil
 }
 
 // IsErrorRetryable applies the gates. Refusing later, in RetryDelay, would lose
 // the typed error and drain the retry bucket.
-func (s sdkLayer) IsErrorRetryable(err error) bool {
-	if s.ending != nil || !s.failure.retryable || s.sdkAttempts >= s.MaxAttempts() || !s.route.retryer.IsErrorRetryable(err) {
+func (s sdkLayer) IsErrorRetryable(err error) (ok bool) {
+	if !s.client.retryer.IsErrorRetryable(err) {
 		return false
 	}
-	first := sdkTransientBackoff
+	layer := Layer{Attempts: s.MaxAttempts(), Backoff: Duration{Duration: sdkTransientBackoff}, Jitter: "full"}
 	if retry.IsErrorThrottles(retry.DefaultThrottles).IsErrorThrottle(err).Bool() {
-		first = sdkThrottleBackoff
+		layer.Backoff.Duration = sdkThrottleBackoff
 	}
-	var ok bool
-	s.sdkWait, ok = s.planRetry(s.backoff(first, s.sdkAttempts, true))
+	s.sdkWait, ok = s.PlanRetry(layer, s.sdkAttempts)
 	return ok
 }
 
 func (s sdkLayer) GetRetryToken(ctx context.Context, cause error) (func(error) error, error) {
-	release, err := s.route.retryer.GetRetryToken(ctx, cause)
+	release, err := s.client.retryer.GetRetryToken(ctx, cause)
 	if err != nil {
-		s.record(ledger.Event{Kind: ledger.Retry, Layer: ledger.LayerSDK, Reason: ledger.ReasonRetryQuota})
+		s.NotRetrying(ledger.LayerSDK, ledger.ReasonRetryQuota)
 	}
 	return release, err
 }
 
 func (s sdkLayer) RetryDelay(int, error) (time.Duration, error) {
-	s.schedule(ledger.LayerSDK, s.sdkWait)
+	s.Retrying(ledger.LayerSDK, s.sdkWait)
 	return s.sdkWait, nil
 }
 
 // gatewayLayer resends inside one SDK attempt, through the guard.
-type gatewayLayer struct{ *run }
+type gatewayLayer struct{ *call }
 
 func (gatewayLayer) ID() string { return "EnvelopeGateway" }
 
 func (g gatewayLayer) HandleFinalize(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (middleware.FinalizeOutput, middleware.Metadata, error) {
-	gateway := g.config.Retry.Gateway.Layer
+	gateway := g.delivery.Config.Retry.Gateway.Layer
 	request := in.Request.(*smithyhttp.Request)
 	for try := 1; ; try++ {
 		out, metadata, err := next.HandleFinalize(ctx, middleware.FinalizeInput{Request: request.Clone()})
-		if err == nil || !g.failure.retryable || try == gateway.Attempts || !g.backOff(ledger.LayerGateway, gateway, try) {
+		if err == nil || !g.Retry(ledger.LayerGateway, gateway, try) {
 			return out, metadata, err
 		}
-		if err := request.RewindStream(); err != nil {
-			g.end(ledger.ReasonError, err)
-			return out, metadata, g.ending
+		if !g.rewind(request) {
+			return out, metadata, g.delivery.Err()
 		}
 	}
 }

@@ -12,29 +12,34 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime/types"
 	endpoints "github.com/aws/smithy-go/endpoints"
+
+	"github.com/cutoff/cutoff/envelope/internal/core"
 )
 
-// boundRoute is a route with the SDK client that reaches it.
-type boundRoute struct {
-	Route
-	client    *bedrockruntime.Client
+// routeClient is the SDK client that reaches one route.
+type routeClient struct {
+	*bedrockruntime.Client
+	route     Route
 	transport bedrockruntime.HTTPClient
 	retryer   aws.RetryerV2
 	// pacer is nil unless the retryer is adaptive.
-	pacer *pacer
+	pacer *core.Pacer
 }
 
-func newBoundRoute(cfg aws.Config, route Route, sdk SDKRetry) *boundRoute {
-	b := &boundRoute{Route: route, retryer: newRetryer(sdk), pacer: newPacer(sdk)}
-	b.client = bedrockruntime.NewFromConfig(cfg, func(o *bedrockruntime.Options) {
+func newRouteClient(cfg aws.Config, route Route, sdk SDKRetry) *routeClient {
+	c := &routeClient{route: route, retryer: newRetryer(sdk)}
+	if sdk.Mode == "adaptive" {
+		c.pacer = core.NewPacer()
+	}
+	c.Client = bedrockruntime.NewFromConfig(cfg, func(o *bedrockruntime.Options) {
 		// Converse brings its own retryer on each call. Nothing else is retried.
 		o.Region, o.Retryer, o.RetryMaxAttempts = route.Region, aws.NopRetryer{}, 0
-		b.transport = o.HTTPClient
+		c.transport = o.HTTPClient
 		if reflect.TypeOf(o.EndpointResolverV2) == reflect.TypeOf(bedrockruntime.NewDefaultEndpointResolverV2()) {
 			o.EndpointResolverV2 = &resolvedOnce{rules: o.EndpointResolverV2}
 		}
 	})
-	return b
+	return c
 }
 
 // resolvedOnce keeps the result of the SDK's endpoint rules, which are a sixth of
@@ -55,15 +60,9 @@ func (r *resolvedOnce) ResolveEndpoint(ctx context.Context, params bedrockruntim
 	return endpoint, err
 }
 
-// reservation is the most that one attempt can cost. Burndown is at least 1,
-// so this also covers the service's first hold of input + maxTokens.
-func (b *boundRoute) reservation(inputTokens int64, ceiling int32) int64 {
-	return inputTokens + int64(ceiling)*b.Burndown
-}
-
-// bind returns a copy of input for this route. What the input already sets must
-// fit what was tested, which is the primary route even when this is the fallback.
-func (b *boundRoute) bind(input *bedrockruntime.ConverseInput, tested *boundRoute) (*bedrockruntime.ConverseInput, error) {
+// bind returns a copy of input for a route. What the input already sets must
+// fit what was tested, which is the main route even on the fallback.
+func bind(input *bedrockruntime.ConverseInput, route, tested *Route) (*bedrockruntime.ConverseInput, error) {
 	if input == nil {
 		return nil, errors.New("the input is nil")
 	}
@@ -71,7 +70,7 @@ func (b *boundRoute) bind(input *bedrockruntime.ConverseInput, tested *boundRout
 	if input.InferenceConfig != nil {
 		inference = *input.InferenceConfig
 	}
-	ceiling := b.MaxTokens
+	ceiling := route.MaxTokens
 	if inference.MaxTokens != nil {
 		ceiling = min(ceiling, *inference.MaxTokens)
 	}
@@ -82,14 +81,14 @@ func (b *boundRoute) bind(input *bedrockruntime.ConverseInput, tested *boundRout
 		return nil, fmt.Errorf("maxTokens is %d, but the route allows 1 to %d", *inference.MaxTokens, tested.MaxTokens)
 	case input.ServiceTier != nil && string(input.ServiceTier.Type) != tested.Tier:
 		return nil, fmt.Errorf("the service tier is %q, but the route's is %q", input.ServiceTier.Type, tested.Tier)
-	case hasCachePoint(input) != b.Caching:
-		return nil, fmt.Errorf("the route has caching: %t, so the input must have a cache point exactly if that is true", b.Caching)
+	case hasCachePoint(input) != route.Caching:
+		return nil, fmt.Errorf("the route has caching: %t, so the input must have a cache point exactly if that is true", route.Caching)
 	}
 
 	bound := *input
 	inference.MaxTokens = &ceiling
-	bound.ModelId, bound.InferenceConfig, bound.ServiceTier = &b.Model, &inference, nil
-	if tier := types.ServiceTierType(b.Tier); tier != types.ServiceTierTypeDefault {
+	bound.ModelId, bound.InferenceConfig, bound.ServiceTier = &route.Model, &inference, nil
+	if tier := types.ServiceTierType(route.Tier); tier != types.ServiceTierTypeDefault {
 		bound.ServiceTier = &types.ServiceTier{Type: tier}
 	}
 	return &bound, nil

@@ -21,53 +21,48 @@ const (
 	tokensPerToolStep = 30
 )
 
-// overheadsOf bounds what the models of some routes add to a request. One that is not known gets the highest of any.
-func overheadsOf(routes ...Route) (most models.Family) {
-	for _, route := range routes {
-		f := models.FamilyOf(route.Model)
-		if f.Name == "" {
-			f = models.Costliest()
-		}
-		most.Request = max(most.Request, f.Request, route.RequestTokens)
-		// The table's figures are typical ones, and a choice of tool adds to them.
-		most.Tools = max(most.Tools, (f.Tools+f.ForcedTool)*11/10, route.ToolTokens)
-		most.Thinking = max(most.Thinking, f.Thinking)
-		most.OutputSchema = max(most.OutputSchema, f.OutputSchema)
+// overheadsOf bounds what a route's model adds to a request. One that is not known gets the highest of any.
+func overheadsOf(route Route) models.Family {
+	f := models.FamilyOf(route.Model)
+	if f.Name == "" {
+		f = models.Costliest()
 	}
-	return most
+	f.Request = max(f.Request, route.RequestTokens)
+	// The table's figures are typical ones, and a choice of tool adds to them.
+	f.Tools = max((f.Tools+f.ForcedTool)*11/10, route.ToolTokens)
+	return f
 }
 
-// measure sets the size of the call in hand: declared, else counted, else estimated.
-func (r *run) measure(input *bedrockruntime.ConverseInput, declared int64) error {
+// measure sets the size of the call: declared, else counted, else estimated.
+func (c *call) measure(input *bedrockruntime.ConverseInput, declared int64) error {
 	if declared > 0 {
 		// The cap is beyond any model, and keeps the sums from overflowing.
-		r.inputTokens, r.inputSource = min(declared, math.MaxInt32), ledger.InputDeclared
+		c.Size.Input, c.Size.InputSource = min(declared, math.MaxInt32), ledger.InputDeclared
 		return nil
 	}
-	if counted, ok := r.count(input); ok {
-		r.inputTokens, r.inputSource = counted, ledger.InputCounted
+	if counted, ok := c.delivery.count(input); ok {
+		c.Size.Input, c.Size.InputSource = counted, ledger.InputCounted
 		return nil
 	}
-	e := estimate{overheads: &r.overheads}
+	e := estimate{overheads: &c.delivery.settings.overheads}
 	e.input(input)
-	if e.opaque && r.config.Allocation.Units != nil {
+	if e.opaque && c.delivery.Config.Allocation.Units != nil {
 		return errors.New("the size of an image, document or other non-text block cannot be estimated: set InputTokens or CountTokensModel")
 	}
-	r.inputTokens, r.inputSource = e.tokens(), ledger.InputEstimated
+	c.Size.Input, c.Size.InputSource = e.tokens(), ledger.InputEstimated
 	return nil
 }
 
 // count spends at most half of the time before the gate closes, so that the
 // estimate is still of use if CountTokens is slow.
-func (r *run) count(input *bedrockruntime.ConverseInput) (int64, bool) {
-	e := r.envelope
-	if e.options.CountTokensModel == "" {
+func (d *delivery) count(input *bedrockruntime.ConverseInput) (int64, bool) {
+	if d.countTokensModel == "" {
 		return 0, false
 	}
-	ctx, cancel := context.WithTimeout(r.ctx, time.Until(r.gate)/2)
+	ctx, cancel := context.WithTimeout(d.Context(), time.Until(d.Gate())/2)
 	defer cancel()
-	out, err := r.primary.client.CountTokens(ctx, &bedrockruntime.CountTokensInput{
-		ModelId: &e.options.CountTokensModel,
+	out, err := d.settings.clients[ledger.MainRoute].CountTokens(ctx, &bedrockruntime.CountTokensInput{
+		ModelId: &d.countTokensModel,
 		Input: &types.CountTokensInputMemberConverse{Value: types.ConverseTokensRequest{
 			Messages: input.Messages, System: input.System, ToolConfig: input.ToolConfig,
 			AdditionalModelRequestFields: input.AdditionalModelRequestFields,

@@ -90,14 +90,14 @@ func (a *audit) checkAllocation() {
 	ceiling, burndown := int64(a.Route.MaxTokens), a.Route.Burndown
 	sum := func(input int64) string {
 		return fmt.Sprintf("input %d + maxTokens %d × burndown %d = %d units, more than the %d allocated",
-			input, ceiling, burndown, input+ceiling*burndown, *units)
+			input, ceiling, burndown, a.Route.Reservation(input), *units)
 	}
-	if input := a.least(smallestInput); input+ceiling*burndown > *units {
+	if input := a.least(smallestInput); a.Route.Reservation(input) > *units {
 		a.report(fatal, "allocation.units", "no reservation can ever fit: the smallest is %s", sum(input))
 		return
 	}
 	for i, s := range a.mix() {
-		if input := typicalInput(s); input+ceiling*burndown > *units {
+		if input := typicalInput(s); a.Route.Reservation(input) > *units {
 			a.report(warning, mixField(i, "input"), "a typical %q task can never be reserved: %s", s.Name, sum(input))
 		}
 	}
@@ -125,7 +125,7 @@ func (a *audit) meanSettled() float64 {
 	var units, weights float64
 	for _, s := range a.mix() {
 		output := min(s.Output.Typical(), int64(a.Route.MaxTokens))
-		units += s.Weight * float64(typicalInput(s)+output*a.Route.Burndown)
+		units += s.Weight * float64(a.Route.Units(typicalInput(s), output))
 		weights += s.Weight
 	}
 	if weights == 0 {

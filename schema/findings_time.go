@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// needed is the time that the gate sets aside for one attempt.
-func (t Task) needed() time.Duration {
+// Reserve is the time that the gate sets aside for one attempt, before the cutoff.
+func (t Task) Reserve() time.Duration {
 	return t.Allowance.Duration + t.Validation.Duration + t.Margin.Duration
 }
 
@@ -19,9 +19,9 @@ func times(n int, d time.Duration) time.Duration {
 func (a *audit) checkTimeGate() {
 	t := a.Task
 	sum := fmt.Sprintf("allowance %v + validation %v + margin %v", t.Allowance, t.Validation, t.Margin)
-	switch all := times(t.Calls-1, t.Allowance.Duration) + t.needed() + t.Overhead.Duration; {
-	case t.needed() >= t.Deadline.Duration:
-		a.report(fatal, "task.deadline", "leaves no room for an attempt: %s = %v, which is not before %v", sum, t.needed(), t.Deadline)
+	switch all := times(t.Calls-1, t.Allowance.Duration) + t.Reserve() + t.Overhead.Duration; {
+	case t.Reserve() >= t.Deadline.Duration:
+		a.report(fatal, "task.deadline", "leaves no room for an attempt: %s = %v, which is not before %v", sum, t.Reserve(), t.Deadline)
 	case t.Overhead.Duration >= t.Deadline.Duration:
 		a.report(fatal, "task.overhead", "%v outside the model uses up the deadline of %v", t.Overhead, t.Deadline)
 	case all >= t.Deadline.Duration:

@@ -38,9 +38,8 @@ func (c *Charter) Contradictions() []Finding {
 }
 
 func (a *audit) checkModels() {
-	a.checkModel("route", a.Route.Target)
-	if a.Route.Fallback != nil {
-		a.checkModel("route.fallback", a.Route.Fallback.Target)
+	for _, route := range a.Routes() {
+		a.checkModel(route.Field, route.Target)
 	}
 }
 

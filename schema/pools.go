@@ -13,18 +13,16 @@ type Pool struct {
 	Field, Region string
 }
 
-// Pools gives the main route's, and then the fallback's unless AWS would count the two together.
-func (c *Charter) Pools() []Pool {
-	main := Pool{c.Quotas, "quotas", c.Route.Region}
-	fallback := c.Route.Fallback
-	switch {
-	case fallback == nil:
-		return []Pool{main}
-	case c.sharesPool():
-		main.Quotas = stricter(c.Quotas, fallback.Quotas)
-		return []Pool{main}
+// Pools lists the sets of quotas, in the order of the routes that first draw on them.
+func (c *Charter) Pools() (pools []Pool) {
+	for _, route := range c.Routes() {
+		if route.Pool < len(pools) {
+			pools[route.Pool].Quotas = stricter(pools[route.Pool].Quotas, route.Quotas)
+		} else {
+			pools = append(pools, Pool{route.Quotas, route.QuotasField, route.Region})
+		}
 	}
-	return []Pool{main, {fallback.Quotas, "route.fallback.quotas", fallback.Region}}
+	return pools
 }
 
 // sharesPool reports whether the fallback has the main route's model, kind of routing, Region and account.

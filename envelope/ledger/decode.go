@@ -12,6 +12,8 @@ import (
 type decoder struct {
 	rest []byte
 	bad  bool
+	// version is that of the latest header.
+	version int
 	// recent spares an allocation for each word that recurs.
 	recent [256]string
 }
@@ -25,6 +27,7 @@ func (d *decoder) decode(line []byte, e *Event) (ok bool) {
 	}
 	e.Task = d.text(`,"task":`)
 	e.Elapsed = time.Duration(d.number(`,"elapsedNs":`))
+	e.Call = int(d.count(`,"call":`))
 	e.Attempt = int(d.count(`,"attempt":`))
 	e.Layer = Layer(d.text(`,"layer":`))
 	e.Wait = time.Duration(d.number(`,"waitNs":`))
@@ -39,18 +42,31 @@ func (d *decoder) decode(line []byte, e *Event) (ok bool) {
 		d.rest = d.rest[terms.InputOffset():]
 	}
 	if d.take(`,"request":`) {
-		e.Request = &Request{
-			Revision: d.text(`{"revision":`), Fallback: d.take(`,"fallback":true`),
-			Call: int(d.count(`,"call":`)), MaxTokens: d.count(`,"maxTokens":`),
-			InputTokens: d.number(`,"inputTokens":`), InputSource: InputSource(d.text(`,"inputSource":`)),
-			Reserved: d.number(`,"reserved":`),
-		}
-		d.need("}")
+		e.Request = d.request(e)
 	}
 	if d.take(`,"response":{`) {
 		e.Response = d.response()
 	}
 	return !d.bad && len(d.rest) == 0
+}
+
+func (d *decoder) request(e *Event) *Request {
+	r := &Request{Revision: d.text(`{"revision":`)}
+	if d.version == 1 {
+		r.Route = MainRoute
+		if d.take(`,"fallback":true`) {
+			r.Route = FallbackRoute
+		}
+		e.Call = int(d.count(`,"call":`))
+	} else {
+		r.Route = d.text(`,"route":`)
+	}
+	r.MaxTokens = d.count(`,"maxTokens":`)
+	r.InputTokens = d.number(`,"inputTokens":`)
+	r.InputSource = InputSource(d.text(`,"inputSource":`))
+	r.Reserved = d.number(`,"reserved":`)
+	d.need("}")
+	return r
 }
 
 func (d *decoder) response() *Response {
@@ -64,6 +80,10 @@ func (d *decoder) response() *Response {
 	r.RetryAfter = time.Duration(d.number(`"retryAfterNs":`))
 	d.take(",")
 	r.StopReason = d.text(`"stopReason":`)
+	d.take(",")
+	r.FirstToken = time.Duration(d.number(`"firstTokenNs":`))
+	d.take(",")
+	r.LongestGap = time.Duration(d.number(`"longestGapNs":`))
 	d.take(",")
 	d.need(`"usage":`)
 	if !d.take("null") {

@@ -13,6 +13,7 @@ func appendEvent(b []byte, e *Event) []byte {
 	b = append(e.Time.UTC().AppendFormat(append(b, `,"time":"`...), time.RFC3339Nano), '"')
 	b = appendSomeText(b, `,"task":`, e.Task)
 	b = appendSomeNumber(b, `,"elapsedNs":`, e.Elapsed)
+	b = appendSomeNumber(b, `,"call":`, e.Call)
 	b = appendSomeNumber(b, `,"attempt":`, e.Attempt)
 	b = appendSomeText(b, `,"layer":`, e.Layer)
 	b = appendSomeNumber(b, `,"waitNs":`, e.Wait)
@@ -24,8 +25,7 @@ func appendEvent(b []byte, e *Event) []byte {
 	}
 	if r := e.Request; r != nil {
 		b = appendText(b, `,"request":{"revision":`, r.Revision)
-		b = appendIf(b, `,"fallback":true`, r.Fallback)
-		b = appendNumber(b, `,"call":`, r.Call)
+		b = appendSomeText(b, `,"route":`, r.Route)
 		b = appendNumber(b, `,"maxTokens":`, r.MaxTokens)
 		b = appendNumber(b, `,"inputTokens":`, r.InputTokens)
 		b = appendText(b, `,"inputSource":`, r.InputSource)
@@ -44,6 +44,8 @@ func appendResponse(b []byte, r *Response) []byte {
 	b = appendSomeText(b, `,"requestId":`, r.RequestID)
 	b = appendSomeNumber(b, `,"retryAfterNs":`, r.RetryAfter)
 	b = appendSomeText(b, `,"stopReason":`, r.StopReason)
+	b = appendSomeNumber(b, `,"firstTokenNs":`, r.FirstToken)
+	b = appendSomeNumber(b, `,"longestGapNs":`, r.LongestGap)
 	b = appendIf(b, `,"usage":null`, r.Usage == nil)
 	if u := r.Usage; u != nil {
 		b = appendNumber(b, `,"usage":{"input":`, u.Input)

@@ -97,7 +97,9 @@ type Event struct {
 	Task string    `json:"task,omitempty"`
 	// Elapsed is measured from the task's intake, on the monotonic clock.
 	Elapsed time.Duration `json:"elapsedNs,omitempty"`
-	// Attempt counts the task's sends from 1. With Task, it is the attempt's ID.
+	// Call counts the task's calls from 1. In a file of version 1, only a Dispatch has it.
+	Call int `json:"call,omitempty"`
+	// Attempt counts the task's sends from 1, over all its calls. With Task, it is the attempt's ID.
 	Attempt int `json:"attempt,omitempty"`
 
 	Layer Layer `json:"layer,omitempty"`
@@ -123,19 +125,24 @@ type Terms struct {
 	Calls       int           `json:"calls"`
 }
 
+// The names of a configuration's route and of its fallback.
+const (
+	MainRoute     = "main"
+	FallbackRoute = "fallback"
+)
+
 // Request describes a dispatched attempt.
 type Request struct {
 	Revision string `json:"revision"`
-	Fallback bool   `json:"fallback,omitempty"`
-	// Call counts the task's calls from 1.
-	Call        int         `json:"call"`
+	// Route names the route that the attempt took.
+	Route       string      `json:"route,omitempty"`
 	MaxTokens   int32       `json:"maxTokens"`
 	InputTokens int64       `json:"inputTokens"`
 	InputSource InputSource `json:"inputSource"`
 	Reserved    int64       `json:"reserved"`
 }
 
-// Response describes an attempt's outcome.
+// Response describes how an attempt ended.
 type Response struct {
 	Status int `json:"status,omitempty"`
 	// Error is the native type, the bare status of an untyped error, or "reset"
@@ -144,6 +151,10 @@ type Response struct {
 	RequestID  string        `json:"requestId,omitempty"`
 	RetryAfter time.Duration `json:"retryAfterNs,omitempty"`
 	StopReason string        `json:"stopReason,omitempty"`
+	// FirstToken is the time from the dispatch to the first text, and LongestGap the longest
+	// pause after that. Both are 0 for a reply that came whole. An Error may follow the first text.
+	FirstToken time.Duration `json:"firstTokenNs,omitempty"`
+	LongestGap time.Duration `json:"longestGapNs,omitempty"`
 	// Usage is nil, and null in a file, when it is UNKNOWN.
 	Usage *Usage `json:"usage"`
 	// Late is set if the task had stopped waiting.

@@ -145,11 +145,12 @@ func (r *reader) next(e *Event) (found bool, err error) {
 		case last && isTorn(line, r.begun):
 			r.torn = true
 		default:
-			from, err := parseHeader(line, r.begun)
+			from, version, err := parseHeader(line, r.begun)
 			if err != nil {
 				return false, r.fault(err)
 			}
 			r.begun, r.events, r.sum = true, from.Events, from.Sum
+			r.decoder.version = version
 		}
 		if last {
 			return false, nil
@@ -177,7 +178,7 @@ func (r *reader) check(event, sum []byte, e *Event) (bool, error) {
 	case !bytes.Equal(sum, appendSum(want[:0], r.sum)):
 		return false, r.fault(errors.New("damaged event: the checksum is wrong, so this line was changed, or the line before it is missing"))
 	case !r.decoder.decode(event, e) || !e.complete():
-		return false, r.fault(errors.New("damaged event: its kind or fields are not those of version 1"))
+		return false, r.fault(fmt.Errorf("damaged event: its kind or fields are not those of version %d", r.decoder.version))
 	}
 	return true, nil
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/cutoff/cutoff/envelope/ledger"
 )
 
-const header = `{"format":"cutoff-ledger","version":1}` + "\n"
+const header = `{"format":"cutoff-ledger","version":2}` + "\n"
 
 func encode(t testing.TB, events ...ledger.Event) []byte {
 	t.Helper()
@@ -118,7 +118,7 @@ func TestRefusals(t *testing.T) {
 		"lost line":     {lines[0] + lines[1] + lines[3], "f:3: damaged"},
 		"repeated line": {lines[0] + lines[1] + lines[1], "f:3: damaged"},
 		"torn middle":   {lines[0] + lines[1][:30] + "\n" + lines[2], "f:2: damaged"},
-		"later version": {lines[0] + lines[1] + strings.Replace(header, "1", "2", 1), `f:3: ledger version "2" is unknown`},
+		"later version": {lines[0] + lines[1] + strings.Replace(header, "2", "3", 1), `f:3: ledger version "3" is unknown`},
 		"no header":     {lines[1], "f:1: not a ledger"},
 		"other text":    {"notes", "f:1: not a ledger"},
 		"long line":     {header + strings.Repeat("x", 1<<20), "f:2: the line is longer"},
@@ -180,7 +180,7 @@ func TestACutAtAnyByteLosesOneLineAndReopens(t *testing.T) {
 
 func TestOpenFileLeavesOtherFilesAlone(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "ledger")
-	for _, text := range []string{"notes", "a\nb", strings.Replace(header, "1", "2", 1) + `{"ki`} {
+	for _, text := range []string{"notes", "a\nb", strings.Replace(header, "2", "3", 1) + `{"ki`} {
 		must(t, os.WriteFile(path, []byte(text), 0o600))
 		_, err := ledger.OpenFile(path, ledger.FileOptions{})
 		if after, _ := os.ReadFile(path); err == nil || string(after) != text {

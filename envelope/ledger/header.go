@@ -13,12 +13,17 @@ import (
 const (
 	// HeaderPrefix is how every ledger starts, whatever its version.
 	HeaderPrefix = `{"format":"cutoff-ledger"`
-	// header starts each Writer's part of a file, so files can be reopened and joined.
-	header = HeaderPrefix + `,"version":1}`
-	// continuesPrefix starts the header of each later piece of a rotated ledger.
-	continuesPrefix = HeaderPrefix + `,"version":1,"continues":`
-	eventPrefix     = `{"kind":`
+	// version is the one that is written. All from 1 are read, and a file may have parts of each.
+	version = 2
+	// A header starts each Writer's part of a file, so files can be reopened and joined.
+	// That of a later piece of a rotated ledger has continuesKey.
+	continuesKey = `,"continues":`
+	eventPrefix  = `{"kind":`
 )
+
+var header = headerStart(version) + "}"
+
+func headerStart(version int) string { return HeaderPrefix + `,"version":` + strconv.Itoa(version) }
 
 var errNoHeader = errors.New("not a ledger by itself: it has events but no header, so join it to the file before it with cat")
 
@@ -42,28 +47,42 @@ func writerID(line []byte) string {
 // continuation is the header of a piece whose events follow from.
 func continuation(from position) []byte {
 	fields, _ := json.Marshal(from) // it holds only strings and numbers
-	line := append([]byte(continuesPrefix), fields...)
+	line := append([]byte(headerStart(version)+continuesKey), fields...)
 	return append(appendSum(line, crc32.Checksum(line, castagnoli)), '\n')
 }
 
-// parseHeader returns the position that the events after line follow.
-func parseHeader(line []byte, begun bool) (position, error) {
+// parseHeader returns the position that the events after line follow, and their version.
+func parseHeader(line []byte, begun bool) (position, int, error) {
 	line = bytes.TrimPrefix(line, []byte("\ufeff"))
-	_, _, whole := cutSum(line)
-	var other struct{ Version json.Number }
-	switch {
-	case string(line) == header:
-		return position{}, nil
-	case bytes.HasPrefix(line, []byte(continuesPrefix)):
-		return parseContinuation(line)
-	case bytes.HasPrefix(line, []byte(HeaderPrefix)) && json.Unmarshal(line, &other) == nil && other.Version != "1":
-		return position{}, fmt.Errorf("ledger version %q is unknown; this build reads version 1", other.Version)
-	case begun:
-		return position{}, errors.New("damaged event: it is cut short, or has no checksum")
-	case whole && bytes.HasPrefix(line, []byte(eventPrefix)):
-		return position{}, errNoHeader
+	for v := 1; v <= version; v++ {
+		rest, matches := bytes.CutPrefix(line, []byte(headerStart(v)))
+		if matches && string(rest) == "}" {
+			return position{}, v, nil
+		}
+		if matches && bytes.HasPrefix(rest, []byte(continuesKey)) {
+			from, err := parseContinuation(line)
+			return from, v, err
+		}
 	}
-	return position{}, errors.New("not a ledger: want uncompressed UTF-8 whose first line is " + header)
+	return position{}, 0, whyNoHeader(line, begun)
+}
+
+func whyNoHeader(line []byte, begun bool) error {
+	var other struct{ Version json.Number }
+	if bytes.HasPrefix(line, []byte(HeaderPrefix)) && json.Unmarshal(line, &other) == nil {
+		v, err := other.Version.Int64()
+		if err != nil || v < 1 || v > version {
+			return fmt.Errorf("ledger version %q is unknown; this build reads versions 1 to %d", other.Version, version)
+		}
+	}
+	_, _, whole := cutSum(line)
+	switch {
+	case begun:
+		return errors.New("damaged event: it is cut short, or has no checksum")
+	case whole && bytes.HasPrefix(line, []byte(eventPrefix)):
+		return errNoHeader
+	}
+	return errors.New("not a ledger: want uncompressed UTF-8 whose first line is " + header)
 }
 
 func parseContinuation(line []byte) (position, error) {
@@ -79,5 +98,11 @@ func parseContinuation(line []byte) (position, error) {
 // isTornHeader reports whether line is the start of a header, but not all of one.
 func isTornHeader(line []byte) bool {
 	_, _, whole := cutSum(line)
-	return bytes.HasPrefix([]byte(continuesPrefix), line) || bytes.HasPrefix(line, []byte(continuesPrefix)) && !whole
+	for v := 1; v <= version; v++ {
+		start := []byte(headerStart(v) + continuesKey)
+		if bytes.HasPrefix(start, line) || bytes.HasPrefix(line, start) && !whole {
+			return true
+		}
+	}
+	return false
 }

@@ -48,7 +48,7 @@ type File struct {
 
 // OpenFile creates the ledger at path, readable by its owner only, or continues
 // it. A torn last line is removed first. Events that have lost their header are
-// moved to PATH.headerless-N. Any other file that is not a ledger of this version
+// moved to PATH.headerless-N. Any other file that is not a ledger of a known version
 // is refused untouched; damage further in shows when it is read.
 func OpenFile(path string, options FileOptions) (*File, error) {
 	path, err := filepath.Abs(path)
@@ -115,7 +115,7 @@ func mendEnd(file *os.File) error {
 	}
 	first, _, begun := bytes.Cut(buffer, []byte{'\n'})
 	if begun || !isTorn(first, false) {
-		if _, err := parseHeader(bytes.TrimSpace(first), false); err != nil {
+		if _, _, err := parseHeader(bytes.TrimSpace(first), false); err != nil {
 			return err
 		}
 	}

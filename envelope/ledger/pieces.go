@@ -43,7 +43,7 @@ func split(source Source) ([]*piece, error) {
 			start, current = offset, &piece{reader: reader{line: number}}
 		}
 		if isHeader {
-			current.from, _ = parseHeader(bytes.TrimSpace(line), false)
+			current.from, _, _ = parseHeader(bytes.TrimSpace(line), false)
 			current.continues = current.from.Writer != ""
 		} else if current.from.Writer == "" && bytes.HasPrefix(line, []byte(eventPrefix)) {
 			current.from.Writer = writerID(line)

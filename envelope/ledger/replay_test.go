@@ -42,7 +42,7 @@ func (w *worker) take(id string, intake, second float64) {
 
 func (w *worker) send(id string, attempt int, second float64) {
 	w.add(id, second, ledger.Event{Kind: ledger.Dispatch, Attempt: attempt, Layer: ledger.LayerFirst, Request: &ledger.Request{
-		Revision: "r1", Call: 1, MaxTokens: 1000, InputTokens: 2000, InputSource: ledger.InputDeclared, Reserved: 7000,
+		Revision: "r1", Route: ledger.MainRoute, MaxTokens: 1000, InputTokens: 2000, InputSource: ledger.InputDeclared, Reserved: 7000,
 	}})
 }
 

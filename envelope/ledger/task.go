@@ -15,6 +15,8 @@ type Task struct {
 
 // Attempt is one send and what came of it.
 type Attempt struct {
+	// Call is the number of the call that it is for, and Number its own among the task's attempts.
+	Call    int
 	Number  int
 	Layer   Layer
 	Request *Request
@@ -30,7 +32,7 @@ func (t *Task) Apply(e *Event) {
 	case Start:
 		t.Answered = false
 	case Dispatch:
-		t.Attempts = append(t.Attempts, Attempt{Number: e.Attempt, Layer: e.Layer, Request: e.Request})
+		t.Attempts = append(t.Attempts, Attempt{Call: e.Call, Number: e.Attempt, Layer: e.Layer, Request: e.Request})
 	case Unsent:
 		t.Attempts = slices.DeleteFunc(t.Attempts, func(a Attempt) bool { return a.Number == e.Attempt })
 	case Reply:

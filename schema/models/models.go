@@ -107,11 +107,18 @@ func FamilyOf(ids ...string) Family {
 // Costliest has the highest overheads of any family, for a bound on a model that is not known.
 func Costliest() (most Family) {
 	for _, f := range known().Families {
-		most.Request = max(most.Request, f.Request)
-		most.Tools = max(most.Tools, f.Tools)
-		most.ForcedTool = max(most.ForcedTool, f.ForcedTool)
-		most.Thinking = max(most.Thinking, f.Thinking)
-		most.OutputSchema = max(most.OutputSchema, f.OutputSchema)
+		most = Costlier(most, f)
 	}
 	return most
+}
+
+// Costlier has the higher of each overhead of two families.
+func Costlier(a, b Family) Family {
+	return Family{
+		Request:      max(a.Request, b.Request),
+		Tools:        max(a.Tools, b.Tools),
+		ForcedTool:   max(a.ForcedTool, b.ForcedTool),
+		Thinking:     max(a.Thinking, b.Thinking),
+		OutputSchema: max(a.OutputSchema, b.OutputSchema),
+	}
 }

@@ -1,15 +1,19 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/cutoff/cutoff/envelope/ledger"
 	"github.com/cutoff/cutoff/runner/internal/imports"
 	"github.com/cutoff/cutoff/runner/internal/saved"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
@@ -23,9 +27,9 @@ type importer struct {
 	*cli
 	write, fallback bool
 	run             string
-	// charter is nil, and target zero, if the import needs no charter and found none.
+	// charter is nil, and route zero, if the import needs no charter and found none.
 	charter *schema.Charter
-	target  schema.Target
+	route   schema.NamedRoute
 }
 
 func (c *cli) importCommand() *cobra.Command {
@@ -60,12 +64,16 @@ func (im *importer) load(needed bool) (err error) {
 	if im.charter, err = im.spec.Load(); err != nil {
 		return err
 	}
-	if im.target = im.charter.Route.Target; im.fallback {
-		if im.charter.Route.Fallback == nil {
-			return errors.New("--fallback: the charter has no route.fallback")
-		}
-		im.target = im.charter.Route.Fallback.Target
+	routes := im.charter.Routes()
+	name := ledger.MainRoute
+	if im.fallback {
+		name = ledger.FallbackRoute
 	}
+	i := slices.Index(im.charter.RouteNames(), name)
+	if i < 0 {
+		return errors.New("--fallback: the charter has no route.fallback")
+	}
+	im.route = routes[i]
 	return nil
 }
 
@@ -83,19 +91,15 @@ func (im *importer) quotasCommand() *cobra.Command {
 			if err := readEach(listing.Read, files...); err != nil {
 				return err
 			}
-			request.Target, request.Account, request.Current = im.target, im.charter.Route.Account, im.charter.Quotas
+			request.Target, request.Account, request.Current = im.route.Target, im.charter.Route.Account, im.route.Quotas
 			request.Codes = map[string]string{"tpm": tpm, "rpm": rpm, "daily": daily}
-			path := "quotas"
-			if im.fallback {
-				path, request.Current = "route.fallback.quotas", im.charter.Route.Fallback.Quotas
-			}
 			quotas, err := imports.BindQuotas(listing, request)
 			if err != nil {
 				return err
 			} else if !quotas.Verified() {
 				im.verdict = verdict.Unverified
 			}
-			return im.emit("quotas", quotas, imports.Fragment{Path: path, Settings: quotas.Settings()})
+			return im.emit("quotas", quotas, imports.Fragment{Path: im.route.QuotasField, Settings: quotas.Settings()})
 		},
 	}
 	flags := command.Flags()
@@ -115,18 +119,16 @@ func (im *importer) latencyCommand() *cobra.Command {
 		Long: "Fit the service's latency to timing samples or a ledger.\n\n" +
 			"A FILE is CSV or JSON with a latency and output tokens for each reply, a ledger, or a folder of ledgers.",
 		RunE: func(_ *cobra.Command, files []string) error {
-			samples, err := imports.ReadSamples(files, os.Stdin, format, imports.SampleRoute{Charter: im.charter, Fallback: im.fallback, Run: im.run})
+			samples, err := imports.ReadSamples(files, os.Stdin, format, imports.SampleRoute{Charter: im.charter, Route: im.route, Run: im.run})
 			if err != nil {
 				return err
 			}
-			fit, err := imports.FitLatency(samples, im.target.MaxTokens)
+			fit, err := imports.FitLatency(samples, im.route.MaxTokens)
 			if err != nil {
 				return err
 			}
-			fragment := imports.Fragment{Path: "service", Settings: []imports.Setting{{Field: "latency", Value: fit.Latency}}}
-			if im.fallback {
-				fragment.Path = "route.fallback"
-			}
+			path := strings.TrimSuffix(im.route.LatencyField, ".latency")
+			fragment := imports.Fragment{Path: cmp.Or(path, "service"), Settings: []imports.Setting{{Field: "latency", Value: fit.Latency}}}
 			return im.emit("latency", fit, fragment)
 		},
 	}
@@ -164,7 +166,7 @@ func (im *importer) metricsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			options.Model, options.Fallback = im.target.WireModel(), im.fallback
+			options.Model, options.Route = im.route.WireModel(), im.route.Name
 			comparison, err := imports.CompareMetrics(&metrics, run.Ledgers, options)
 			if err != nil {
 				return err

@@ -126,7 +126,7 @@ func (t *teller) tell(e *ledger.Entry) {
 			step.Text = "a worker starts" + when(e.Elapsed >= time.Millisecond, ", after "+seconds(e.Elapsed)+" queued")
 		}
 	case ledger.Dispatch:
-		t.call, t.last = e.Request.Call, nil
+		t.call, t.last = e.Call, nil
 		t.sends[t.call]++
 		step.Text, step.Gate = t.dispatch(e), gate(e)
 	case ledger.Unsent:
@@ -164,8 +164,8 @@ func gate(e *ledger.Entry) *Gate {
 func (t *teller) dispatch(e *ledger.Entry) string {
 	r := e.Request
 	return fmt.Sprintf("attempt %d is sent (%s%s%s, %d of %d allowed): %d input tokens (%s), ceiling %d, reserves %d units",
-		e.Attempt, show(e.Layer), when(r.Fallback, ", fallback route"), when(e.Under.Calls > 1, fmt.Sprint(", call ", r.Call)),
-		t.sends[r.Call], e.Under.MaxAttempts, r.InputTokens, show(r.InputSource), r.MaxTokens, r.Reserved)
+		e.Attempt, show(e.Layer), when(r.Route != ledger.MainRoute, ", "+show(r.Route)+" route"), when(e.Under.Calls > 1, fmt.Sprint(", call ", e.Call)),
+		t.sends[e.Call], e.Under.MaxAttempts, r.InputTokens, show(r.InputSource), r.MaxTokens, r.Reserved)
 }
 
 func abandonment(e *ledger.Entry) string {

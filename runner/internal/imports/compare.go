@@ -49,8 +49,9 @@ func MetricModelID(model string) string {
 // CompareOptions say which attempts the metrics are of.
 type CompareOptions struct {
 	// Model is the ID on the wire, if it is known.
-	Model    string
-	Fallback bool
+	Model string
+	// Route names the route whose attempts count.
+	Route string
 	// Period is needed if neither the query nor the timestamps show it.
 	Period time.Duration
 }
@@ -169,7 +170,7 @@ func CompareMetrics(m *Metrics, ledgers []string, options CompareOptions) (*Comp
 	if err != nil {
 		return nil, err
 	}
-	windows, totals, err := tallyLedgers(ledgers, g, options.Fallback)
+	windows, totals, err := tallyLedgers(ledgers, g, cmp.Or(options.Route, ledger.MainRoute))
 	if err != nil {
 		return nil, err
 	}
@@ -265,7 +266,7 @@ func (c *Comparison) align(series []*Series, times []int64, start time.Time, per
 	return g, nil
 }
 
-func tallyLedgers(ledgers []string, g grid, fallback bool) (map[int64]*sent, *ledger.Totals, error) {
+func tallyLedgers(ledgers []string, g grid, route string) (map[int64]*sent, *ledger.Totals, error) {
 	windows := map[int64]*sent{}
 	window := func(at time.Time) *sent {
 		start := g.floor(at.Unix())
@@ -276,7 +277,7 @@ func tallyLedgers(ledgers []string, g grid, fallback bool) (map[int64]*sent, *le
 	}
 	totals, err := ledger.Replay{Visit: func(h *ledger.History) error {
 		for i, a := range h.Attempts {
-			if a.Request.Fallback != fallback {
+			if a.Request.Route != route {
 				continue
 			}
 			s, send := account(a), h.Sends[i]

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/cutoff/cutoff/envelope/ledger"
 	"github.com/cutoff/cutoff/runner/internal/calls"
 	"github.com/cutoff/cutoff/runner/internal/saved"
 	"github.com/cutoff/cutoff/schema"
@@ -33,9 +34,9 @@ func ReadEach(files []string, stdin io.Reader, read func(name string, r io.Reade
 
 // SampleRoute says whose timings are wanted.
 type SampleRoute struct {
-	// Charter may be nil, unless Fallback is set.
-	Charter  *schema.Charter
-	Fallback bool
+	// Charter may be nil. Route is one of its own, and otherwise zero.
+	Charter *schema.Charter
+	Route   schema.NamedRoute
 	// Run picks one run of a folder.
 	Run string
 }
@@ -45,10 +46,8 @@ func ReadSamples(files []string, stdin io.Reader, format SampleFormat, route Sam
 	s := &Samples{}
 	var revision string
 	if c := route.Charter; c != nil {
-		target := c.Route.Target
-		if revision = c.Envelope().Revision; route.Fallback {
-			target = c.Route.Fallback.Target
-		}
+		target := route.Route
+		revision = c.Envelope().Revision
 		format.Model = cmp.Or(format.Model, target.Model)
 		if sameModel(format.Model, target.Model) {
 			format.profile = target.Profile
@@ -66,7 +65,7 @@ func ReadSamples(files []string, stdin io.Reader, format SampleFormat, route Sam
 		}
 		run, skipped, err := saved.FindOne(name, route.Run)
 		if err == nil {
-			err = s.AddRun(run, route.Fallback, revision)
+			err = s.AddRun(run, cmp.Or(route.Route.Name, ledger.MainRoute), revision)
 		}
 		if err != nil {
 			return nil, err

@@ -22,7 +22,7 @@ func ledgerOf(t *testing.T, seconds ...time.Duration) []string {
 	must(t, file.Append(ledger.Event{Kind: ledger.Open, Time: noon, Terms: &ledger.Terms{Deadline: time.Minute}}))
 	for _, second := range seconds {
 		at, id, took := noon.Add(second*time.Second), second.String(), 2*time.Second
-		must(t, file.Append(ledger.Event{Kind: ledger.Dispatch, Time: at, Task: id, Attempt: 1, Request: &ledger.Request{Reserved: 70}}))
+		must(t, file.Append(ledger.Event{Kind: ledger.Dispatch, Time: at, Task: id, Attempt: 1, Request: &ledger.Request{Route: ledger.MainRoute, Reserved: 70}}))
 		must(t, file.Append(ledger.Event{
 			Kind: ledger.Reply, Time: at.Add(took), Elapsed: took, Task: id, Attempt: 1,
 			Response: &ledger.Response{Status: 200, Usage: &ledger.Usage{Input: 20, Output: 6, CacheRead: 1, Units: 50}},

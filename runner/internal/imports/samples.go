@@ -60,13 +60,13 @@ func tally(counts map[string]int, spell func(string) string) string {
 	return strings.Join(keys, ", ")
 }
 
-// AddRun adds the replies in a run's ledgers, late ones too, on the route or on
-// its fallback. Revision is the charter's, if there is one.
-func (s *Samples) AddRun(run saved.Run, fallback bool, revision string) error {
+// AddRun adds the replies in a run's ledgers, late ones too, on the named
+// route. Revision is the charter's, if there is one.
+func (s *Samples) AddRun(run saved.Run, route, revision string) error {
 	totals, err := ledger.Replay{Visit: func(h *ledger.History) error {
 		for i, a := range h.Attempts {
 			switch r := a.Response; {
-			case a.Request.Fallback != fallback:
+			case a.Request.Route != route:
 				s.leaveOut("another route")
 			case r == nil:
 				s.leaveOut(noReply)

@@ -1,4 +1,4 @@
-package envelope
+package core
 
 import (
 	"container/list"
@@ -26,6 +26,10 @@ func newSlots(a Allocation) *slots {
 		return nil
 	}
 	return &slots{size: *a.Concurrency, free: *a.Concurrency, places: a.Queue}
+}
+
+func (s *slots) hasLimitsOf(other *slots) bool {
+	return s != nil && other != nil && s.size == other.size && s.places == other.places
 }
 
 // acquire waits for a slot until ctx ends or the gate closes.

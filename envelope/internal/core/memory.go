@@ -1,4 +1,4 @@
-package envelope
+package core
 
 import (
 	"context"
@@ -10,9 +10,7 @@ import (
 	"github.com/cutoff/cutoff/envelope/internal/followers"
 )
 
-// NewMemoryStore returns a store for one route in one process. An Envelope's
-// successor may be given it, before or after that one is closed; the latest
-// that is open sets the limits. What it holds is lost when the process ends.
+// NewMemoryStore returns a store for one route in one process.
 func NewMemoryStore() Store { return &memoryStore{} }
 
 type memoryStore struct {

@@ -1,4 +1,4 @@
-package envelope
+package core
 
 import (
 	"runtime"
