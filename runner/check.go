@@ -8,15 +8,15 @@ import (
 	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/check"
-	"github.com/cutoff/cutoff/runner/internal/evidence"
-	"github.com/cutoff/cutoff/runner/internal/explore"
-	"github.com/cutoff/cutoff/runner/internal/isolate"
-	"github.com/cutoff/cutoff/runner/internal/load"
-	"github.com/cutoff/cutoff/runner/internal/record"
+	"github.com/cutoff/cutoff/runner/internal/drive/explore"
+	"github.com/cutoff/cutoff/runner/internal/drive/load"
+	"github.com/cutoff/cutoff/runner/internal/files/logs"
+	"github.com/cutoff/cutoff/runner/internal/judge/tally"
+	"github.com/cutoff/cutoff/runner/internal/release/record"
+	reports "github.com/cutoff/cutoff/runner/internal/release/report"
+	"github.com/cutoff/cutoff/runner/internal/run/isolate"
 	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
-
-	reports "github.com/cutoff/cutoff/runner/internal/report"
 )
 
 type (
@@ -64,7 +64,7 @@ func (p Params) check(t *testing.T, options CheckOptions) (*check.Check, *check.
 	// A cached result would write no folder.
 	forgoCache()
 	if p.Subject != nil {
-		run.Play = func(job check.LoggedJob) (*load.Result, error) { return playInCopy(site, run.Bench, job.Job, job) }
+		run.Play = func(job check.LoggedJob) (*tally.Result, error) { return playInCopy(site, run.Bench, job.Job, job) }
 	}
 	explored := false
 	run.Explore = func(bounds explore.Bounds) (*explore.Summary, error) {
@@ -82,7 +82,7 @@ func (p Params) check(t *testing.T, options CheckOptions) (*check.Check, *check.
 
 func (p Params) playLogged(t *testing.T, job check.LoggedJob) played {
 	var bench *load.Bench
-	var result *load.Result
+	var result *tally.Result
 	options, err := p.spec().Open()
 	if err == nil {
 		bench, err = load.Open(options)
@@ -91,23 +91,23 @@ func (p Params) playLogged(t *testing.T, job check.LoggedJob) played {
 		result, err = job.Play(t.Context(), t, bench)
 	}
 	if err != nil {
-		return played{Error: err.Error(), Unwritten: errors.Is(err, evidence.ErrUnwritten)}
+		return played{Error: err.Error(), Unwritten: errors.Is(err, logs.ErrUnwritten)}
 	}
 	return played{Result: result}
 }
 
 // playInCopy makes a run in a copy of the test binary, which is sent message: the job, or a value that holds it.
-func playInCopy[M any](site isolate.Site, bench *load.Bench, job load.Job, message M) (*load.Result, error) {
+func playInCopy[M any](site isolate.Site, bench *load.Bench, job load.Job, message M) (*tally.Result, error) {
 	outcome, err := isolate.Run[M, played](site, job.Seed, bench.Charter.Route.Region, message)
 	if crash, ok := errors.AsType[*isolate.Crash](err); ok {
-		problem := verdict.Problem{Verdict: verdict.Fail, Message: crash.Message}
+		problem := verdict.Finding{Verdict: verdict.Fail, Message: crash.Message}
 		if crash.Stuck {
 			problem.Verdict = verdict.Unverified
 		}
 		return bench.Unrun(job, problem), nil
 	}
 	if outcome.Unwritten {
-		err = fmt.Errorf("%w%s", evidence.ErrUnwritten, strings.TrimPrefix(outcome.Error, evidence.ErrUnwritten.Error()))
+		err = fmt.Errorf("%w%s", logs.ErrUnwritten, strings.TrimPrefix(outcome.Error, logs.ErrUnwritten.Error()))
 	} else if outcome.Error != "" {
 		err = errors.New(outcome.Error)
 	}

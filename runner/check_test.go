@@ -15,8 +15,8 @@ import (
 
 	"github.com/cutoff/cutoff/envelope"
 	"github.com/cutoff/cutoff/runner"
-	"github.com/cutoff/cutoff/runner/internal/gate"
-	"github.com/cutoff/cutoff/runner/internal/report"
+	"github.com/cutoff/cutoff/runner/internal/release/gate"
+	"github.com/cutoff/cutoff/runner/internal/release/report"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/scripts/apps/goapp"
 )

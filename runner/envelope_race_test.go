@@ -16,7 +16,7 @@ import (
 
 	"github.com/cutoff/cutoff/envelope"
 	"github.com/cutoff/cutoff/envelope/ledger"
-	"github.com/cutoff/cutoff/runner/internal/baseline"
+	"github.com/cutoff/cutoff/runner/internal/fortests/baseline"
 	"github.com/cutoff/cutoff/schema"
 )
 

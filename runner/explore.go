@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cutoff/cutoff/runner/internal/explore"
-	"github.com/cutoff/cutoff/runner/internal/isolate"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/drive/explore"
+	"github.com/cutoff/cutoff/runner/internal/drive/script"
+	"github.com/cutoff/cutoff/runner/internal/run/isolate"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
@@ -72,7 +72,7 @@ func EvaluateSearch(t *testing.T, p Params, s Search) *Exploration {
 		e.Isolate = func(job explore.Job) (explore.Report, error) {
 			return isolate.Run[explore.Job, explore.Report](site, p.Seed, run.Charter.Route.Region, job)
 		}
-	case run.Subject.App != nil:
+	case run.Subject.IsProcess():
 		forgoCache()
 	}
 

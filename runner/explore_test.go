@@ -17,9 +17,9 @@ import (
 
 	"github.com/cutoff/cutoff/envelope"
 	"github.com/cutoff/cutoff/runner"
-	"github.com/cutoff/cutoff/runner/internal/baseline"
-	"github.com/cutoff/cutoff/runner/internal/isolate"
-	"github.com/cutoff/cutoff/runner/internal/subject"
+	"github.com/cutoff/cutoff/runner/internal/fortests/baseline"
+	"github.com/cutoff/cutoff/runner/internal/run/isolate"
+	"github.com/cutoff/cutoff/runner/internal/run/subject"
 )
 
 const exploredCharter = "../scripts/scenarios/charter.cue"

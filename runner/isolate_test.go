@@ -14,7 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
 
 	"github.com/cutoff/cutoff/runner"
-	"github.com/cutoff/cutoff/runner/internal/baseline"
+	"github.com/cutoff/cutoff/runner/internal/fortests/baseline"
 )
 
 var madeOutside = make(chan struct{})

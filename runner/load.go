@@ -4,15 +4,17 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cutoff/cutoff/runner/internal/isolate"
-	"github.com/cutoff/cutoff/runner/internal/load"
-	"github.com/cutoff/cutoff/runner/internal/sweep"
+	"github.com/cutoff/cutoff/runner/internal/drive/load"
+	"github.com/cutoff/cutoff/runner/internal/drive/sweep"
+	"github.com/cutoff/cutoff/runner/internal/files/logs"
+	"github.com/cutoff/cutoff/runner/internal/judge/tally"
+	"github.com/cutoff/cutoff/runner/internal/run/isolate"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 type (
 	// LoadResult is what cutoff load --json prints: the Verdict, Tasks, OnTime, Dispositions and the rest.
-	LoadResult = load.Result
+	LoadResult = tally.Result
 	// SweepResult is what cutoff sweep --json prints: the Verdict, Rate, LimitedBy, Planned and the rest.
 	SweepResult = sweep.Result
 	// SweepOptions has Seeds, Tasks, MaxRate and Vary, as the flags of cutoff sweep.
@@ -68,7 +70,7 @@ func EvaluateSweep(t *testing.T, p Params, options SweepOptions) *SweepResult {
 
 // played is what a copy of the test binary makes of a load job.
 type played struct {
-	Result *load.Result
+	Result *tally.Result
 	Error  string
 	// Unwritten is set if the error is that of a log.
 	Unwritten bool
@@ -76,7 +78,7 @@ type played struct {
 
 // bench returns nil in a copy of the test binary whose job lies with another
 // call. logs, which may be nil, is called in whichever process makes a run.
-func (p Params) bench(t *testing.T, logs func(load.Job) load.Logs) *load.Bench {
+func (p Params) bench(t *testing.T, logs func(load.Job) logs.Sinks) *load.Bench {
 	t.Helper()
 	site := isolate.Here(t)
 	if isolate.InCopy() && p.Subject == nil {
@@ -99,8 +101,8 @@ func (p Params) bench(t *testing.T, logs func(load.Job) load.Logs) *load.Bench {
 		})
 		return nil
 	case p.Subject != nil:
-		bench.Isolate = func(job load.Job) (*load.Result, error) { return playInCopy(site, bench, job, job) }
-	case bench.Subject.App != nil:
+		bench.Isolate = func(job load.Job) (*tally.Result, error) { return playInCopy(site, bench, job, job) }
+	case bench.Subject.IsProcess():
 		forgoCache()
 	}
 	return bench

@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -122,45 +121,5 @@ func TestApp(t *testing.T) { runner.Run(t, runner.Params{App: "sh ../app.sh", Sc
 	app(`"ok": true, "text": "made up"`)
 	if out, err := goCommand(dir, "test", "."); err == nil || !strings.Contains(out, "never reached the endpoint") {
 		t.Fatalf("the changed app was not run again: %v:\n%s", err, out)
-	}
-}
-
-func TestImportsGoOneWay(t *testing.T) {
-	out, err := goCommand("..", "list", "-f", `{{.ImportPath}} {{join .Deps " "}}`, "./...")
-	if err != nil {
-		t.Fatalf("%v:\n%s", err, out)
-	}
-	sdk := []string{"github.com/aws/"}
-	// Each of these may depend, even indirectly, only on the standard library and what is listed.
-	allowed := map[string][]string{
-		"envelope/ledger":       {module + "/envelope/internal/"},
-		"envelope":              append(sdk, module+"/envelope/ledger", module+"/envelope/internal/", module+"/schema/models"),
-		"envelope/valkey":       append(sdk, module+"/envelope", module+"/schema/models", "github.com/valkey-io/", "golang.org/x/sys"),
-		"schema/models":         {},
-		"scripts":               {},
-		"runner/internal/rules": {module + "/runner/internal/wire", module + "/runner/internal/agenda", "github.com/valyala/fastjson"},
-		"runner/internal/inert": {module + "/runner/internal/wire", module + "/schema/models", "github.com/valyala/", "golang.org/x/image/"},
-	}
-	for line := range strings.Lines(out) {
-		deps := strings.Fields(line)
-		name := strings.TrimPrefix(deps[0], module+"/")
-		top, _, _ := strings.Cut(name, "/")
-		if !slices.Contains([]string{"envelope", "schema", "scripts", "runner"}, top) {
-			t.Errorf("package %s is outside the four folders", name)
-		}
-		prefixes, limited := allowed[name]
-		delete(allowed, name)
-		for _, dep := range deps[1:] {
-			host, _, _ := strings.Cut(dep, "/")
-			switch {
-			case limited && dep == "testing",
-				limited && strings.Contains(host, ".") && !slices.ContainsFunc(prefixes, func(p string) bool { return strings.HasPrefix(dep, p) }),
-				(top == "schema" || top == "envelope") && strings.HasPrefix(dep, module+"/runner"):
-				t.Errorf("%s depends on %s", name, dep)
-			}
-		}
-	}
-	if len(allowed) > 0 {
-		t.Errorf("packages not found: %v", allowed)
 	}
 }

@@ -24,8 +24,8 @@ import (
 
 	"github.com/cutoff/cutoff/envelope"
 	"github.com/cutoff/cutoff/runner"
-	"github.com/cutoff/cutoff/runner/internal/baseline"
-	"github.com/cutoff/cutoff/runner/internal/process"
+	"github.com/cutoff/cutoff/runner/internal/fortests/baseline"
+	"github.com/cutoff/cutoff/runner/internal/run/process"
 	"github.com/cutoff/cutoff/schema"
 )
 

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/cutoff/cutoff/runner"
-	"github.com/cutoff/cutoff/runner/internal/gate"
-	"github.com/cutoff/cutoff/runner/internal/objective"
-	"github.com/cutoff/cutoff/runner/internal/record"
+	"github.com/cutoff/cutoff/runner/internal/judge/objective"
+	"github.com/cutoff/cutoff/runner/internal/release/gate"
+	"github.com/cutoff/cutoff/runner/internal/release/record"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
@@ -161,7 +161,7 @@ func (d *drawn) wantOneVerdict(t *testing.T, r *runner.Record, out string) {
 		t.Errorf("load finds %+v, and the check %+v", findings, r.Checks)
 	}
 	for _, f := range findings.Unmet() {
-		if !slices.ContainsFunc(r.Checks, func(c record.Check) bool { return c.Name == "load "+string(f.Kind) && c.Verdict == f.Verdict }) {
+		if !slices.ContainsFunc(r.Checks, func(c verdict.Check) bool { return c.Name == "load "+string(f.Kind) && c.Verdict == f.Verdict }) {
 			t.Errorf("load finds %+v, but the check has %+v", f, r.Checks)
 		}
 	}

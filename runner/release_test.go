@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/cutoff/cutoff/runner"
-	"github.com/cutoff/cutoff/runner/internal/gate"
+	"github.com/cutoff/cutoff/runner/internal/release/gate"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/schema"
 )

@@ -16,11 +16,13 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/cutoff/cutoff/runner/internal/isolate"
-	"github.com/cutoff/cutoff/runner/internal/script"
-	"github.com/cutoff/cutoff/runner/internal/subject"
-	"github.com/cutoff/cutoff/runner/internal/suite"
-	"github.com/cutoff/cutoff/runner/internal/target"
+	"github.com/cutoff/cutoff/runner/internal/drive/script"
+	"github.com/cutoff/cutoff/runner/internal/files/scenario"
+	"github.com/cutoff/cutoff/runner/internal/observe/rules"
+	"github.com/cutoff/cutoff/runner/internal/run/isolate"
+	"github.com/cutoff/cutoff/runner/internal/run/rig"
+	"github.com/cutoff/cutoff/runner/internal/run/subject"
+	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
@@ -67,11 +69,11 @@ type (
 	// Result is what came of one script: its Name, Verdict, Violations and Problems.
 	Result = script.Result
 	// Violation is one breach of a Rule by a Task, with its Detail.
-	Violation = script.Violation
+	Violation = rules.Violation
 )
 
 // Details puts a result into the words that [Run] would log.
-func Details(r *Result) string { return suite.Style{}.Details(r) }
+func Details(r *Result) string { return script.Style{}.Details(r) }
 
 // ErrDegraded is what a subject returns for a fallback answer, which is counted apart and is not accepted.
 var ErrDegraded = subject.ErrDegraded
@@ -86,10 +88,10 @@ func Run(t *testing.T, p Params) {
 	}
 	subject, secrets := p.clean(s.Subject.Name()), p.spec().Secrets()
 	t.Logf("subject: %s", subject)
-	s.Each(func(_ int, source script.Source) {
+	s.Each(func(_ int, source scenario.Source) {
 		t.Run(source.Name, func(t *testing.T) {
-			style := suite.Style{Secrets: secrets, Repeat: func(*Result) string {
-				return target.Shell("go", "test", "-run", isolate.Pattern(t.Name()), workingDir())
+			style := script.Style{Secrets: secrets, Repeat: func(*Result) string {
+				return text.Shell("go", "test", "-run", isolate.Pattern(t.Name()), workingDir())
 			}}
 			result := s.RunOne(t.Context(), t, source)
 			if details := style.Details(result); result.Verdict != verdict.Pass {
@@ -117,24 +119,24 @@ func Evaluate(t *testing.T, p Params) []*Result {
 	return s.Run(t.Context(), t, func(r *Result) { maskResult(r, secrets) }).Scripts
 }
 
-func (p Params) spec() target.Spec {
-	return target.Spec{Charter: p.Charter, Set: p.Set, Seed: p.Seed, Build: p.Subject, App: p.App, Speed: p.Speed}
+func (p Params) spec() rig.Spec {
+	return rig.Spec{Charter: p.Charter, Set: p.Set, Seed: p.Seed, Build: p.Subject, App: p.App, Speed: p.Speed}
 }
 
 // scriptJob is one script, as a copy of the test binary is given it.
 type scriptJob struct {
-	Source                       script.Source
+	Source                       scenario.Source
 	Update, SingleAttempt, Apart bool
 }
 
 // open returns nil in a copy of the test binary whose job lies with another call.
-func (p Params) open(t *testing.T) *suite.Suite {
+func (p Params) open(t *testing.T) *script.Suite {
 	t.Helper()
 	site := isolate.Here(t)
 	if isolate.InCopy() && p.Subject == nil {
 		return nil
 	}
-	s, err := suite.Open(p.spec(), p.Scripts, p.Fixtures)
+	s, err := script.OpenSuite(p.spec(), p.Scripts, p.Fixtures)
 	p.must(t, err)
 	s.Update, s.AllowExec = p.Update || os.Getenv("CUTOFF_UPDATE") == "1", p.AllowExec
 
@@ -147,14 +149,16 @@ func (p Params) open(t *testing.T) *suite.Suite {
 		})
 		return nil
 	case p.Subject != nil:
-		s.Isolate = func(source script.Source, options script.Options) *Result { return runIsolated(site, source, options) }
-	case s.Subject.App != nil:
+		s.Isolate = func(source scenario.Source, options script.Options) *Result {
+			return runIsolated(site, source, options)
+		}
+	case s.Subject.IsProcess():
 		forgoCache()
 	}
 	return s
 }
 
-func runIsolated(site isolate.Site, source script.Source, options script.Options) *Result {
+func runIsolated(site isolate.Site, source scenario.Source, options script.Options) *Result {
 	job, region := scriptJob{source, options.Update, options.Subject.SingleAttempt, options.Apart}, "us-east-1"
 	if options.Charter != nil {
 		region = options.Charter.Route.Region
@@ -171,7 +175,7 @@ func runIsolated(site isolate.Site, source script.Source, options script.Options
 
 	result, err := isolate.Run[scriptJob, *Result](site, options.Seed, region, job)
 	if err != nil {
-		problem := script.Problem{Verdict: verdict.Unverified, Message: err.Error()}
+		problem := verdict.Finding{Verdict: verdict.Unverified, Message: err.Error()}
 		if crash, ok := errors.AsType[*isolate.Crash](err); ok && !crash.Stuck {
 			problem.Verdict = verdict.Fail
 		}

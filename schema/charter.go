@@ -177,6 +177,17 @@ type Quotas struct {
 	OtherConsumers Quota `json:"otherConsumers"`
 }
 
+// Others is the tokens a minute that other consumers are known to draw.
+func (q Quotas) Others() int64 { return *cmp.Or(q.OtherConsumers.Value, new(int64)) }
+
+// TokenRoom is the tokens a minute that other consumers leave, or nil for no limit.
+func (q Quotas) TokenRoom() *int64 {
+	if q.TPM.Value == nil {
+		return nil
+	}
+	return new(max(*q.TPM.Value-q.Others(), 0))
+}
+
 // All yields each quota, with the name of its field.
 func (q Quotas) All() iter.Seq2[string, Quota] {
 	return func(yield func(string, Quota) bool) {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/cutoff/cutoff/runner/internal/judge/workload"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
-	"github.com/cutoff/cutoff/runner/internal/workload"
 	"github.com/cutoff/cutoff/schema"
 )
 

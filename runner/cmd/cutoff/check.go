@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cutoff/cutoff/runner/internal/check"
-	"github.com/cutoff/cutoff/runner/internal/explore"
-	"github.com/cutoff/cutoff/runner/internal/record"
-	"github.com/cutoff/cutoff/runner/internal/report"
-	"github.com/cutoff/cutoff/runner/internal/suite"
+	"github.com/cutoff/cutoff/runner/internal/drive/explore"
+	"github.com/cutoff/cutoff/runner/internal/drive/script"
+	"github.com/cutoff/cutoff/runner/internal/release/record"
+	"github.com/cutoff/cutoff/runner/internal/release/report"
 	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
@@ -65,7 +65,7 @@ func (c *cli) check(command *cobra.Command, paths []string, options check.Option
 	if err != nil {
 		return err
 	}
-	scripts, err := suite.Open(c.spec, paths, len(paths) > 0)
+	scripts, err := script.OpenSuite(c.spec, paths, len(paths) > 0)
 	if err != nil {
 		return err
 	}
@@ -92,7 +92,7 @@ func (c *cli) check(command *cobra.Command, paths []string, options check.Option
 			Verdict  verdict.Verdict `json:"verdict"`
 			Subject  string          `json:"subject"`
 			Decision record.Decision `json:"decision"`
-			Checks   []record.Check  `json:"checks"`
+			Checks   []verdict.Check `json:"checks"`
 			Notes    []string        `json:"notes,omitempty"`
 			Record   string          `json:"record"`
 			Report   string          `json:"report"`

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/cutoff/cutoff/runner/internal/rules"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/drive/script"
+	"github.com/cutoff/cutoff/runner/internal/observe/rules"
 )
 
 const generatedBelow = "<!-- The rest is generated. Run: CUTOFF_UPDATE=1 go test ./runner/cmd/cutoff -->\n"

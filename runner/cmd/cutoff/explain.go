@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/cutoff/cutoff/runner/internal/explain"
-	"github.com/cutoff/cutoff/runner/internal/rig"
+	"github.com/cutoff/cutoff/runner/internal/files/explain"
+	"github.com/cutoff/cutoff/runner/internal/judge/feed"
 )
 
 func init() { commands = append(commands, (*cli).explainCommand) }
@@ -25,7 +25,7 @@ func (c *cli) explainCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				options.Terms = new(rig.Terms(charter))
+				options.Terms = new(feed.Terms(charter, 0))
 			}
 			explanation, err := explain.Task(args[0], args[1], options)
 			if err != nil {

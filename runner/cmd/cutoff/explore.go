@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cutoff/cutoff/runner/internal/explore"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/drive/explore"
+	"github.com/cutoff/cutoff/runner/internal/drive/script"
 	"github.com/cutoff/cutoff/runner/internal/text"
 )
 
@@ -65,7 +65,7 @@ func (c *cli) explore(command *cobra.Command, bounds explore.Bounds, out string)
 		},
 		Found: func(check string, schedule int) { c.note("Schedule %d fails (%s). Shrinking it", schedule, check) },
 	}
-	if run.Subject.App != nil {
+	if run.Subject.Clock().Waits() {
 		c.note("Exploring %s takes roughly %s, since each schedule starts it afresh and runs in real time. --speed, --schedules and --time shorten it.",
 			run.Subject.Name(), text.Span(e.RealTime()))
 	}

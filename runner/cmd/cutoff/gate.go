@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cutoff/cutoff/runner/internal/check"
-	"github.com/cutoff/cutoff/runner/internal/gate"
-	"github.com/cutoff/cutoff/runner/internal/report"
+	"github.com/cutoff/cutoff/runner/internal/release/gate"
+	"github.com/cutoff/cutoff/runner/internal/release/report"
 )
 
 func init() { commands = append(commands, (*cli).gateCommand) }

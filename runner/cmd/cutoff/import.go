@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cutoff/cutoff/envelope/ledger"
-	"github.com/cutoff/cutoff/runner/internal/imports"
-	"github.com/cutoff/cutoff/runner/internal/saved"
+	"github.com/cutoff/cutoff/runner/internal/files/awsdata"
+	"github.com/cutoff/cutoff/runner/internal/files/logs"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/schema"
 )
@@ -78,7 +78,7 @@ func (im *importer) load(needed bool) (err error) {
 }
 
 func (im *importer) quotasCommand() *cobra.Command {
-	var request imports.QuotaRequest
+	var request awsdata.QuotaRequest
 	var tpm, rpm, daily string
 	command := &cobra.Command{
 		Use:   "quotas FILE...",
@@ -87,19 +87,19 @@ func (im *importer) quotasCommand() *cobra.Command {
 			"It exits with 3 if the listing is incomplete, or does not give the tokens a minute.",
 		Example: "  aws service-quotas list-service-quotas --service-code bedrock --output json > quotas.json\n  cutoff import quotas quotas.json",
 		RunE: func(_ *cobra.Command, files []string) error {
-			var listing imports.Listing
+			var listing awsdata.Listing
 			if err := readEach(listing.Read, files...); err != nil {
 				return err
 			}
 			request.Target, request.Account, request.Current = im.route.Target, im.charter.Route.Account, im.route.Quotas
 			request.Codes = map[string]string{"tpm": tpm, "rpm": rpm, "daily": daily}
-			quotas, err := imports.BindQuotas(listing, request)
+			quotas, err := awsdata.BindQuotas(listing, request)
 			if err != nil {
 				return err
 			} else if !quotas.Verified() {
 				im.verdict = verdict.Unverified
 			}
-			return im.emit("quotas", quotas, imports.Fragment{Path: im.route.QuotasField, Settings: quotas.Settings()})
+			return im.emit("quotas", quotas, awsdata.Fragment{Path: im.route.QuotasField, Settings: quotas.Settings()})
 		},
 	}
 	flags := command.Flags()
@@ -112,23 +112,23 @@ func (im *importer) quotasCommand() *cobra.Command {
 }
 
 func (im *importer) latencyCommand() *cobra.Command {
-	var format imports.SampleFormat
+	var format awsdata.SampleFormat
 	command := &cobra.Command{
 		Use:   "latency FILE...",
 		Short: "Fit the service's latency to timing samples or a ledger",
 		Long: "Fit the service's latency to timing samples or a ledger.\n\n" +
 			"A FILE is CSV or JSON with a latency and output tokens for each reply, a ledger, or a folder of ledgers.",
 		RunE: func(_ *cobra.Command, files []string) error {
-			samples, err := imports.ReadSamples(files, os.Stdin, format, imports.SampleRoute{Charter: im.charter, Route: im.route, Run: im.run})
+			samples, err := awsdata.ReadSamples(files, os.Stdin, format, awsdata.SampleRoute{Charter: im.charter, Route: im.route, Run: im.run})
 			if err != nil {
 				return err
 			}
-			fit, err := imports.FitLatency(samples, im.route.MaxTokens)
+			fit, err := awsdata.FitLatency(samples, im.route.MaxTokens)
 			if err != nil {
 				return err
 			}
 			path := strings.TrimSuffix(im.route.LatencyField, ".latency")
-			fragment := imports.Fragment{Path: cmp.Or(path, "service"), Settings: []imports.Setting{{Field: "latency", Value: fit.Latency}}}
+			fragment := awsdata.Fragment{Path: cmp.Or(path, "service"), Settings: []awsdata.Setting{{Field: "latency", Value: fit.Latency}}}
 			return im.emit("latency", fit, fragment)
 		},
 	}
@@ -150,7 +150,7 @@ func (im *importer) latencyCommand() *cobra.Command {
 func (im *importer) metricsCommand() *cobra.Command {
 	var ledgers string
 	var queries []string
-	var options imports.CompareOptions
+	var options awsdata.CompareOptions
 	command := &cobra.Command{
 		Use:   "metrics FILE... --ledger PATH",
 		Short: "Set CloudWatch metrics beside a ledger, and explain the differences",
@@ -158,16 +158,16 @@ func (im *importer) metricsCommand() *cobra.Command {
 			"It exits with 3 if the metrics are incomplete or cover none of the ledger. A difference is no failure.",
 		Example: "  cutoff import metrics metrics.json --query query.json --ledger /var/log/summaries",
 		RunE: func(_ *cobra.Command, files []string) error {
-			var metrics imports.Metrics
+			var metrics awsdata.Metrics
 			if err := errors.Join(readEach(metrics.Read, files...), readEach(metrics.ReadQuery, queries...)); err != nil {
 				return err
 			}
-			run, skipped, err := saved.FindOne(ledgers, im.run)
+			run, skipped, err := logs.FindOne(ledgers, im.run)
 			if err != nil {
 				return err
 			}
 			options.Model, options.Route = im.route.WireModel(), im.route.Name
-			comparison, err := imports.CompareMetrics(&metrics, run.Ledgers, options)
+			comparison, err := awsdata.CompareMetrics(&metrics, run.Ledgers, options)
 			if err != nil {
 				return err
 			} else if comparison.Notes = append(comparison.Notes, skipped...); !comparison.Complete {
@@ -193,11 +193,11 @@ func (im *importer) metricsCommand() *cobra.Command {
 }
 
 func readEach(read func(string, io.Reader) error, files ...string) error {
-	return imports.ReadEach(files, os.Stdin, read)
+	return awsdata.ReadEach(files, os.Stdin, read)
 }
 
 // emit prints a charter's fragment, once it is known to be valid in the charter.
-func (im *importer) emit(kind string, result interface{ Report() string }, fragment imports.Fragment) error {
+func (im *importer) emit(kind string, result interface{ Report() string }, fragment awsdata.Fragment) error {
 	file := "charter.cue"
 	if im.charter != nil {
 		if _, err := im.charter.Set(fragment.Assignments()...); err != nil {
@@ -225,7 +225,7 @@ func (im *importer) save(suffix, text string) error {
 	if im.fallback {
 		suffix = "fallback." + suffix
 	}
-	path, err := imports.WriteBeside(im.charter.File, suffix, text)
+	path, err := awsdata.WriteBeside(im.charter.File, suffix, text)
 	if err == nil {
 		im.note("Wrote %s", path)
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cutoff/cutoff/runner/internal/starter"
+	"github.com/cutoff/cutoff/runner/internal/command/starter"
 	"github.com/cutoff/cutoff/schema"
 )
 

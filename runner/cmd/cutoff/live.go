@@ -11,9 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/cutoff/cutoff/runner/internal/check"
-	"github.com/cutoff/cutoff/runner/internal/live"
-	"github.com/cutoff/cutoff/runner/internal/load"
-	"github.com/cutoff/cutoff/runner/internal/rig"
+	"github.com/cutoff/cutoff/runner/internal/drive/live"
+	"github.com/cutoff/cutoff/runner/internal/drive/load"
+	"github.com/cutoff/cutoff/runner/internal/judge/tally"
+	"github.com/cutoff/cutoff/runner/internal/run/rig"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/schema"
 )
@@ -64,7 +65,7 @@ func (c *cli) liveCommand() *cobra.Command {
 
 func (c *cli) live(ctx context.Context, options live.Options, yes bool) error {
 	options.Seed, options.Progress = c.spec.Seed, c.note
-	options.Simulate = func(phase *schema.Charter, seed uint64) (*load.Result, error) {
+	options.Simulate = func(phase *schema.Charter, seed uint64) (*tally.Result, error) {
 		bench, err := load.Open(rig.Options{Charter: phase, Seed: seed})
 		if err != nil {
 			return nil, err

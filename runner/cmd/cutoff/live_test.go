@@ -11,7 +11,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/cutoff/cutoff/envelope/valkey/valkeytest"
-	"github.com/cutoff/cutoff/runner/internal/live/livetest"
+	"github.com/cutoff/cutoff/runner/internal/fortests/livetest"
 )
 
 // TestLiveCLI gives each script a charter.cue whose endpoints are all one set of loopback mocks, and:

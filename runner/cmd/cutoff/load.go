@@ -9,9 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cutoff/cutoff/runner/internal/load"
+	"github.com/cutoff/cutoff/runner/internal/drive/load"
+	"github.com/cutoff/cutoff/runner/internal/judge/tally"
+	"github.com/cutoff/cutoff/runner/internal/judge/workload"
 	"github.com/cutoff/cutoff/runner/internal/text"
-	"github.com/cutoff/cutoff/runner/internal/workload"
 )
 
 func init() { commands = append(commands, (*cli).loadCommand) }
@@ -88,7 +89,7 @@ func (c *cli) openBench(trace string) (*load.Bench, error) {
 }
 
 // load runs the bench's workload, with progress.
-func (c *cli) load(ctx context.Context, bench *load.Bench) (*load.Result, error) {
+func (c *cli) load(ctx context.Context, bench *load.Bench) (*tally.Result, error) {
 	plan, err := bench.Plan()
 	if err != nil {
 		return nil, err

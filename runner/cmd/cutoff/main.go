@@ -18,7 +18,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/spf13/cobra"
 
-	"github.com/cutoff/cutoff/runner/internal/target"
+	"github.com/cutoff/cutoff/runner/internal/run/rig"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
@@ -44,7 +44,7 @@ type cli struct {
 	// t lends virtual clocks.
 	t              *testing.T
 	stdout, stderr *screen
-	spec           target.Spec
+	spec           rig.Spec
 	json           bool
 	// verdict sets the exit status of a command that returns no error.
 	verdict verdict.Verdict

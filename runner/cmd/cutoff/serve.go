@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cutoff/cutoff/runner/internal/inert"
-	"github.com/cutoff/cutoff/runner/internal/rig"
-	"github.com/cutoff/cutoff/runner/internal/script"
-	"github.com/cutoff/cutoff/runner/internal/serve"
+	"github.com/cutoff/cutoff/runner/internal/command/serve"
+	"github.com/cutoff/cutoff/runner/internal/drive/script"
+	"github.com/cutoff/cutoff/runner/internal/observe/bedrock"
+	"github.com/cutoff/cutoff/runner/internal/run/rig"
 )
 
 func init() { commands = append(commands, (*cli).serveCommand) }
@@ -58,7 +58,7 @@ func (c *cli) serve(ctx context.Context, options serve.Options, logPath, replies
 		}
 	}
 	if output > 0 {
-		options.Replies = append(options.Replies, &inert.Reply{Task: inert.AnyTask, Kind: inert.KindOK, Times: inert.Forever, Output: &output})
+		options.Replies = append(options.Replies, &bedrock.Reply{Task: bedrock.AnyTask, Kind: bedrock.KindOK, Times: bedrock.Forever, Output: &output})
 	}
 	if logPath != "" {
 		file, err := os.OpenFile(logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)

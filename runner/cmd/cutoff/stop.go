@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cutoff/cutoff/runner/internal/live"
-	"github.com/cutoff/cutoff/runner/internal/target"
+	"github.com/cutoff/cutoff/runner/internal/drive/live"
+	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
@@ -76,13 +76,13 @@ func (c *cli) eachExercise(named []string, act func(folder string) (string, erro
 
 func stopExercise(ctx context.Context, folder string) (string, error) {
 	running, err := live.Stop(ctx, folder)
-	text := "Stopped: no process was sending."
+	words := "Stopped: no process was sending."
 	if err != nil {
-		text = fmt.Sprintf("Unconfirmed: %v.", err)
+		words = fmt.Sprintf("Unconfirmed: %v.", err)
 	} else if running {
-		text = "Stopped: the guard is closed. Attempts in flight stay on record, and may still be charged for."
+		words = "Stopped: the guard is closed. Attempts in flight stay on record, and may still be charged for."
 	}
-	return text + "\n  It holds until: " + target.Shell("cutoff", "stop", "--lift", folder), err
+	return words + "\n  It holds until: " + text.Shell("cutoff", "stop", "--lift", folder), err
 }
 
 func liftStop(folder string) (string, error) {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cutoff/cutoff/runner/internal/load"
-	"github.com/cutoff/cutoff/runner/internal/sweep"
+	"github.com/cutoff/cutoff/runner/internal/drive/load"
+	"github.com/cutoff/cutoff/runner/internal/drive/sweep"
 	"github.com/cutoff/cutoff/runner/internal/text"
 )
 
@@ -54,7 +54,7 @@ func (c *cli) sweepCommand() *cobra.Command {
 
 // sweep runs one, with progress.
 func (c *cli) sweep(ctx context.Context, bench *load.Bench, options sweep.Options) (*sweep.Result, error) {
-	if bench.Subject.App != nil {
+	if bench.Subject.Clock().Waits() {
 		wait, err := sweep.RealTime(bench, options)
 		if err != nil {
 			return nil, err

@@ -11,9 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cutoff/cutoff/runner/internal/evidence"
-	"github.com/cutoff/cutoff/runner/internal/script"
-	"github.com/cutoff/cutoff/runner/internal/suite"
+	"github.com/cutoff/cutoff/runner/internal/drive/script"
+	"github.com/cutoff/cutoff/runner/internal/files/logs"
+	"github.com/cutoff/cutoff/runner/internal/files/scenario"
+	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
 func init() { commands = append(commands, (*cli).testCommand) }
@@ -45,7 +46,7 @@ func (c *cli) testCommand() *cobra.Command {
 }
 
 func (c *cli) test(command *cobra.Command, paths []string, f testFlags) error {
-	s, err := suite.Open(c.spec, paths, f.fixtures)
+	s, err := script.OpenSuite(c.spec, paths, f.fixtures)
 	if err != nil {
 		return err
 	}
@@ -53,14 +54,14 @@ func (c *cli) test(command *cobra.Command, paths []string, f testFlags) error {
 	if err != nil {
 		return fmt.Errorf("--run: %w", err)
 	}
-	if s.Sources = slices.DeleteFunc(s.Sources, func(source script.Source) bool { return !selected.MatchString(source.Name) }); len(s.Sources) == 0 {
+	if s.Sources = slices.DeleteFunc(s.Sources, func(source scenario.Source) bool { return !selected.MatchString(source.Name) }); len(s.Sources) == 0 {
 		return fmt.Errorf("--run %q matches no script", f.pattern)
 	}
 	s.Update, s.KeepLogs = f.update, f.verbose || f.out != ""
 
 	report := s.Run(command.Context(), c.t, c.progress(s))
 	c.verdict = report.Verdict
-	style := suite.Style{Verbose: f.verbose, Secrets: c.stdout.secrets, Repeat: func(r *script.Result) string {
+	style := script.Style{Verbose: f.verbose, Secrets: c.stdout.secrets, Repeat: func(r *script.Result) string {
 		if r.Fixture {
 			return c.spec.Command("test", "--run", "^"+r.Name+"$")
 		}
@@ -84,8 +85,8 @@ func (c *cli) test(command *cobra.Command, paths []string, f testFlags) error {
 }
 
 // progress tells of each script as it ends, when they take real time.
-func (c *cli) progress(s *suite.Suite) func(*script.Result) {
-	if s.Subject.App == nil {
+func (c *cli) progress(s *script.Suite) func(*script.Result) {
+	if !s.Subject.Clock().Waits() {
 		return nil
 	}
 	c.note("Running %d scripts side by side against %s", len(s.Sources), s.Subject.Name())
@@ -95,7 +96,7 @@ func (c *cli) progress(s *suite.Suite) func(*script.Result) {
 		mu.Lock()
 		defer mu.Unlock()
 		done++
-		c.note("[%d/%d] %s: %s", done, len(s.Sources), r.Name, suite.Outcome(r))
+		c.note("[%d/%d] %s: %s", done, len(s.Sources), r.Name, script.Outcome(r))
 	}
 }
 
@@ -107,14 +108,14 @@ func saveLogs(dir string, results []*script.Result) error {
 		if r.Logs == nil {
 			continue
 		}
-		if err := evidence.SaveLogs(dir, evidence.LogName("", r.Name), r.Logs); err != nil {
+		if err := r.Logs.Save(dir, logs.Name("", r.Name)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func writeJUnit(path string, report *suite.JUnitSuite) error {
+func writeJUnit(path string, report *verdict.JUnit) error {
 	var data bytes.Buffer
 	if err := report.Write(&data); err != nil {
 		return err

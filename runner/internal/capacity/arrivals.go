@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/cutoff/cutoff/runner/internal/workload"
+	"github.com/cutoff/cutoff/runner/internal/judge/workload"
 )
 
 // tokens are those of some calls, counted in each way that a limit counts them.

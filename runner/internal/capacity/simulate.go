@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cutoff/cutoff/runner/internal/load"
-	"github.com/cutoff/cutoff/runner/internal/rig"
+	"github.com/cutoff/cutoff/runner/internal/drive/load"
+	"github.com/cutoff/cutoff/runner/internal/judge/workload"
+	"github.com/cutoff/cutoff/runner/internal/run/rig"
 	"github.com/cutoff/cutoff/runner/internal/text"
-	"github.com/cutoff/cutoff/runner/internal/workload"
 	"github.com/cutoff/cutoff/schema"
 )
 

@@ -7,11 +7,12 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 	digits "golang.org/x/text/number"
+
+	"github.com/cutoff/cutoff/runner/internal/text"
 )
 
 // A section is a table of figures. The text and Result.Missing are both made
@@ -175,12 +176,11 @@ func (s section) text() string {
 	if len(needs) > 0 {
 		rows = append(rows, "  for the UNKNOWN figures, set "+strings.Join(needs, ", "))
 	}
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
-	// A strings.Builder cannot fail.
-	_, _ = io.WriteString(table, strings.Join(rows, "\n")+"\n")
-	_ = table.Flush()
-	return text.String()
+	var cells [][]string
+	for line := range strings.SplitSeq(strings.Join(rows, "\n"), "\n") {
+		cells = append(cells, strings.Split(line, "\t"))
+	}
+	return text.Columns(cells, 3)
 }
 
 func (r Range) text(format func(float64) string) string {

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cutoff/cutoff/runner/internal/baseline"
-	"github.com/cutoff/cutoff/runner/internal/gate"
-	"github.com/cutoff/cutoff/runner/internal/report"
+	"github.com/cutoff/cutoff/runner/internal/fortests/baseline"
+	"github.com/cutoff/cutoff/runner/internal/release/gate"
+	"github.com/cutoff/cutoff/runner/internal/release/report"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 

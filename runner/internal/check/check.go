@@ -13,16 +13,16 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cutoff/cutoff/runner/internal/evidence"
-	"github.com/cutoff/cutoff/runner/internal/explore"
-	"github.com/cutoff/cutoff/runner/internal/gate"
-	"github.com/cutoff/cutoff/runner/internal/load"
-	"github.com/cutoff/cutoff/runner/internal/record"
-	"github.com/cutoff/cutoff/runner/internal/report"
-	"github.com/cutoff/cutoff/runner/internal/script"
-	"github.com/cutoff/cutoff/runner/internal/suite"
-	"github.com/cutoff/cutoff/runner/internal/sweep"
-	"github.com/cutoff/cutoff/runner/internal/target"
+	"github.com/cutoff/cutoff/runner/internal/drive/explore"
+	"github.com/cutoff/cutoff/runner/internal/drive/load"
+	"github.com/cutoff/cutoff/runner/internal/drive/script"
+	"github.com/cutoff/cutoff/runner/internal/drive/sweep"
+	"github.com/cutoff/cutoff/runner/internal/judge/tally"
+	"github.com/cutoff/cutoff/runner/internal/release/evidence"
+	"github.com/cutoff/cutoff/runner/internal/release/gate"
+	"github.com/cutoff/cutoff/runner/internal/release/record"
+	"github.com/cutoff/cutoff/runner/internal/release/report"
+	"github.com/cutoff/cutoff/runner/internal/run/rig"
 	"github.com/cutoff/cutoff/runner/internal/text"
 )
 
@@ -56,12 +56,12 @@ type Options struct {
 // Check is one run of everything. Suite and Bench have the spec's charter and subject.
 type Check struct {
 	Options
-	Spec    target.Spec
+	Spec    rig.Spec
 	Scripts []string
-	Suite   *suite.Suite
+	Suite   *script.Suite
 	Bench   *load.Bench
 	// Play and Explore, if set, do that work in another process.
-	Play    func(LoggedJob) (*load.Result, error)
+	Play    func(LoggedJob) (*tally.Result, error)
 	Explore func(explore.Bounds) (*explore.Summary, error)
 	// Tell, if set, gets each stage as it starts, and Announce how long a process will take.
 	Tell     func(stage string)
@@ -138,10 +138,10 @@ func (c *Check) hasWorkload() bool { return c.Bench.Charter.Workload != nil }
 
 // plan fills in the defaults, and refuses what it can before any time is spent.
 func (c *Check) plan() error {
-	process := c.Bench.Subject.App != nil
+	waits := c.Bench.Subject.Clock().Waits()
 	c.Out, c.ValidFor, c.TimeLimit = cmp.Or(c.Out, DefaultOut), cmp.Or(c.ValidFor, DefaultValidity), cmp.Or(c.TimeLimit, DefaultTimeLimit)
-	c.Sweep = new(*cmp.Or(c.Sweep, new(!process)) && c.hasWorkload() && c.Bench.Charter.Objective != nil)
-	if process {
+	c.Sweep = new(*cmp.Or(c.Sweep, new(!waits)) && c.hasWorkload() && c.Bench.Charter.Objective != nil)
+	if waits {
 		c.Schedules = cmp.Or(c.Schedules, DefaultProcessSchedules)
 	}
 	if c.Schedules = cmp.Or(c.Schedules, DefaultSchedules); c.ValidFor < 0 || c.TimeLimit < 0 {
@@ -163,7 +163,7 @@ func (c *Check) plan() error {
 		}
 		wait += sweeping
 	}
-	if !process {
+	if !waits {
 		return nil
 	}
 	// Scripts, and families of four schedules, run a dozen at a time. Each lasts a few deadlines.
@@ -270,7 +270,7 @@ func Publish(dir string, r *record.Record) error {
 func (o *Outcome) Timelines() string {
 	var text strings.Builder
 	for _, r := range o.Details {
-		fmt.Fprintf(&text, "%s %q\n%s\n\n", r.Verdict, r.Name, suite.Style{}.Details(r))
+		fmt.Fprintf(&text, "%s %q\n%s\n\n", r.Verdict, r.Name, script.Style{}.Details(r))
 	}
 	return text.String()
 }

@@ -7,10 +7,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cutoff/cutoff/runner/internal/gate"
-	"github.com/cutoff/cutoff/runner/internal/record"
-	"github.com/cutoff/cutoff/runner/internal/report"
-	"github.com/cutoff/cutoff/runner/internal/script"
+	"github.com/cutoff/cutoff/runner/internal/files/scenario"
+	"github.com/cutoff/cutoff/runner/internal/release/gate"
+	"github.com/cutoff/cutoff/runner/internal/release/record"
+	"github.com/cutoff/cutoff/runner/internal/release/report"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
@@ -111,7 +111,7 @@ func TestPassSaysWhatItLeavesOut(t *testing.T) {
 	c := p.prepare()
 	c.Schedules, c.Scripts = -1, nil
 	p.must(os.RemoveAll(p.path("scripts")))
-	c.Suite.Sources = slices.DeleteFunc(c.Suite.Sources, func(s script.Source) bool { return !s.Fixture })
+	c.Suite.Sources = slices.DeleteFunc(c.Suite.Sources, func(s scenario.Source) bool { return !s.Fixture })
 	r := p.run(c)
 	const life = "as often as the workload says"
 	p.gate(gate.Options{}, verdict.Pass, "scripts  none", "caveat   nothing was explored", life)

@@ -12,10 +12,10 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/cutoff/cutoff/runner/internal/check"
-	"github.com/cutoff/cutoff/runner/internal/evidence"
-	"github.com/cutoff/cutoff/runner/internal/gate"
-	"github.com/cutoff/cutoff/runner/internal/record"
-	"github.com/cutoff/cutoff/runner/internal/sweep"
+	"github.com/cutoff/cutoff/runner/internal/drive/sweep"
+	"github.com/cutoff/cutoff/runner/internal/release/evidence"
+	"github.com/cutoff/cutoff/runner/internal/release/gate"
+	"github.com/cutoff/cutoff/runner/internal/release/record"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
@@ -105,7 +105,7 @@ func TestFailureCannotBeEditedAway(t *testing.T) {
 
 	p.write("out/record.json", failed)
 	p.reseal(func(r *record.Record, _ *evidence.Runs) {
-		r.Decision.Verdict, r.Decision.Kind, r.Decision.Rate, r.Checks = verdict.Pass, record.Bounded, 60, []record.Check{}
+		r.Decision.Verdict, r.Decision.Kind, r.Decision.Rate, r.Checks = verdict.Pass, record.Bounded, 60, []verdict.Check{}
 	})
 	p.gate(gate.Options{}, verdict.Fail, "load onTime")
 }

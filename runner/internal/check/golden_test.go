@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/cutoff/cutoff/runner/internal/record"
-	"github.com/cutoff/cutoff/runner/internal/report"
+	"github.com/cutoff/cutoff/runner/internal/release/record"
+	"github.com/cutoff/cutoff/runner/internal/release/report"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 

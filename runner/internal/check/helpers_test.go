@@ -10,12 +10,12 @@ import (
 	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/check"
-	"github.com/cutoff/cutoff/runner/internal/gate"
-	"github.com/cutoff/cutoff/runner/internal/load"
-	"github.com/cutoff/cutoff/runner/internal/record"
-	"github.com/cutoff/cutoff/runner/internal/report"
-	"github.com/cutoff/cutoff/runner/internal/suite"
-	"github.com/cutoff/cutoff/runner/internal/target"
+	"github.com/cutoff/cutoff/runner/internal/drive/load"
+	"github.com/cutoff/cutoff/runner/internal/drive/script"
+	"github.com/cutoff/cutoff/runner/internal/release/gate"
+	"github.com/cutoff/cutoff/runner/internal/release/record"
+	"github.com/cutoff/cutoff/runner/internal/release/report"
+	"github.com/cutoff/cutoff/runner/internal/run/rig"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
@@ -101,8 +101,8 @@ func (p *project) files(dir string) map[string]string {
 // prepare is a check that explores little, and does not sweep.
 func (p *project) prepare() *check.Check {
 	p.Helper()
-	spec, scripts := target.Spec{Charter: p.path("charter.cue"), Set: p.set}, []string{p.path("scripts")}
-	s, err := suite.Open(spec, scripts, true)
+	spec, scripts := rig.Spec{Charter: p.path("charter.cue"), Set: p.set}, []string{p.path("scripts")}
+	s, err := script.OpenSuite(spec, scripts, true)
 	p.must(err)
 	options, err := spec.Open()
 	p.must(err)
@@ -131,7 +131,7 @@ func (p *project) record() *record.Record {
 }
 
 // gate wants a verdict, and each of the words in what is printed.
-func (p *project) gate(options gate.Options, outcome verdict.Verdict, words ...string) *gate.Judgement {
+func (p *project) gate(options gate.Options, outcome verdict.Verdict, words ...string) *record.Judgement {
 	p.Helper()
 	if options.Spec.Set = append(p.set[:len(p.set):len(p.set)], options.Spec.Set...); options.Now.IsZero() {
 		options.Now = time.Now()

@@ -10,10 +10,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/cutoff/cutoff/runner/internal/evidence"
-	"github.com/cutoff/cutoff/runner/internal/gate"
-	"github.com/cutoff/cutoff/runner/internal/record"
-	"github.com/cutoff/cutoff/runner/internal/target"
+	"github.com/cutoff/cutoff/runner/internal/release/evidence"
+	"github.com/cutoff/cutoff/runner/internal/release/gate"
+	"github.com/cutoff/cutoff/runner/internal/release/record"
+	"github.com/cutoff/cutoff/runner/internal/run/rig"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
@@ -50,15 +50,15 @@ func TestGateNamesEachChangedInput(t *testing.T) {
 		t.Run(input.Name, func(t *testing.T) {
 			p, options := &project{t, base.dir, base.set}, gate.Options{}
 			switch name := input.Name; {
-			case name == evidence.SubjectInput:
+			case name == record.SubjectInput:
 				options.Spec.App = "python3 other.py"
-			case name == evidence.RevisionInput:
+			case name == record.RevisionInput:
 				p = base.moved(t)
 				p.write("src/app.go", "package app // changed\n")
-			case strings.HasPrefix(name, evidence.ScriptInput):
+			case strings.HasPrefix(name, record.ScriptInput):
 				p = base.moved(t)
 				p.replace("scripts/own.txtar", "t1", "t2")
-			case name == evidence.ToolInput:
+			case name == record.ToolInput:
 				// This binary is no release, so two releases are set side by side.
 				if changes := evidence.Changes([]record.Input{{Name: name, Value: "v1.0.0"}}, []record.Input{{Name: name, Value: "v1.1.0"}}); len(changes) != 1 {
 					t.Errorf("another release is no change: %v", changes)
@@ -119,7 +119,7 @@ func TestGateSaysWhatNeedsANewTest(t *testing.T) {
 	t.Run("evidence kept apart from the checkout", func(t *testing.T) {
 		p := base.moved(t)
 		p.must(os.Remove(p.path("charter.cue")))
-		p.gate(gate.Options{Spec: target.Spec{Charter: base.path("charter.cue")}}, verdict.Pass)
+		p.gate(gate.Options{Spec: rig.Spec{Charter: base.path("charter.cue")}}, verdict.Pass)
 	})
 	t.Run("expiry", func(t *testing.T) {
 		p := base.moved(t)

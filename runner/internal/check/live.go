@@ -8,16 +8,18 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/cutoff/cutoff/runner/internal/evidence"
-	"github.com/cutoff/cutoff/runner/internal/live"
-	"github.com/cutoff/cutoff/runner/internal/record"
+	"github.com/cutoff/cutoff/runner/internal/drive/live"
+	"github.com/cutoff/cutoff/runner/internal/judge/exercise"
+	"github.com/cutoff/cutoff/runner/internal/release/evidence"
+	"github.com/cutoff/cutoff/runner/internal/release/gate"
+	"github.com/cutoff/cutoff/runner/internal/release/record"
 	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/schema"
 )
 
 // AddLive puts the exercise in folder into the record in dir, in place of any
 // that it has. After an error, dir is as it was.
-func AddLive(dir, folder string, today *schema.Charter) (*live.Result, error) {
+func AddLive(dir, folder string, today *schema.Charter) (*exercise.Result, error) {
 	if err := live.IsOf(folder, today); err != nil {
 		return nil, err
 	}
@@ -43,21 +45,21 @@ func AddLive(dir, folder string, today *schema.Charter) (*live.Result, error) {
 			err = errors.Join(err, copyFile(dir, draft.Dir, name))
 		}
 	}
-	if err := errors.Join(err, copyFile(folder, kept, live.ManifestFile), copyFile(folder, kept, live.LedgerFile)); err != nil {
+	if err := errors.Join(err, copyFile(folder, kept, exercise.ManifestFile), copyFile(folder, kept, exercise.LedgerFile)); err != nil {
 		return nil, err
 	}
 
-	result, err := live.Judge(kept)
+	result, err := exercise.Judge(kept)
 	if err != nil {
 		return nil, err
 	}
 	runs, err := evidence.ReadRuns(draft.Dir)
 	if err != nil {
 		return nil, err
-	} else if result.Configuration != live.Configuration(runs.Charter) {
+	} else if result.Configuration != exercise.Configuration(runs.Charter) {
 		return nil, fmt.Errorf("the record in %s is of another configuration than the exercise: run cutoff check again", dir)
 	}
-	if r.Live = result.Entry(); r.Decision.LastSupported != nil && r.Decision.LastSupported.Configuration == r.Configuration() {
+	if r.Live = gate.LiveEntry(result); r.Decision.LastSupported != nil && r.Decision.LastSupported.Configuration == r.Configuration() {
 		// Publish gives it back unless the exercise has refuted it.
 		r.Decision.LastSupported = nil
 	}

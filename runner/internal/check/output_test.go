@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cutoff/cutoff/runner/internal/explain"
-	"github.com/cutoff/cutoff/runner/internal/gate"
-	"github.com/cutoff/cutoff/runner/internal/record"
+	"github.com/cutoff/cutoff/runner/internal/files/explain"
+	"github.com/cutoff/cutoff/runner/internal/release/gate"
+	"github.com/cutoff/cutoff/runner/internal/release/record"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 

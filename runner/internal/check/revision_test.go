@@ -11,9 +11,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/cutoff/cutoff/runner/internal/evidence"
-	"github.com/cutoff/cutoff/runner/internal/gate"
-	"github.com/cutoff/cutoff/runner/internal/target"
+	"github.com/cutoff/cutoff/runner/internal/release/evidence"
+	"github.com/cutoff/cutoff/runner/internal/release/gate"
+	"github.com/cutoff/cutoff/runner/internal/run/rig"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
@@ -31,7 +31,7 @@ func TestWhatACommandReachesIsBound(t *testing.T) {
 		`command: "python3 -m helper", env: PYTHONPATH: "../py"`:           python,
 		`command: "cd ../web && npm start"`:                                {"../web/server.js"},
 	} {
-		spec := target.Spec{Charter: p.path("release/charter.cue"), Set: []string{`subject={kind: "process", ` + subject + "}"}}
+		spec := rig.Spec{Charter: p.path("release/charter.cue"), Set: []string{`subject={kind: "process", ` + subject + "}"}}
 		charter, err := spec.Load()
 		p.must(err)
 		b, err := evidence.Bind(spec, charter, nil, nil)

@@ -15,15 +15,17 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/cutoff/cutoff/runner/internal/evidence"
-	"github.com/cutoff/cutoff/runner/internal/explore"
-	"github.com/cutoff/cutoff/runner/internal/gate"
-	"github.com/cutoff/cutoff/runner/internal/load"
-	"github.com/cutoff/cutoff/runner/internal/objective"
-	"github.com/cutoff/cutoff/runner/internal/record"
-	"github.com/cutoff/cutoff/runner/internal/script"
-	"github.com/cutoff/cutoff/runner/internal/suite"
-	"github.com/cutoff/cutoff/runner/internal/sweep"
+	"github.com/cutoff/cutoff/runner/internal/drive/explore"
+	"github.com/cutoff/cutoff/runner/internal/drive/load"
+	"github.com/cutoff/cutoff/runner/internal/drive/script"
+	"github.com/cutoff/cutoff/runner/internal/drive/sweep"
+	"github.com/cutoff/cutoff/runner/internal/files/logs"
+	"github.com/cutoff/cutoff/runner/internal/files/scenario"
+	"github.com/cutoff/cutoff/runner/internal/judge/objective"
+	"github.com/cutoff/cutoff/runner/internal/judge/tally"
+	"github.com/cutoff/cutoff/runner/internal/release/evidence"
+	"github.com/cutoff/cutoff/runner/internal/release/record"
+	"github.com/cutoff/cutoff/runner/internal/run/rig"
 	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
@@ -38,10 +40,10 @@ func (c *Check) runScripts() error {
 	c.record.Clock = s.Report(nil).Clock
 	c.runs.Scripts = make([]evidence.Script, len(s.Sources))
 	results, errs := make([]*script.Result, len(s.Sources)), make([]error, len(s.Sources))
-	s.Each(func(i int, source script.Source) {
+	s.Each(func(i int, source scenario.Source) {
 		result := s.RunOne(c.ctx, c.t, source)
 		if result.Verdict == verdict.Invalid {
-			errs[i] = errors.New(suite.Style{}.Details(result))
+			errs[i] = errors.New(script.Style{}.Details(result))
 			return
 		}
 		if c.runs.Scripts[i], errs[i] = c.keep(source, result); result.Verdict != verdict.Pass {
@@ -52,7 +54,7 @@ func (c *Check) runScripts() error {
 	return errors.Join(errs...)
 }
 
-func (c *Check) keep(source script.Source, result *script.Result) (run evidence.Script, err error) {
+func (c *Check) keep(source scenario.Source, result *script.Result) (run evidence.Script, err error) {
 	run = evidence.Script{Name: source.Name, Fixture: source.Fixture}
 	if !source.Fixture && source.Name == filepath.ToSlash(source.File) {
 		// Scripts that share a name go by their paths, which must not depend on the working folder.
@@ -72,8 +74,8 @@ func (c *Check) keep(source script.Source, result *script.Result) (run evidence.
 	if result.Logs == nil {
 		return run, nil
 	}
-	run.Log, run.Ledger = evidence.LogName(evidence.TestsDir, run.Name), len(result.Logs.Ledger) > 0
-	return run, evidence.SaveLogs(c.dir, run.Log, result.Logs)
+	run.Log, run.Ledger = logs.Name(evidence.TestsDir, run.Name), len(result.Logs.Ledger) > 0
+	return run, result.Logs.Save(c.dir, run.Log)
 }
 
 // rejected reports whether the subject has already failed, so that a search for more would waste the user's time.
@@ -127,12 +129,12 @@ type LoggedJob struct {
 	Dir string
 }
 
-func (j LoggedJob) log() string { return evidence.LogName(evidence.LoadDir, j.Refill) }
+func (j LoggedJob) log() string { return logs.Name(evidence.LoadDir, j.Refill) }
 
 // Play makes the run in this process.
-func (j LoggedJob) Play(ctx context.Context, t *testing.T, b *load.Bench) (*load.Result, error) {
-	logged := load.Bench{Charter: b.Charter, Subject: b.Subject, Seed: b.Seed, Trace: b.Trace, Logs: func(load.Job) load.Logs {
-		return evidence.OpenLogs(j.Dir, j.log(), load.Terms(b.Charter, b.Subject))
+func (j LoggedJob) Play(ctx context.Context, t *testing.T, b *load.Bench) (*tally.Result, error) {
+	logged := load.Bench{Charter: b.Charter, Subject: b.Subject, Seed: b.Seed, Trace: b.Trace, Logs: func(load.Job) logs.Sinks {
+		return logs.Create(j.Dir, j.log(), rig.Options{Charter: b.Charter, Subject: b.Subject}.Terms())
 	}}
 	return logged.Play(ctx, t, j.Job)
 }
@@ -155,15 +157,15 @@ func (c *Check) runLoads() error {
 	for i, refill := range refills {
 		group.Go(func() (err error) {
 			job := LoggedJob{load.Job{Refill: refill, Seed: c.Bench.Seed}, c.dir}
-			var r *load.Result
+			var r *tally.Result
 			if c.Play != nil {
 				r, err = c.Play(job)
 			} else {
 				r, err = job.Play(c.ctx, c.t, c.Bench)
 			}
-			if err != nil && len(c.outcome.Details) > 0 && !errors.Is(err, evidence.ErrUnwritten) {
+			if err != nil && len(c.outcome.Details) > 0 && !errors.Is(err, logs.ErrUnwritten) {
 				// A subject that cannot start has already failed its fixtures, and that is the record to keep.
-				r = c.Bench.Unrun(job.Job, verdict.Problem{Verdict: verdict.Unverified, Message: err.Error()})
+				r = c.Bench.Unrun(job.Job, verdict.Finding{Verdict: verdict.Unverified, Message: err.Error()})
 			} else if err != nil {
 				return err
 			}
@@ -177,23 +179,23 @@ func (c *Check) runLoads() error {
 	return err
 }
 
-func (c *Check) keepLoad(job LoggedJob, r *load.Result) evidence.Load {
+func (c *Check) keepLoad(job LoggedJob, r *tally.Result) evidence.Load {
 	run := evidence.Load{Refill: job.Refill, Tasks: r.Tasks, Accepted: r.Accepted(), Problems: c.problems(r.Problems)}
 	for _, v := range r.Violations {
-		run.Breaches = append(run.Breaches, c.binding.Message(gate.Breach(v)))
+		run.Breaches = append(run.Breaches, c.binding.Message(v.Summary()))
 	}
 	base := filepath.Join(c.dir, job.log())
 	if r.Duration == 0 {
 		// A process that crashed may have left half a log.
-		_, _ = os.Remove(base+evidence.WireSuffix), os.Remove(base+evidence.LedgerSuffix)
+		_, _ = os.Remove(base+logs.WireSuffix), os.Remove(base+logs.LedgerSuffix)
 		return run
 	}
-	_, err := os.Stat(base + evidence.LedgerSuffix)
+	_, err := os.Stat(base + logs.LedgerSuffix)
 	run.Log, run.Ledger = job.log(), err == nil
 	return run
 }
 
-func (c *Check) problems(all []verdict.Problem) (kept []verdict.Problem) {
+func (c *Check) problems(all []verdict.Finding) (kept []verdict.Finding) {
 	for _, p := range all {
 		p.Message = c.binding.Message(p.Message)
 		kept = append(kept, p)
@@ -223,12 +225,12 @@ func (c *Check) sweep() error {
 	}
 	// The gate finds the charter's own gaps for itself.
 	known := objective.Gaps(c.Bench.Charter)
-	s.Problems = c.problems(slices.DeleteFunc(r.Gaps, func(p verdict.Problem) bool { return slices.Contains(known, p) }))
+	s.Problems = c.problems(slices.DeleteFunc(r.Gaps, func(p verdict.Finding) bool { return slices.Contains(known, p) }))
 	if u := r.Unsound; u != nil {
 		why := append(u.Result.Faults(), "it could not be judged")[0]
-		s.Problems = append(s.Problems, verdict.Problem{Verdict: r.Verdict, Message: "in one of its runs, " + c.binding.Message(why), Fix: "see cutoff sweep"})
+		s.Problems = append(s.Problems, verdict.Finding{Verdict: r.Verdict, Message: "in one of its runs, " + c.binding.Message(why), Fix: "see cutoff sweep"})
 	} else if s.Rate == 0 && r.Verdict == verdict.Unverified && s.Problems == nil {
-		s.Problems = []verdict.Problem{{Verdict: r.Verdict, Message: "no rate could be judged", Fix: "see cutoff sweep"}}
+		s.Problems = []verdict.Finding{{Verdict: r.Verdict, Message: "no rate could be judged", Fix: "see cutoff sweep"}}
 	}
 	if ceiling := r.Ceiling; ceiling != nil {
 		c.outcome.Warnings = append(c.outcome.Warnings, fmt.Sprintf("a ceiling of %s would give about %s tasks a minute, and cut %s of answers",

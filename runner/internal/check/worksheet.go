@@ -9,11 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cutoff/cutoff/runner/internal/evidence"
-	"github.com/cutoff/cutoff/runner/internal/explain"
-	"github.com/cutoff/cutoff/runner/internal/load"
-	"github.com/cutoff/cutoff/runner/internal/record"
-	"github.com/cutoff/cutoff/runner/internal/report"
+	"github.com/cutoff/cutoff/runner/internal/files/explain"
+	"github.com/cutoff/cutoff/runner/internal/files/logs"
+	"github.com/cutoff/cutoff/runner/internal/release/evidence"
+	"github.com/cutoff/cutoff/runner/internal/release/record"
+	"github.com/cutoff/cutoff/runner/internal/release/report"
 	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/schema"
@@ -176,15 +176,15 @@ func (s *sheet) route() {
 	s.need("route.account", c.Route.Account, platform, "tying the quotas to an account")
 	s.need("route.caller", c.Route.Caller, platform, aLiveExercise)
 	s.say("Subject: %s", s.Subject)
-	if !s.inputs(evidence.RevisionInput, evidence.ToolInput) {
+	if !s.inputs(record.RevisionInput, record.ToolInput) {
 		s.lack("the application's revision", application, "a pass")
 	}
-	s.inputs(evidence.SDKInput, "route.revisions.")
+	s.inputs(record.SDKInput, "route.revisions.")
 	s.need("SDK on the wire", strings.Join(s.Results.SDKs, ", "), integration, "noticing a change of SDK")
 
 	s.field("Tier, caching, input sizes and output ceiling")
 	s.inputs("route.tier", "route.caching", "route.maxTokens", "route.burndown")
-	if !s.inputs("workload.mix", "workload.trace.file", evidence.TraceInput) {
+	if !s.inputs("workload.mix", "workload.trace.file", record.TraceInput) {
 		s.lack("workload", application, "any rate")
 	}
 
@@ -194,9 +194,8 @@ func (s *sheet) route() {
 	s.lack("whether production opts in to the SDKs' 2026 retry behaviour", integration, "carrying these counts to a host with other AWS settings")
 
 	s.field("Quotas")
-	s.quotas("quotas")
-	if c.Route.Fallback != nil {
-		s.quotas("route.fallback.quotas")
+	for _, route := range c.Routes() {
+		s.quotas(route.QuotasField)
 	}
 
 	s.field("Other consumers, and the local share")
@@ -239,10 +238,10 @@ func (s *sheet) quota(name, unit string) {
 // oneTask tells of the task whose throttles come slowly, since it meets the retries and the time gate.
 func (s *sheet) oneTask(dir string, runs *evidence.Runs) {
 	const run, id = "throttle", "slow"
-	log := evidence.LogName(evidence.TestsDir, run)
-	file := log + evidence.WireSuffix
+	log := logs.Name(evidence.TestsDir, run)
+	file := log + logs.WireSuffix
 	if slices.ContainsFunc(runs.Scripts, func(r evidence.Script) bool { return r.Log == log && r.Ledger }) {
-		file = log + evidence.LedgerSuffix
+		file = log + logs.LedgerSuffix
 	}
 	story := &explain.Story{}
 	if x, err := explain.Task(filepath.Join(dir, file), id, explain.Options{}); err == nil {
@@ -314,7 +313,7 @@ func (s *sheet) population() {
 	if l == nil {
 		s.lack("a run of the workload", application, "any rate")
 	} else {
-		for _, name := range load.Ranked(l.Dispositions) {
+		for _, name := range text.Ranked(l.Dispositions) {
 			s.say("%s: %s", name, text.Number(l.Dispositions[name]))
 		}
 	}

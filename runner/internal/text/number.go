@@ -1,4 +1,5 @@
-// Package text puts numbers, durations and tables into words.
+// Package text is the one home of how numbers, durations, plurals and tables are written,
+// and of how users' own text is read and kept harmless.
 package text
 
 import (
@@ -51,3 +52,14 @@ func Span(d time.Duration) string {
 	}
 	return text
 }
+
+// Round shortens a duration for a message, and keeps all of one below a millisecond.
+func Round(d time.Duration) time.Duration {
+	if d < time.Millisecond {
+		return d
+	}
+	return d.Round(time.Millisecond)
+}
+
+// Stamp writes a time in UTC.
+func Stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

@@ -1,0 +1,185 @@
+package bedrock
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+
+	"github.com/cutoff/cutoff/runner/internal/observe/wire"
+)
+
+// MaxBody is the largest request body that is read.
+const MaxBody = 25 << 20
+
+// mostDiscarded is how much of a larger one is waited for, so that it can be answered.
+const mostDiscarded = 1 << 30
+
+// Do answers a request in memory. It is the SDK's HTTP client in offline runs,
+// and has no means of opening a connection.
+func (b *Bedrock) Do(request *http.Request) (*http.Response, error) {
+	if err := request.Context().Err(); err != nil {
+		return nil, err
+	}
+	r, err := b.handle(request)
+	if err != nil {
+		return nil, err
+	}
+	header := make(http.Header, 4)
+	r.setHeaders(header)
+	return &http.Response{
+		StatusCode: r.status, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Header: header,
+		Body: io.NopCloser(bytes.NewReader(r.body)), ContentLength: int64(len(r.body)), Request: request,
+	}, nil
+}
+
+// ServeHTTP answers a request from a socket.
+func (b *Bedrock) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	r, err := b.handle(request)
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
+	r.write(w)
+}
+
+// Refuser answers every request as one for another service, and first tells called what it was for.
+func Refuser(called func(what string)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		_, service := signedFor(request.Header)
+		called(nameCall(request, service))
+		// An idle connection would keep a client's virtual clock from moving.
+		w.Header().Set("Connection", "close")
+		r := denied()
+		r.write(w)
+	})
+}
+
+// Called records a call to AWS that was refused before it could reach b.
+func (b *Bedrock) Called(what string) { b.observeForeign(context.Background(), what) }
+
+func (r *response) write(w http.ResponseWriter) {
+	header := w.Header()
+	r.setHeaders(header)
+	// A real date would look like clock skew to a client whose clock is sped up.
+	header["Date"] = nil
+	w.WriteHeader(r.status)
+	_, _ = w.Write(r.body) // a client that has gone cannot be told
+}
+
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// splitPath gives no model for a path that is not /model/MODEL/OPERATION.
+func splitPath(u *url.URL) (model, operation string) {
+	// The model is one escaped segment, and an ARN has slashes of its own.
+	rest, isModel := strings.CutPrefix(cmp.Or(u.RawPath, u.Path), "/model/")
+	_, operation, _ = strings.Cut(rest, "/")
+	model, isWhole := strings.CutSuffix(strings.TrimPrefix(u.Path, "/model/"), "/"+operation)
+	if !isModel || !isWhole {
+		return "", ""
+	}
+	return model, operation
+}
+
+func (b *Bedrock) handle(request *http.Request) (response, error) {
+	model, operation := splitPath(request.URL)
+	region, service := signedFor(request.Header)
+	switch {
+	case model == "" || request.Method != http.MethodPost || request.Body == nil:
+		return b.foreign(request, service), nil
+	case operation == "converse-stream":
+		return b.outOfScope(request, "ConverseStream"), nil
+	case operation == "invoke":
+		return b.outOfScope(request, "InvokeModel"), nil
+	case strings.HasPrefix(operation, "invoke-with-"):
+		return b.outOfScope(request, "InvokeModel with a stream"), nil
+	case operation != "converse" && operation != "count-tokens":
+		return b.foreign(request, service), nil
+	}
+
+	c := &incoming{Request: wire.Request{Region: region, Model: model[:min(len(model), 2048)]}}
+	c.readHeaders(request.Header)
+	c.findRoute(b.config.Routes)
+	if err := b.read(c, request, operation == "count-tokens"); err != nil {
+		return response{}, err
+	}
+	if operation == "count-tokens" {
+		c.checkCountable()
+		if c.invalid != "" {
+			return failure(http.StatusBadRequest, "ValidationException", c.invalid), nil
+		}
+		return response{status: http.StatusOK, body: fmt.Appendf(nil, `{"inputTokens":%d}`, c.Input)}, nil
+	}
+
+	c.checkCeiling(b.config.Routes)
+	ctx := request.Context()
+	if c.task == "" {
+		c.task = b.attribute(ctx)
+	}
+	x, err := b.throughGateway(ctx, c)
+	if err != nil {
+		return response{}, err
+	}
+	return x.response(), nil
+}
+
+func (b *Bedrock) read(c *incoming, request *http.Request, counting bool) error {
+	var err error = &http.MaxBytesError{}
+	body := buffers.Get().(*bytes.Buffer)
+	if body.Reset(); request.ContentLength <= MaxBody {
+		_, err = body.ReadFrom(http.MaxBytesReader(nil, request.Body, MaxBody))
+	}
+	if err == nil {
+		c.readBody(body.Bytes(), &b.config, &b.answer, counting)
+	} else if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		c.refuse("The request body is larger than cutoff's limit of %d MiB.", MaxBody>>20)
+		// Most clients read no reply until they have sent all, and would see only a broken connection.
+		_, err = io.Copy(io.Discard, io.LimitReader(request.Body, mostDiscarded))
+	}
+	if body.Cap() <= pooledBody {
+		buffers.Put(body)
+	}
+	return err
+}
+
+func (b *Bedrock) attribute(ctx context.Context) string {
+	if b.config.Attribute == nil {
+		return ""
+	}
+	return b.config.Attribute(ctx)
+}
+
+func (b *Bedrock) outOfScope(request *http.Request, operation string) response {
+	b.observeForeign(request.Context(), operation)
+	return failure(http.StatusBadRequest, "ValidationException",
+		"cutoff serves Converse and CountTokens only. "+operation+" has its own timing and accounting, which it does not model.")
+}
+
+func (b *Bedrock) foreign(request *http.Request, service string) response {
+	b.observeForeign(request.Context(), nameCall(request, service))
+	return denied()
+}
+
+func nameCall(request *http.Request, service string) string {
+	if service == "" {
+		return fmt.Sprintf("%.10s %.40q with no signature", request.Method, request.URL.Path)
+	}
+	return "the AWS service " + service[:min(len(service), 64)]
+}
+
+func denied() response {
+	return failure(http.StatusForbidden, "AccessDeniedException",
+		"cutoff serves POST /model/{modelId}/converse and /count-tokens only, and refuses every other call.")
+}
+
+func (b *Bedrock) observeForeign(ctx context.Context, operation string) {
+	task := b.attribute(ctx)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.config.Observe(&wire.Event{Kind: wire.Foreign, Task: task, Request: &wire.Request{Operation: operation}})
+}

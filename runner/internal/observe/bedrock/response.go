@@ -1,0 +1,130 @@
+package bedrock
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"encoding/json"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cutoff/cutoff/runner/internal/observe/wire"
+)
+
+// content is the part of a reply that observers do not get.
+type content struct {
+	text, tool string
+	message    string
+	latency    time.Duration
+}
+
+// response is a reply in its wire form.
+type response struct {
+	status     int
+	errorType  string
+	requestID  string
+	retryAfter time.Duration
+	body       []byte
+}
+
+// messages follows what users have reported. The wording is no contract of AWS's.
+var messages = map[string]string{
+	"ThrottlingException":         "Too many tokens, please wait before trying again.",
+	"ModelNotReadyException":      "Model is not ready to serve inference requests. Wait and try your request again.",
+	"ServiceUnavailableException": "Too many connections, please wait before trying again.",
+	"InternalServerException":     "The server encountered an internal error while processing the request.",
+	"ModelTimeoutException":       "Model has timed out in processing the request. Try your request again.",
+	"UnrecognizedClientException": "The security token included in the request is invalid.",
+}
+
+var jsonType = []string{"application/json"}
+
+func (r *response) setHeaders(header http.Header) {
+	header["Content-Type"] = jsonType
+	if r.requestID != "" {
+		header["X-Amzn-Requestid"] = []string{r.requestID}
+	}
+	if r.errorType != "" {
+		header["X-Amzn-Errortype"] = []string{r.errorType + ":http://internal.amazon.com/coral/com.amazon.bedrock/"}
+	}
+	if r.retryAfter > 0 {
+		header["Retry-After"] = []string{strconv.FormatFloat(r.retryAfter.Seconds(), 'f', -1, 64)}
+	}
+}
+
+// failure is an error reply. One whose kind is not a native type goes untyped.
+func failure(status int, kind, message string) response {
+	r := response{status: status}
+	if _, native := wire.Errors[kind]; native {
+		r.errorType = kind
+	}
+	if message == "" {
+		if message = messages[kind]; message == "" {
+			message = http.StatusText(status)
+		}
+	}
+	r.body = appendString([]byte(`{"message":`), message)
+	if kind == "ModelErrorException" {
+		r.body = append(r.body, `,"originalStatusCode":500,"resourceName":"model"`...)
+	}
+	r.body = append(r.body, '}')
+	return r
+}
+
+func (x *exchange) response() response {
+	r := response{status: http.StatusOK}
+	if x.reply.Error != "" {
+		r = failure(x.reply.Status, x.reply.Error, x.content.message)
+	} else {
+		r.body = x.successBody()
+	}
+	r.requestID, r.retryAfter = x.requestID(), x.reply.RetryAfter
+	return r
+}
+
+func (x *exchange) successBody() []byte {
+	b := make([]byte, 0, 256+len(x.content.text))
+	b = append(b, `{"output":{"message":{"role":"assistant","content":[`...)
+	if x.content.tool == "" {
+		b = appendString(append(b, `{"text":`...), x.content.text)
+	} else {
+		b = strconv.AppendInt(append(b, `{"toolUse":{"toolUseId":"tooluse_`...), int64(x.Number), 10)
+		b = appendString(append(b, `","name":`...), x.content.tool)
+		b = append(append(append(b, `,"input":`...), x.content.text...), '}')
+	}
+	b = appendString(append(b, `}]}},"stopReason":`...), x.reply.StopReason)
+
+	u := x.reply.Usage
+	number := func(key string, n int64) { b = strconv.AppendInt(append(b, key...), n, 10) }
+	number(`,"usage":{"inputTokens":`, u.Input)
+	number(`,"outputTokens":`, u.Output)
+	number(`,"totalTokens":`, u.Input+u.Output+u.CacheRead+u.CacheWrite)
+	if u.CacheRead+u.CacheWrite > 0 {
+		number(`,"cacheReadInputTokens":`, u.CacheRead)
+		number(`,"cacheWriteInputTokens":`, u.CacheWrite)
+	}
+	number(`},"metrics":{"latencyMs":`, x.content.latency.Milliseconds())
+	return append(b, "}}"...)
+}
+
+// requestID has the shape of a UUID, and is the same whenever the run is repeated.
+func (x *exchange) requestID() string {
+	var raw [16]byte
+	binary.BigEndian.PutUint64(raw[:8], x.random.Uint64())
+	binary.BigEndian.PutUint64(raw[8:], x.random.Uint64())
+	var id [36]byte
+	hex.Encode(id[:32], raw[:])
+	for i, at := range [...]int{8, 13, 18, 23} {
+		id[32+i], id[at] = id[at], '-'
+	}
+	return string(id[:])
+}
+
+func appendString(b []byte, s string) []byte {
+	if !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }) {
+		return append(append(append(b, '"'), s...), '"')
+	}
+	quoted, _ := json.Marshal(s) // a string always marshals
+	return append(b, quoted...)
+}
