@@ -111,7 +111,8 @@ var decoder = sync.OnceValue(func() *bedrockruntime.Client {
 // HearLate implements [core.Transport].
 func (a *attempt) HearLate(ctx context.Context) {
 	replay := func(o *bedrockruntime.Options) { o.HTTPClient = a.exchange }
-	output, err := decoder().Converse(context.Background(), &bedrockruntime.ConverseInput{ModelId: &a.Route.Model}, replay)
+	output, err := decoder().Converse(context.Background(),
+		&bedrockruntime.ConverseInput{ModelId: &a.Route.Model}, replay)
 	var content core.Content
 	if err == nil {
 		content = a.delivery.content(a.answer(output))

@@ -35,7 +35,9 @@ type attemptStep struct{ *call }
 
 func (attemptStep) ID() string { return "EnvelopeAttempt" }
 
-func (s attemptStep) HandleFinalize(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (out middleware.FinalizeOutput, metadata middleware.Metadata, err error) {
+func (s attemptStep) HandleFinalize(
+	ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler,
+) (out middleware.FinalizeOutput, metadata middleware.Metadata, err error) {
 	request := in.Request.(*smithyhttp.Request)
 	s.attempt = nil
 	s.body = request.GetStream()

@@ -23,7 +23,8 @@ func newRetryer(settings SDKRetry) aws.RetryerV2 {
 	if settings.Mode == "adaptive" {
 		return retry.NewAdaptiveMode(func(o *retry.AdaptiveModeOptions) {
 			// The pacer does the waiting.
-			o.StandardOptions, o.FailOnNoAttemptTokens = append(o.StandardOptions, attempts), true
+			o.StandardOptions = append(o.StandardOptions, attempts)
+			o.FailOnNoAttemptTokens = true
 		})
 	}
 	return retry.NewStandard(attempts)
@@ -87,7 +88,9 @@ type gatewayLayer struct{ *call }
 
 func (gatewayLayer) ID() string { return "EnvelopeGateway" }
 
-func (g gatewayLayer) HandleFinalize(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (middleware.FinalizeOutput, middleware.Metadata, error) {
+func (g gatewayLayer) HandleFinalize(
+	ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler,
+) (middleware.FinalizeOutput, middleware.Metadata, error) {
 	gateway := g.delivery.Config.Retry.Gateway.Layer
 	request := in.Request.(*smithyhttp.Request)
 	for try := 1; ; try++ {

@@ -33,7 +33,9 @@ func newRouteClient(cfg aws.Config, route Route, sdk SDKRetry) *routeClient {
 	}
 	c.Client = bedrockruntime.NewFromConfig(cfg, func(o *bedrockruntime.Options) {
 		// Converse brings its own retryer on each call. Nothing else is retried.
-		o.Region, o.Retryer, o.RetryMaxAttempts = route.Region, aws.NopRetryer{}, 0
+		o.Region = route.Region
+		o.Retryer = aws.NopRetryer{}
+		o.RetryMaxAttempts = 0
 		c.transport = o.HTTPClient
 		if reflect.TypeOf(o.EndpointResolverV2) == reflect.TypeOf(bedrockruntime.NewDefaultEndpointResolverV2()) {
 			o.EndpointResolverV2 = &resolvedOnce{rules: o.EndpointResolverV2}
@@ -49,7 +51,9 @@ type resolvedOnce struct {
 	endpoint atomic.Pointer[endpoints.Endpoint]
 }
 
-func (r *resolvedOnce) ResolveEndpoint(ctx context.Context, params bedrockruntime.EndpointParameters) (endpoints.Endpoint, error) {
+func (r *resolvedOnce) ResolveEndpoint(
+	ctx context.Context, params bedrockruntime.EndpointParameters,
+) (endpoints.Endpoint, error) {
 	if known := r.endpoint.Load(); known != nil {
 		return *known, nil
 	}
@@ -82,12 +86,15 @@ func bind(input *bedrockruntime.ConverseInput, route, tested *Route) (*bedrockru
 	case input.ServiceTier != nil && string(input.ServiceTier.Type) != tested.Tier:
 		return nil, fmt.Errorf("the service tier is %q, but the route's is %q", input.ServiceTier.Type, tested.Tier)
 	case hasCachePoint(input) != route.Caching:
-		return nil, fmt.Errorf("the route has caching: %t, so the input must have a cache point exactly if that is true", route.Caching)
+		return nil, fmt.Errorf("the route has caching: %t, so the input must have a cache point "+
+			"exactly if that is true", route.Caching)
 	}
 
 	bound := *input
 	inference.MaxTokens = &ceiling
-	bound.ModelId, bound.InferenceConfig, bound.ServiceTier = &route.Model, &inference, nil
+	bound.ModelId = &route.Model
+	bound.InferenceConfig = &inference
+	bound.ServiceTier = nil
 	if tier := types.ServiceTierType(route.Tier); tier != types.ServiceTierTypeDefault {
 		bound.ServiceTier = &types.ServiceTier{Type: tier}
 	}
@@ -97,7 +104,9 @@ func bind(input *bedrockruntime.ConverseInput, route, tested *Route) (*bedrockru
 func hasCachePoint(input *bedrockruntime.ConverseInput) bool {
 	return has[*types.SystemContentBlockMemberCachePoint](input.System) ||
 		input.ToolConfig != nil && has[*types.ToolMemberCachePoint](input.ToolConfig.Tools) ||
-		slices.ContainsFunc(input.Messages, func(m types.Message) bool { return has[*types.ContentBlockMemberCachePoint](m.Content) })
+		slices.ContainsFunc(input.Messages, func(m types.Message) bool {
+			return has[*types.ContentBlockMemberCachePoint](m.Content)
+		})
 }
 
 func has[Member, Union any](blocks []Union) bool {

@@ -37,19 +37,23 @@ func overheadsOf(route Route) models.Family {
 func (c *call) measure(input *bedrockruntime.ConverseInput, declared int64) error {
 	if declared > 0 {
 		// The cap is beyond any model, and keeps the sums from overflowing.
-		c.Size.Input, c.Size.InputSource = min(declared, math.MaxInt32), ledger.InputDeclared
+		c.Size.Input = min(declared, math.MaxInt32)
+		c.Size.InputSource = ledger.InputDeclared
 		return nil
 	}
 	if counted, ok := c.delivery.count(input); ok {
-		c.Size.Input, c.Size.InputSource = counted, ledger.InputCounted
+		c.Size.Input = counted
+		c.Size.InputSource = ledger.InputCounted
 		return nil
 	}
 	e := estimate{overheads: &c.delivery.settings.overheads}
 	e.input(input)
 	if e.opaque && c.delivery.Config.Allocation.Units != nil {
-		return errors.New("the size of an image, document or other non-text block cannot be estimated: set InputTokens or CountTokensModel")
+		return errors.New("the size of an image, document or other non-text block cannot be estimated: " +
+			"set InputTokens or CountTokensModel")
 	}
-	c.Size.Input, c.Size.InputSource = e.tokens(), ledger.InputEstimated
+	c.Size.Input = e.tokens()
+	c.Size.InputSource = ledger.InputEstimated
 	return nil
 }
 

@@ -34,7 +34,8 @@ func Check(t *testing.T, p Params, options CheckOptions) {
 	t.Helper()
 	if run, outcome := p.check(t, options); outcome != nil {
 		r := outcome.Record
-		p.report(t, r.Decision.Verdict == verdict.Pass, "\n"+outcome.Timelines()+reports.Summary(r, run.Out, outcome.Warnings))
+		p.report(t, r.Decision.Verdict == verdict.Pass,
+			"\n"+outcome.Timelines()+reports.Summary(r, run.Out, outcome.Warnings))
 	}
 }
 

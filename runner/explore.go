@@ -43,7 +43,8 @@ func Explore(t *testing.T, p Params, s Search) {
 	case summary.Verdict == verdict.Pass:
 		p.report(t, true, "\n"+summary.Text(""))
 	case summary.Failure != nil && summary.Failure.File != "":
-		p.report(t, false, "\n"+summary.Text(fmt.Sprintf("runner.Run, with Scripts: []string{%q}", summary.Failure.File)))
+		p.report(t, false, "\n"+summary.Text(fmt.Sprintf("runner.Run, with Scripts: []string{%q}",
+			summary.Failure.File)))
 	default:
 		p.report(t, false, "\n"+summary.Text(""))
 	}

@@ -86,7 +86,8 @@ func Run(t *testing.T, p Params) {
 	if s == nil {
 		return
 	}
-	subject, secrets := p.clean(s.Subject.Name()), p.spec().Secrets()
+	subject := p.clean(s.Subject.Name())
+	secrets := p.spec().Secrets()
 	t.Logf("subject: %s", subject)
 	s.Each(func(_ int, source scenario.Source) {
 		t.Run(source.Name, func(t *testing.T) {
@@ -138,12 +139,14 @@ func (p Params) open(t *testing.T) *script.Suite {
 	}
 	s, err := script.OpenSuite(p.spec(), p.Scripts, p.Fixtures)
 	p.must(t, err)
-	s.Update, s.AllowExec = p.Update || os.Getenv("CUTOFF_UPDATE") == "1", p.AllowExec
+	s.Update = p.Update || os.Getenv("CUTOFF_UPDATE") == "1"
+	s.AllowExec = p.AllowExec
 
 	switch {
 	case isolate.InCopy():
 		isolate.Serve(site, func(job scriptJob) *Result {
-			s.Update, s.Subject.SingleAttempt = job.Update, job.SingleAttempt
+			s.Update = job.Update
+			s.Subject.SingleAttempt = job.SingleAttempt
 			s.Apart = job.Apart
 			return script.Run(t.Context(), t, job.Source, s.Options)
 		})
@@ -159,7 +162,8 @@ func (p Params) open(t *testing.T) *script.Suite {
 }
 
 func runIsolated(site isolate.Site, source scenario.Source, options script.Options) *Result {
-	job, region := scriptJob{source, options.Update, options.Subject.SingleAttempt, options.Apart}, "us-east-1"
+	job := scriptJob{source, options.Update, options.Subject.SingleAttempt, options.Apart}
+	region := "us-east-1"
 	if options.Charter != nil {
 		region = options.Charter.Route.Region
 	}

@@ -29,7 +29,8 @@ type bulk struct {
 func (b *bulk) excess() string {
 	switch {
 	case b.structItems > maxStructItems:
-		return fmt.Sprintf("more than %d structs in its lists, such as mix entries and phases; merge some, or use a trace", maxStructItems)
+		return fmt.Sprintf("more than %d structs in its lists, such as mix entries and phases; "+
+			"merge some, or use a trace", maxStructItems)
 	case b.items > maxItems:
 		return fmt.Sprintf("more than %d entries in its lists; give a sample of the sizes, or use a trace", maxItems)
 	case b.fields > maxFields:
@@ -81,7 +82,8 @@ func checkWritten(root ast.Node, spare int) (problems Problems) {
 	return problems
 }
 
-// rangeLength is that of a list.Range of plain numbers, which takes CUE too long to make and then count. It is 0 for any other call.
+// rangeLength is that of a list.Range of plain numbers, which takes CUE too long to make and then
+// count. It is 0 for any other call.
 func rangeLength(call *ast.CallExpr) int {
 	function, ok := call.Fun.(*ast.SelectorExpr)
 	if !ok || fmt.Sprint(function.Sel) != "Range" || len(call.Args) != 3 {
@@ -95,7 +97,9 @@ func rangeLength(call *ast.CallExpr) int {
 		}
 		numbers[i], _ = cuecontext.New().BuildExpr(number).Float64() // CUE itself refuses anything else
 	}
-	start, limit, step := numbers[0], numbers[1], numbers[2]
+	start := numbers[0]
+	limit := numbers[1]
+	step := numbers[2]
 	if step <= 0 || limit <= start {
 		return 0
 	}

@@ -191,7 +191,8 @@ func (q Quotas) TokenRoom() *int64 {
 // All yields each quota, with the name of its field.
 func (q Quotas) All() iter.Seq2[string, Quota] {
 	return func(yield func(string, Quota) bool) {
-		_ = yield("tpm", q.TPM) && yield("rpm", q.RPM) && yield("daily", q.Daily) && yield("otherConsumers", q.OtherConsumers)
+		_ = yield("tpm", q.TPM) && yield("rpm", q.RPM) && yield("daily", q.Daily) &&
+			yield("otherConsumers", q.OtherConsumers)
 	}
 }
 

@@ -149,12 +149,15 @@ func satisfies(want cue.Value, data any) error {
 // addsNothing reports whether v, which has data unified into it, is fully
 // evaluated and has no field that data lacks. Of several branches, one is enough.
 func addsNothing(v cue.Value, data any) bool {
-	if v, _ = v.Default(); v.Err() != nil {
+	v, _ = v.Default()
+	if v.Err() != nil {
 		return false
 	}
 	if !v.IsConcrete() {
 		op, branches := v.Eval().Expr()
-		return op == cue.OrOp && slices.ContainsFunc(branches, func(branch cue.Value) bool { return addsNothing(branch, data) })
+		return op == cue.OrOp && slices.ContainsFunc(branches, func(branch cue.Value) bool {
+			return addsNothing(branch, data)
+		})
 	}
 	switch data := data.(type) {
 	case map[string]any:

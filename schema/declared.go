@@ -8,7 +8,9 @@ import (
 )
 
 // retryCounts are the fields by which a charter can say that a call is sent again.
-var retryCounts = []string{"retry.maxAttempts", "retry.sdk.attempts", "retry.app.attempts", "retry.gateway.attempts", "retry.worker.attempts"}
+var retryCounts = []string{
+	"retry.maxAttempts", "retry.sdk.attempts", "retry.app.attempts", "retry.gateway.attempts", "retry.worker.attempts",
+}
 
 // DeclaresRetries reports whether the charter itself, and not a default, says that a failed call is sent again.
 func (c *Charter) DeclaresRetries() bool {

@@ -39,14 +39,23 @@ func CheckOutcome(filename string, src []byte, seen Outcome) (mismatches []Misma
 		mismatches = e.compare(observed, &problems)
 	}
 	if problems == nil && !e.canFail() {
-		problems = Problems{{Line: 1, Message: "the file constrains nothing: it would pass whatever happened; name a value, such as total: accepted: 1"}}
+		problems = Problems{{
+			Line: 1,
+			Message: "the file constrains nothing: it would pass whatever happened; " +
+				"name a value, such as total: accepted: 1",
+		}}
 	}
 	if problems != nil {
 		return nil, problems.in(filename)
 	}
 	if failure != nil && mismatches == nil {
 		p := cueProblems(filename, failure)[0]
-		mismatches = []Mismatch{{Line: max(p.Line, 1), Field: p.Field, Want: "a constraint that holds", Seen: readable(p.Message)}}
+		mismatches = []Mismatch{{
+			Line:  max(p.Line, 1),
+			Field: p.Field,
+			Want:  "a constraint that holds",
+			Seen:  readable(p.Message),
+		}}
 	}
 	slices.SortStableFunc(mismatches, func(a, b Mismatch) int { return a.Line - b.Line })
 	return mismatches, nil
@@ -148,10 +157,15 @@ func (e *expectation) compare(observed map[string]any, problems *Problems) (mism
 			for fields.Next() {
 				name := fields.Selector().Unquoted()
 				if why := e.refusal(n, name); why != "" {
-					*problems = append(*problems, Problem{Line: e.line(join(field, name), fields.Value()), Field: join(field, name), Message: why})
+					*problems = append(*problems, Problem{
+						Line:    e.line(join(field, name), fields.Value()),
+						Field:   join(field, name),
+						Message: why,
+					})
 					continue
 				}
-				visit(n.field(name), fields.Value(), values[name], append(slices.Clip(path), fields.Selector()), join(field, name))
+				visit(n.field(name), fields.Value(), values[name], append(slices.Clip(path), fields.Selector()),
+					join(field, name))
 			}
 			if seen != nil || len(mismatches) > before {
 				return
@@ -162,9 +176,18 @@ func (e *expectation) compare(observed map[string]any, problems *Problems) (mism
 		resolved := open.LookupPath(cue.MakePath(path...))
 		switch err := want.Validate(); {
 		case err != nil:
-			*problems = append(*problems, Problem{Line: line, Field: field, Message: "can never hold: " + readable(cueProblems("", err)[0].Message)})
-		case n.isStruct && want.Err() == nil && want.IncompleteKind()&cue.StructKind == 0, !n.isStruct && n.value().Unify(want).Validate() != nil:
-			*problems = append(*problems, Problem{Line: line, Field: field, Message: fmt.Sprintf("%s, got %s", n.want, text)})
+			*problems = append(*problems, Problem{
+				Line:    line,
+				Field:   field,
+				Message: "can never hold: " + readable(cueProblems("", err)[0].Message),
+			})
+		case n.isStruct && want.Err() == nil && want.IncompleteKind()&cue.StructKind == 0,
+			!n.isStruct && n.value().Unify(want).Validate() != nil:
+			*problems = append(*problems, Problem{
+				Line:    line,
+				Field:   field,
+				Message: fmt.Sprintf("%s, got %s", n.want, text),
+			})
 		case seen == nil:
 			mismatches = append(mismatches, Mismatch{line, field, text, notObserved})
 		case n.isStruct && satisfies(want, seen) != nil:
@@ -200,8 +223,10 @@ func (e *expectation) brokenBranches(n *spec, seen any, field string) (mismatche
 // broken returns the clauses about a field that seen does not plainly satisfy, and the first one's line.
 func (e *expectation) broken(field string, seen any) (texts []string, line int) {
 	for _, c := range e.clauses {
-		if c.covers(field) && !slices.Contains(texts, c.text) && (seen == nil || satisfies(standalone(c.expr), seen) != nil) {
-			texts, line = append(texts, c.text), cmp.Or(line, c.line)
+		if c.covers(field) && !slices.Contains(texts, c.text) &&
+			(seen == nil || satisfies(standalone(c.expr), seen) != nil) {
+			texts = append(texts, c.text)
+			line = cmp.Or(line, c.line)
 		}
 	}
 	return texts, line

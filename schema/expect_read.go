@@ -43,7 +43,8 @@ func (c clause) covers(field string) bool {
 	if !computed {
 		return c.field == field
 	}
-	return strings.HasPrefix(field, before) && strings.HasSuffix(field, after) && (after != "" || !strings.Contains(field[len(before):], "."))
+	return strings.HasPrefix(field, before) && strings.HasSuffix(field, after) &&
+		(after != "" || !strings.Contains(field[len(before):], "."))
 }
 
 // standalone evaluates an expression by itself, which fails if it refers to anything.
@@ -84,7 +85,8 @@ func readExpectation(filename string, src []byte, tasks []string) (*expectation,
 	if err := e.want.Validate(); err != nil {
 		problems = cueProblems(filename, err)
 		for i, p := range problems {
-			problems[i].Line, problems[i].Message = max(1, p.Line), readable(p.Message)
+			problems[i].Line = max(1, p.Line)
+			problems[i].Message = readable(p.Message)
 		}
 		return nil, problems
 	}
@@ -176,15 +178,23 @@ func (e *expectation) namesOf(field *ast.Field, n *spec, path string) []string {
 		e.refuse(field, path, "write the pattern [%s] without references", spell(expr))
 		return nil
 	}
-	names := slices.DeleteFunc(slices.Clone(e.namesIn(n)), func(name string) bool { return satisfies(filter, name) != nil })
+	names := slices.DeleteFunc(slices.Clone(e.namesIn(n)), func(name string) bool {
+		return satisfies(filter, name) != nil
+	})
 	if len(names) == 0 {
-		e.refuse(field, path, "the pattern [%s] matches none of %s, so it constrains nothing", spell(expr), abridge(fmt.Sprint(e.namesIn(n))))
+		e.refuse(field, path, "the pattern [%s] matches none of %s, so it constrains nothing",
+			spell(expr), abridge(fmt.Sprint(e.namesIn(n))))
 	}
 	return names
 }
 
 func (e *expectation) readField(field *ast.Field, n *spec, path string) {
-	e.clauses = append(e.clauses, clause{field: path, line: field.Pos().Line(), text: spell(field.Value), expr: field.Value})
+	e.clauses = append(e.clauses, clause{
+		field: path,
+		line:  field.Pos().Line(),
+		text:  spell(field.Value),
+		expr:  field.Value,
+	})
 	if n.isStruct {
 		e.read(field.Value, n, path)
 		return

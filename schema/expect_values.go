@@ -99,7 +99,8 @@ func (e *expectation) rewriteLiteral(lit *ast.BasicLit, isText bool) {
 	if number, err := standalone(lit).Float64(); err == nil && number < 1<<53 {
 		// CUE holds 1500.0 to differ from 1500.
 		if number == math.Trunc(number) {
-			lit.Kind, lit.Value = token.INT, strconv.FormatInt(int64(number), 10)
+			lit.Kind = token.INT
+			lit.Value = strconv.FormatInt(int64(number), 10)
 		}
 		e.probes.numbers = append(e.probes.numbers, int64(number), int64(number)+1)
 	}
@@ -159,7 +160,8 @@ func (s *samples) of(n *spec) []any {
 // rounds returns how many picks it takes to try every sample of every leaf.
 func (s *samples) rounds() (most int) {
 	outcome := theSchema().outcome
-	for _, leaf := range append(slices.Clone(outcome.field("tasks").entry.fields), outcome.field("allocation").fields...) {
+	for _, leaf := range append(slices.Clone(outcome.field("tasks").entry.fields),
+		outcome.field("allocation").fields...) {
 		most = max(most, len(s.of(leaf)))
 	}
 	return most

@@ -140,7 +140,8 @@ func salvage(v, vetted cue.Value) any {
 	if fields, err := v.Fields(); err == nil {
 		all := map[string]any{}
 		for fields.Next() {
-			all[fields.Selector().Unquoted()] = salvage(fields.Value(), vetted.LookupPath(cue.MakePath(fields.Selector())))
+			all[fields.Selector().Unquoted()] = salvage(fields.Value(),
+				vetted.LookupPath(cue.MakePath(fields.Selector())))
 		}
 		if len(all) > 0 {
 			return all

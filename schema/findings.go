@@ -87,7 +87,8 @@ func (a *audit) checkAllocation() {
 	if units == nil {
 		return
 	}
-	ceiling, burndown := int64(a.Route.MaxTokens), a.Route.Burndown
+	ceiling := int64(a.Route.MaxTokens)
+	burndown := a.Route.Burndown
 	sum := func(input int64) string {
 		return fmt.Sprintf("input %d + maxTokens %d × burndown %d = %d units, more than the %d allocated",
 			input, ceiling, burndown, a.Route.Reservation(input), *units)
@@ -102,7 +103,8 @@ func (a *audit) checkAllocation() {
 		}
 	}
 	if w := a.Workload; w != nil && a.Allocation.Window.Duration == 0 {
-		a.report(warning, "allocation.units", "a sustained workload runs on a fixed batch, which never refills: %s; set allocation.window", a.batchLife(*units))
+		a.report(warning, "allocation.units", "a sustained workload runs on a fixed batch, which never refills: "+
+			"%s; set allocation.window", a.batchLife(*units))
 	}
 }
 
@@ -145,12 +147,14 @@ func (a *audit) checkRoutes() {
 	}
 	a.checkRoute("route.fallback", "route.fallback.quotas", fallback.Target, fallback.Quotas, warning)
 	if a.sharesPool() {
-		a.report(warning, "route.fallback", "has the main route's model, routing and Region, so the two draw on one quota, and it adds no capacity")
+		a.report(warning, "route.fallback",
+			"has the main route's model, routing and Region, so the two draw on one quota, and it adds no capacity")
 	}
 	if !a.ReachesFallback() {
 		r := a.Retry
 		a.report(warning, "route.fallback.after",
-			"the fallback is never used: it needs an app or worker retry after %d failed attempts, but retry.maxAttempts is %d, and app %d × worker %d = %d tries",
+			"the fallback is never used: it needs an app or worker retry after %d failed attempts, "+
+				"but retry.maxAttempts is %d, and app %d × worker %d = %d tries",
 			fallback.After, r.MaxAttempts, r.App.Attempts, r.Worker.Attempts, r.App.Attempts*r.Worker.Attempts)
 	}
 }
@@ -171,28 +175,34 @@ func (a *audit) checkRoute(field, quotasField string, t Target, quotas Quotas, i
 		case *q.value == 0:
 			a.report(isOnly, join(quotasField, q.name), "the quota is 0, so every request is throttled")
 		case q.name != "rpm" && hold > *q.value:
-			a.report(isOnly, join(quotasField, q.name), "every request is throttled: the smallest holds input %d + maxTokens %d = %d tokens, more than the quota of %d",
+			a.report(isOnly, join(quotasField, q.name), "every request is throttled: the smallest holds input %d + "+
+				"maxTokens %d = %d tokens, more than the quota of %d",
 				input, t.MaxTokens, hold, *q.value)
 		case q.name == "tpm" && others != nil && hold > *q.value-*others:
-			a.report(isOnly && *others >= *q.value, quotasField+".otherConsumers", "others leave tpm %d − %d = %d tokens a minute, and the smallest request holds input %d + maxTokens %d = %d",
+			a.report(isOnly && *others >= *q.value, quotasField+".otherConsumers", "others leave tpm %d − %d = %d "+
+				"tokens a minute, and the smallest request holds input %d + maxTokens %d = %d",
 				*q.value, *others, *q.value-*others, input, t.MaxTokens, hold)
 		}
 	}
 }
 
 func (a *audit) checkContent() {
-	accept, answer := a.Task.Accept, a.Service.Answer
+	accept := a.Task.Accept
+	answer := a.Service.Answer
 	allows := func(reason string) bool { return slices.Contains(accept.StopReasons, reason) }
 	for _, reason := range accept.StopReasons {
 		if reason != "end_turn" && reason != "stop_sequence" && reason != "tool_use" {
-			a.report(warning, "task.accept.stopReasons", "allows %s, so cut, blocked or malformed output counts as a finished task", reason)
+			a.report(warning, "task.accept.stopReasons",
+				"allows %s, so cut, blocked or malformed output counts as a finished task", reason)
 		}
 	}
 	switch isTool := answer != nil && answer.Tool != ""; {
 	case isTool && !allows("tool_use"):
-		a.report(fatal, "service.answer", "is a tool call, which ends with tool_use, but task.accept.stopReasons does not allow that")
+		a.report(fatal, "service.answer",
+			"is a tool call, which ends with tool_use, but task.accept.stopReasons does not allow that")
 	case !isTool && !allows("end_turn") && !allows("stop_sequence"):
-		a.report(answer != nil, "task.accept.stopReasons", "allows neither end_turn nor stop_sequence, so the inert Bedrock's text is rejected; set service.answer to {tool, input}")
+		a.report(answer != nil, "task.accept.stopReasons", "allows neither end_turn nor stop_sequence, "+
+			"so the inert Bedrock's text is rejected; set service.answer to {tool, input}")
 	}
 	if other := a.Service.OtherAnswer; other != "" {
 		if err := a.CheckText(other); err != nil {
@@ -205,9 +215,11 @@ func (a *audit) checkContent() {
 			a.report(fatal, "service.answer", "fails task.accept: %v", err)
 		}
 	case accept.Shape != "":
-		a.report(warning, "task.accept.shape", "the inert Bedrock cannot make up an answer of this shape; set service.answer")
+		a.report(warning, "task.accept.shape",
+			"the inert Bedrock cannot make up an answer of this shape; set service.answer")
 	case accept.Pattern != "":
-		a.report(warning, "task.accept.pattern", "the inert Bedrock cannot make up an answer that matches; set service.answer")
+		a.report(warning, "task.accept.pattern",
+			"the inert Bedrock cannot make up an answer that matches; set service.answer")
 	}
 }
 
@@ -217,7 +229,8 @@ func (a *audit) checkWorkload() {
 	allCut := !keepsCut && a.least(func(s Slice) int64 { return s.Output.smallest() }) > ceiling
 	for i, s := range a.mix() {
 		if output := s.Output.Typical(); output > ceiling {
-			a.report(allCut, mixField(i, "output"), "a typical %q answer is cut: %d tokens is more than route.maxTokens %d", s.Name, output, ceiling)
+			a.report(allCut, mixField(i, "output"),
+				"a typical %q answer is cut: %d tokens is more than route.maxTokens %d", s.Name, output, ceiling)
 		}
 		if s.Cache != (Cache{}) && !a.Route.Caching {
 			a.report(warning, mixField(i, "cache"), "uses the prompt cache, but route.caching is false")
@@ -231,7 +244,8 @@ func (a *audit) checkWorkload() {
 	rate := a.Workload.Rate
 	need := func(what string, perTask, limit float64) {
 		if limit > 0 && rate*perTask > limit {
-			a.report(warning, "workload.rate", "%g tasks a minute × %.0f a task = %.0f, more than the %.0f a minute of %s", rate, perTask, rate*perTask, limit, what)
+			a.report(warning, "workload.rate", "%g tasks a minute × %.0f a task = %.0f, "+
+				"more than the %.0f a minute of %s", rate, perTask, rate*perTask, limit, what)
 		}
 	}
 	if tpm := a.Quotas.TPM.Value; tpm != nil {

@@ -19,7 +19,10 @@ var otherResources = []struct{ marker, what string }{
 // Unmodelled lists what puts the target at field, such as "route", outside the model of on-demand quotas.
 func (t Target) Unmodelled(field string) (problems []Problem) {
 	add := func(name, why string) {
-		problems = append(problems, Problem{Field: field + name, Message: "is outside on-demand Converse: " + why + ", so the quota model does not apply"})
+		problems = append(problems, Problem{
+			Field:   field + name,
+			Message: "is outside on-demand Converse: " + why + ", so the quota model does not apply",
+		})
 	}
 	modelField := ".model"
 	if t.Profile != "" {

@@ -21,11 +21,13 @@ func (a *audit) checkTimeGate() {
 	sum := fmt.Sprintf("allowance %v + validation %v + margin %v", t.Allowance, t.Validation, t.Margin)
 	switch all := times(t.Calls-1, t.Allowance.Duration) + t.Reserve() + t.Overhead.Duration; {
 	case t.Reserve() >= t.Deadline.Duration:
-		a.report(fatal, "task.deadline", "leaves no room for an attempt: %s = %v, which is not before %v", sum, t.Reserve(), t.Deadline)
+		a.report(fatal, "task.deadline", "leaves no room for an attempt: %s = %v, which is not before %v",
+			sum, t.Reserve(), t.Deadline)
 	case t.Overhead.Duration >= t.Deadline.Duration:
 		a.report(fatal, "task.overhead", "%v outside the model uses up the deadline of %v", t.Overhead, t.Deadline)
 	case all >= t.Deadline.Duration:
-		a.report(warning, "task.deadline", "leaves no room for the whole task as planned: overhead %v + %d calls × %s = %v, which is not before %v",
+		a.report(warning, "task.deadline",
+			"leaves no room for the whole task as planned: overhead %v + %d calls × %s = %v, which is not before %v",
 			t.Overhead, t.Calls, sum, all, t.Deadline)
 	}
 }
@@ -34,7 +36,8 @@ func (a *audit) checkTimeGate() {
 func (a *audit) reply(input, output int64) (time.Duration, string) {
 	l := a.Service.Latency
 	output = min(output, int64(a.Route.MaxTokens))
-	total := l.Base.Duration + time.Duration(input)*l.PerInputToken.Duration + time.Duration(output)*l.PerOutputToken.Duration
+	total := l.Base.Duration + time.Duration(input)*l.PerInputToken.Duration +
+		time.Duration(output)*l.PerOutputToken.Duration
 	sum := "base " + l.Base.String()
 	if input > 0 && l.PerInputToken.Duration > 0 {
 		sum += fmt.Sprintf(" + %d input tokens × %v", input, l.PerInputToken)
@@ -87,24 +90,30 @@ func (a *audit) checkLatency() {
 
 func (a *audit) checkAllowance(which string, takes time.Duration, sum string) {
 	if allowance := a.Task.Allowance; allowance.Duration > 0 && takes > allowance.Duration {
-		a.report(warning, "task.allowance", "%s takes %s, more than the %v set aside, so the time gate admits attempts that end late", which, sum, allowance)
+		a.report(warning, "task.allowance", "%s takes %s, more than the %v set aside, "+
+			"so the time gate admits attempts that end late", which, sum, allowance)
 	}
 }
 
 // checkReply reports the first limit that a reply outlasts, if any.
 func (a *audit) checkReply(isFatal bool, which string, takes time.Duration, sum string) bool {
-	t, timeout := a.Task, a.Retry.AttemptTimeout.Duration
+	t := a.Task
+	timeout := a.Retry.AttemptTimeout.Duration
 	switch whole := times(t.Calls, takes) + t.Overhead.Duration; {
 	case timeout > 0 && takes >= timeout:
-		a.report(isFatal, "retry.attemptTimeout", "%s takes %s, and is abandoned at the timeout of %v with its usage unknown", which, sum, timeout)
+		a.report(isFatal, "retry.attemptTimeout",
+			"%s takes %s, and is abandoned at the timeout of %v with its usage unknown", which, sum, timeout)
 	case takes >= t.Deadline.Duration:
-		a.report(isFatal, "service.latency", "%s takes %s, which is not before the deadline of %v", which, sum, t.Deadline)
+		a.report(isFatal, "service.latency", "%s takes %s, which is not before the deadline of %v",
+			which, sum, t.Deadline)
 	case whole >= t.Deadline.Duration:
-		a.report(isFatal, "service.latency", "%s takes %s; overhead %v + %d calls × %v = %v, which is not before the deadline of %v",
+		a.report(isFatal, "service.latency",
+			"%s takes %s; overhead %v + %d calls × %v = %v, which is not before the deadline of %v",
 			which, sum, t.Overhead, t.Calls, takes, whole, t.Deadline)
 	case whole+t.Validation.Duration >= t.Deadline.Duration:
 		// An application's own check may be quicker than planned.
-		a.report(warning, "task.validation", "%s takes %s, and a check of %v after it does not end before the deadline of %v", which, sum, t.Validation, t.Deadline)
+		a.report(warning, "task.validation", "%s takes %s, and a check of %v after it does not end "+
+			"before the deadline of %v", which, sum, t.Validation, t.Deadline)
 	default:
 		return false
 	}
@@ -122,22 +131,26 @@ func (a *audit) layerSends() (int, string) {
 func (a *audit) checkRetries() {
 	r := a.Retry
 	if product, sum := a.layerSends(); product > r.MaxAttempts {
-		a.report(warning, "retry.maxAttempts", "the retry layers multiply to %s, more than the budget of %d; only a guard that all of them pass holds them to it", sum, r.MaxAttempts)
+		a.report(warning, "retry.maxAttempts", "the retry layers multiply to %s, more than the budget of %d; "+
+			"only a guard that all of them pass holds them to it", sum, r.MaxAttempts)
 	}
 	if r.Gateway.Attempts > 1 && !r.Gateway.Guarded {
 		guarded := min(r.MaxAttempts, r.SDK.Attempts*r.App.Attempts*r.Worker.Attempts)
-		a.report(warning, "retry.gateway.attempts", "the guard cannot see this gateway's resends, which ignore Stop, the deadline and the allocation: %d guarded sends × %d = up to %d on the wire",
+		a.report(warning, "retry.gateway.attempts", "the guard cannot see this gateway's resends, "+
+			"which ignore Stop, the deadline and the allocation: %d guarded sends × %d = up to %d on the wire",
 			guarded, r.Gateway.Attempts, guarded*r.Gateway.Attempts)
 	}
 }
 
 func (a *audit) checkTimeouts() {
-	t, timeout := a.Task, a.Retry.AttemptTimeout.Duration
+	t := a.Task
+	timeout := a.Retry.AttemptTimeout.Duration
 	if timeout == 0 {
 		return
 	}
 	if timeout >= t.Deadline.Duration {
-		a.report(warning, "retry.attemptTimeout", "%v is not before the deadline of %v, so it never fires", timeout, t.Deadline)
+		a.report(warning, "retry.attemptTimeout", "%v is not before the deadline of %v, so it never fires",
+			timeout, t.Deadline)
 		return
 	}
 	if timeout < t.Allowance.Duration {
@@ -145,11 +158,13 @@ func (a *audit) checkTimeouts() {
 		if a.Retry.Linger.Duration == 0 {
 			usage = "with linger 0s its usage stays unknown"
 		}
-		a.report(warning, "retry.attemptTimeout", "%v is less than the allowance of %v: an attempt that takes as long as planned is abandoned, and %s", timeout, t.Allowance, usage)
+		a.report(warning, "retry.attemptTimeout", "%v is less than the allowance of %v: "+
+			"an attempt that takes as long as planned is abandoned, and %s", timeout, t.Allowance, usage)
 	}
 	product, _ := a.layerSends()
 	sends := min(product, a.Retry.MaxAttempts)
 	if total := times(sends, timeout); total >= t.Deadline.Duration {
-		a.report(warning, "retry.attemptTimeout", "timeouts times retries fill the deadline: %d attempts × %v = %v before any backoff, which is not before %v", sends, timeout, total, t.Deadline)
+		a.report(warning, "retry.attemptTimeout", "timeouts times retries fill the deadline: "+
+			"%d attempts × %v = %v before any backoff, which is not before %v", sends, timeout, total, t.Deadline)
 	}
 }

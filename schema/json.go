@@ -116,7 +116,10 @@ func cueExpr(data any, closed bool) ast.Expr {
 	case map[string]any:
 		fields := &ast.StructLit{}
 		for _, name := range slices.Sorted(maps.Keys(data)) {
-			fields.Elts = append(fields.Elts, &ast.Field{Label: ast.NewString(name), Value: cueExpr(data[name], closed)})
+			fields.Elts = append(fields.Elts, &ast.Field{
+				Label: ast.NewString(name),
+				Value: cueExpr(data[name], closed),
+			})
 		}
 		if closed {
 			return ast.NewCall(ast.NewIdent("close"), fields)

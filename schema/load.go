@@ -28,7 +28,8 @@ func Find(dir string) (string, error) {
 	}
 	switch len(found) {
 	case 0:
-		return "", fmt.Errorf("no charter.cue, charter.yaml, charter.yml or charter.json in %q: write one with `cutoff init`, or name one with -c FILE", dir)
+		return "", fmt.Errorf("no charter.cue, charter.yaml, charter.yml or charter.json in %q: "+
+			"write one with `cutoff init`, or name one with -c FILE", dir)
 	case 1:
 		return found[0], nil
 	}
@@ -58,7 +59,10 @@ func Parse(filename string, data []byte) (*Charter, error) {
 	return c, nil
 }
 
-var emptyCharter = Problem{Line: 1, Message: "the file is empty; it needs a charter field, with task and route (`cutoff init` writes one)"}
+var emptyCharter = Problem{
+	Line:    1,
+	Message: "the file is empty; it needs a charter field, with task and route (`cutoff init` writes one)",
+}
 
 func parse(filename string, data []byte) (*Charter, Problems) {
 	text, problems := cleanText(data)

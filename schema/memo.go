@@ -27,7 +27,8 @@ func (m *memo[V]) get(key string, compute func() V) V {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.results == nil || len(m.results) >= maxEntries || m.bytes+len(key) > maxKeyBytes {
-		m.results, m.bytes = map[string]V{}, 0
+		m.results = map[string]V{}
+		m.bytes = 0
 	}
 	m.results[key] = result
 	m.bytes += len(key)

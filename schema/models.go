@@ -21,7 +21,12 @@ func (t Target) Family() models.Family {
 // Media gives the tokens that are declared for each kind of block, by its name in a request.
 func (t Tokens) Media() map[string]int64 {
 	declared := map[string]int64{}
-	for kind, tokens := range map[string]*int64{"image": t.Image, "document": t.Document, "video": t.Video, "audio": t.Audio} {
+	for kind, tokens := range map[string]*int64{
+		"image":    t.Image,
+		"document": t.Document,
+		"video":    t.Video,
+		"audio":    t.Audio,
+	} {
 		if tokens != nil {
 			declared[kind] = *tokens
 		}
@@ -44,7 +49,8 @@ func (a *audit) checkModels() {
 }
 
 func (a *audit) checkModel(field string, t Target) {
-	model, date := t.Known(), models.Date()
+	model := t.Known()
+	date := models.Date()
 	if model.MaxTokens > 0 && int64(t.MaxTokens) > model.MaxTokens {
 		a.report(fatal, field+".maxTokens",
 			"is %d, but Bedrock refuses more than %d for %s (cutoff's table of %s): write maxTokens: %[2]d, or less",

@@ -32,7 +32,8 @@ func (c *Charter) sharesPool() bool {
 
 func (c *Charter) mayShare() bool {
 	fallback := c.Route.Fallback
-	own, other := cmp.Or(c.Route.arnAccount(), c.Route.Account), fallback.arnAccount()
+	own := cmp.Or(c.Route.arnAccount(), c.Route.Account)
+	other := fallback.arnAccount()
 	return fallback.Region == c.Route.Region && (own == "" || other == "" || own == other)
 }
 
@@ -82,7 +83,10 @@ func stricter(a, b Quotas) Quotas {
 		return x
 	}
 	const lower, higher = -1, 1
-	return Quotas{pick(a.TPM, b.TPM, lower), pick(a.RPM, b.RPM, lower), pick(a.Daily, b.Daily, lower), pick(a.OtherConsumers, b.OtherConsumers, higher)}
+	return Quotas{
+		pick(a.TPM, b.TPM, lower), pick(a.RPM, b.RPM, lower), pick(a.Daily, b.Daily, lower), pick(a.OtherConsumers,
+			b.OtherConsumers, higher),
+	}
 }
 
 // Metered reports whether any quota by the minute is enforced.

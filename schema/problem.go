@@ -105,10 +105,12 @@ func abridge(text string) string {
 // nearest returns the name that word is most likely a misspelling of, or "".
 func nearest(word string, names []string) string {
 	word = strings.ToLower(abridge(word))
-	best, least := "", max(1, (len(word)+1)/3)+1
+	best := ""
+	least := max(1, (len(word)+1)/3) + 1
 	for _, name := range names {
 		if d := levenshtein.ComputeDistance(word, strings.ToLower(name)); d < least {
-			best, least = name, d
+			best = name
+			least = d
 		}
 	}
 	return best

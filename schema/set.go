@@ -105,7 +105,8 @@ func vetSection(n *spec, data any) (s section) {
 			s.filled, err = vetted.MarshalJSON()
 		}
 		if err != nil {
-			if n.explain(data, n.name, &s.problems); s.problems == nil {
+			n.explain(data, n.name, &s.problems)
+			if s.problems == nil {
 				s.problems = cueProblems("", err)
 			}
 		}
@@ -220,7 +221,9 @@ func (n *spec) prefers(text string, value any) bool {
 	case '{':
 		// An answer may be {text} or {tool, input}, or else JSON text.
 		fields, parsed := value.(map[string]any)
-		return n.isStruct && (!parsed || slices.ContainsFunc(n.names(), func(name string) bool { return fields[name] != nil }))
+		return n.isStruct && (!parsed || slices.ContainsFunc(n.names(), func(name string) bool {
+			return fields[name] != nil
+		}))
 	case '"':
 		return true
 	}
@@ -239,7 +242,8 @@ func parseLiteral(text string) (value any, err error) {
 		if large := checkComputed(v); large != nil {
 			return nil, fmt.Errorf("%w: %s", errTooLarge, large[0].Message)
 		}
-		if err = v.Validate(cue.Concrete(true)); err == nil {
+		err = v.Validate(cue.Concrete(true))
+		if err == nil {
 			err = recode(v, &value)
 			return value, err
 		}

@@ -46,8 +46,10 @@ var theSchema = sync.OnceValue(func() *compiled {
 			s.definitions[labelName(field)] = field.Value
 		}
 	}
-	s.charter, s.outcome = s.outline(ast.NewIdent("#Charter")), s.outline(ast.NewIdent("#Outcome"))
-	s.charter.name, s.charter.required = "charter", true
+	s.charter = s.outline(ast.NewIdent("#Charter"))
+	s.outcome = s.outline(ast.NewIdent("#Outcome"))
+	s.charter.name = "charter"
+	s.charter.required = true
 	s.document = &spec{isStruct: true, fields: []*spec{s.charter}}
 	return s
 })
@@ -125,7 +127,8 @@ func (s *compiled) describe(n *spec, expr ast.Expr) {
 		if slices.ContainsFunc(x.Elts, embedsScalar) {
 			return
 		}
-		n.want, n.isStruct = "want a struct of fields", true
+		n.want = "want a struct of fields"
+		n.isStruct = true
 		for _, decl := range x.Elts {
 			switch decl := decl.(type) {
 			case *ast.EmbedDecl:
@@ -150,7 +153,8 @@ func embedsScalar(decl ast.Decl) bool {
 
 func (s *compiled) describeField(n *spec, field *ast.Field) {
 	if pattern, ok := field.Label.(*ast.ListLit); ok {
-		n.key, n.entry = s.outline(pattern.Elts[0]), s.outline(field.Value)
+		n.key = s.outline(pattern.Elts[0])
+		n.entry = s.outline(field.Value)
 		return
 	}
 	if name, hidden := strings.CutPrefix(labelName(field), "_"); hidden {
@@ -167,7 +171,8 @@ func (s *compiled) describeField(n *spec, field *ast.Field) {
 	}
 	child := s.outline(field.Value)
 	child.name = labelName(field)
-	child.required, child.optional = field.Constraint == token.NOT, field.Constraint == token.OPTION
+	child.required = field.Constraint == token.NOT
+	child.optional = field.Constraint == token.OPTION
 	for _, comment := range ast.Comments(field) {
 		child.doc += comment.Text()
 	}

@@ -87,7 +87,10 @@ func parseYAML(filename string, text []byte) (*ast.File, Problems) {
 		return nil, yamlProblem(err)
 	}
 	if err := decoder.Decode(&second); err == nil {
-		return nil, Problems{{Line: second.Line, Message: "a second YAML document starts here; a charter is one document"}}
+		return nil, Problems{{
+			Line:    second.Line,
+			Message: "a second YAML document starts here; a charter is one document",
+		}}
 	} else if !errors.Is(err, io.EOF) {
 		return nil, yamlProblem(err)
 	}
@@ -99,7 +102,10 @@ func parseYAML(filename string, text []byte) (*ast.File, Problems) {
 	}
 	// YAML ends a line at these too, and CUE's reader panics when its own count differs.
 	if i := bytes.IndexAny(text, "\u0085\u2028\u2029"); i >= 0 {
-		return nil, Problems{{Line: 1 + bytes.Count(text[:i], []byte("\n")), Message: "an invisible Unicode line separator is on this line; remove it"}}
+		return nil, Problems{{
+			Line:    1 + bytes.Count(text[:i], []byte("\n")),
+			Message: "an invisible Unicode line separator is on this line; remove it",
+		}}
 	}
 	file, err := cueyaml.Extract(filename, text)
 	if err != nil {
@@ -111,7 +117,10 @@ func parseYAML(filename string, text []byte) (*ast.File, Problems) {
 // leadingZeros refuses a number such as 01000, which YAML readers take for 512 or for 1000.
 func leadingZeros(node *yaml.Node) (problems Problems) {
 	if v := node.Value; node.Style == 0 && len(v) > 1 && v[0] == '0' && strings.Trim(v, "0123456789_") == "" {
-		problems = Problems{{Line: node.Line, Message: v + " may be read as octal; drop the leading zero, or quote it if it is text"}}
+		problems = Problems{{
+			Line:    node.Line,
+			Message: v + " may be read as octal; drop the leading zero, or quote it if it is text",
+		}}
 	}
 	for _, child := range node.Content {
 		problems = append(problems, leadingZeros(child)...)
@@ -149,7 +158,8 @@ func checkAliases(root *yaml.Node) Problems {
 
 // yamlProblem recovers the line, which both YAML readers give only as text.
 func yamlProblem(err error) Problems {
-	line, cause := 0, strings.TrimPrefix(err.Error(), "yaml: ")
+	line := 0
+	cause := strings.TrimPrefix(err.Error(), "yaml: ")
 	if m := regexp.MustCompile(`(?:line |:)(\d+): (.*)`).FindStringSubmatch(cause); m != nil {
 		line, _ = strconv.Atoi(m[1])
 		cause = m[2]
@@ -169,7 +179,8 @@ func checkNesting(root ast.Node) (problems Problems) {
 		}
 	}
 	ast.Walk(root, func(node ast.Node) bool {
-		if step(node, 1); depth > maxNesting && problems == nil {
+		step(node, 1)
+		if depth > maxNesting && problems == nil {
 			problems = Problems{{Line: node.Pos().Line(), Message: "the file " + tooDeep}}
 		}
 		return problems == nil
@@ -198,7 +209,8 @@ func indexLines(file *ast.File) (index lineIndex, repeats Problems) {
 	budget := 4 * maxValues // References may form cycles.
 	var visit func(node ast.Node, path string, depth int)
 	visit = func(node ast.Node, path string, depth int) {
-		if budget--; budget < 0 || depth > maxNesting {
+		budget--
+		if budget < 0 || depth > maxNesting {
 			return
 		}
 		note := func(name string, at, value ast.Node) {

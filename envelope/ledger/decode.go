@@ -20,7 +20,8 @@ type decoder struct {
 
 // decode takes an event without its closing brace.
 func (d *decoder) decode(line []byte, e *Event) (ok bool) {
-	d.rest, d.bad = line, false
+	d.rest = line
+	d.bad = false
 	*e = Event{Kind: Kind(d.text(`{"kind":`))}
 	if d.take(`,"time":`) && e.Time.UnmarshalText(d.quoted()) != nil {
 		return false
@@ -93,7 +94,8 @@ func (d *decoder) response() *Response {
 		}
 		d.need("}")
 	}
-	r.Late, r.Final = d.take(`,"late":true`), d.take(`,"final":true`)
+	r.Late = d.take(`,"late":true`)
+	r.Final = d.take(`,"final":true`)
 	d.need("}")
 	return r
 }
@@ -119,7 +121,8 @@ func (d *decoder) number(key string) int64 {
 	for ; digits < len(d.rest) && d.rest[digits]-'0' <= 9; digits++ {
 		n = n*10 + uint64(d.rest[digits]-'0')
 	}
-	d.rest, d.bad = d.rest[digits:], d.bad || digits == 0 || digits > 19 || n > math.MaxInt64
+	d.rest = d.rest[digits:]
+	d.bad = d.bad || digits == 0 || digits > 19 || n > math.MaxInt64
 	if negative {
 		return -int64(n)
 	}

@@ -149,7 +149,9 @@ func (r *reader) next(e *Event) (found bool, err error) {
 			if err != nil {
 				return false, r.fault(err)
 			}
-			r.begun, r.events, r.sum = true, from.Events, from.Sum
+			r.begun = true
+			r.events = from.Events
+			r.sum = from.Sum
 			r.decoder.version = version
 		}
 		if last {
@@ -176,9 +178,11 @@ func (r *reader) check(event, sum []byte, e *Event) (bool, error) {
 	var want [sumLength]byte
 	switch {
 	case !bytes.Equal(sum, appendSum(want[:0], r.sum)):
-		return false, r.fault(errors.New("damaged event: the checksum is wrong, so this line was changed, or the line before it is missing"))
+		return false, r.fault(errors.New("damaged event: the checksum is wrong, so this line was changed, " +
+			"or the line before it is missing"))
 	case !r.decoder.decode(event, e) || !e.complete():
-		return false, r.fault(fmt.Errorf("damaged event: its kind or fields are not those of version %d", r.decoder.version))
+		return false, r.fault(fmt.Errorf("damaged event: its kind or fields are not those of version %d",
+			r.decoder.version))
 	}
 	return true, nil
 }

@@ -25,7 +25,8 @@ var header = headerStart(version) + "}"
 
 func headerStart(version int) string { return HeaderPrefix + `,"version":` + strconv.Itoa(version) }
 
-var errNoHeader = errors.New("not a ledger by itself: it has events but no header, so join it to the file before it with cat")
+var errNoHeader = errors.New("not a ledger by itself: it has events but no header, " +
+	"so join it to the file before it with cat")
 
 // position is how far a Writer has come. The zero value is its start.
 type position struct {

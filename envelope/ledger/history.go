@@ -102,7 +102,8 @@ func (h *History) add(p *part, e *Event, line int) error {
 	case Dispatch:
 		for i, s := range h.Sends {
 			if h.Attempts[i].Number == e.Attempt && s.Time.Equal(e.Time) {
-				return fmt.Errorf("attempt %d of task %q is also in %s: leave out the copy, or the ledger of another run", e.Attempt, h.ID, s.Ledger)
+				return fmt.Errorf("attempt %d of task %q is also in %s: "+
+					"leave out the copy, or the ledger of another run", e.Attempt, h.ID, s.Ledger)
 			}
 		}
 		h.Sends = append(h.Sends, Send{Ledger: p.name, Time: e.Time, Elapsed: e.Elapsed, part: p})
@@ -123,10 +124,12 @@ func (h *History) addToAttempt(p *part, e *Event) error {
 		}
 		switch e.Kind {
 		case Unsent:
-			h.Sends, h.Attempts = slices.Delete(h.Sends, i, i+1), slices.Delete(h.Attempts, i, i+1)
+			h.Sends = slices.Delete(h.Sends, i, i+1)
+			h.Attempts = slices.Delete(h.Attempts, i, i+1)
 			return nil
 		case Abandon:
-			s.abandoned, s.byStop = e.Time, e.Reason == ReasonStop
+			s.abandoned = e.Time
+			s.byStop = e.Reason == ReasonStop
 		case Reply:
 			s.Took = e.Elapsed - s.Elapsed
 		}

@@ -127,7 +127,8 @@ func mendEnd(file *os.File) error {
 		err = fmt.Errorf("the last line is longer than %d bytes", maxLine)
 	case len(tail) == 0:
 	case isTorn(bytes.TrimSpace(tail), begun):
-		if size, err = file.Seek(-int64(len(tail)), io.SeekEnd); err == nil {
+		size, err = file.Seek(-int64(len(tail)), io.SeekEnd)
+		if err == nil {
 			err = file.Truncate(size)
 		}
 	default:
@@ -178,7 +179,9 @@ func (f *File) awaitSync(n uint64) error {
 			covered := f.written.Load()
 			err := f.file.Sync()
 			f.mu.Lock()
-			if f.syncing, f.syncErr = false, err; err == nil {
+			f.syncing = false
+			f.syncErr = err
+			if err == nil {
 				f.synced = covered
 			}
 			f.ended.Broadcast()

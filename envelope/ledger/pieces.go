@@ -25,7 +25,8 @@ func split(source Source) ([]*piece, error) {
 	current := &piece{}
 	cut := func(end int64) {
 		section := io.NewSectionReader(source.Data, start, end-start)
-		current.name, current.lines = source.Name, bufio.NewReaderSize(section, int(min(end-start+1, maxLine)))
+		current.name = source.Name
+		current.lines = bufio.NewReaderSize(section, int(min(end-start+1, maxLine)))
 		pieces = append(pieces, current)
 	}
 	lines := bufio.NewReaderSize(io.NewSectionReader(source.Data, 0, source.Size), maxLine)
@@ -40,7 +41,8 @@ func split(source Source) ([]*piece, error) {
 		isHeader := bytes.Contains(line[:min(len(line), len(header))], []byte(HeaderPrefix))
 		if isHeader && number > 0 {
 			cut(offset)
-			start, current = offset, &piece{reader: reader{line: number}}
+			start = offset
+			current = &piece{reader: reader{line: number}}
 		}
 		if isHeader {
 			current.from, _, _ = parseHeader(bytes.TrimSpace(line), false)
@@ -77,7 +79,8 @@ func gather(pieces []*piece) ([]*part, error) {
 		case 1:
 			found[0].pieces = append(found[0].pieces, piece)
 		default:
-			a, b := found[0].pieces[0].name, found[1].pieces[0].name
+			a := found[0].pieces[0].name
+			b := found[1].pieces[0].name
 			return nil, fmt.Errorf("%s could continue %s or %s, which begin alike: leave one out", piece.name, a, b)
 		}
 	}
@@ -104,7 +107,8 @@ func (p *part) advance() error {
 		case !found:
 			p.reader = nil
 		case p.events > p.seen:
-			p.seen, p.seenSum = p.events, p.sum
+			p.seen = p.events
+			p.seenSum = p.sum
 			return nil
 		case p.events == p.seen && p.sum != p.seenSum:
 			return p.fault(errOtherHistory)
@@ -114,14 +118,17 @@ func (p *part) advance() error {
 
 func (p *part) nextPiece() error {
 	next := p.pieces[0]
-	p.reader, p.pieces = &next.reader, p.pieces[1:]
+	p.reader = &next.reader
+	p.pieces = p.pieces[1:]
 	if next.from.Events == p.seen && next.from.Sum != p.seenSum {
 		return fmt.Errorf("%s:%d: %w", p.name, p.line+1, errOtherHistory)
 	}
 	if next.from.Events > p.seen {
 		p.gaps = append(p.gaps, p.name)
 		// The missing events may have changed the terms, or ended a Stop.
-		p.terms, p.stop, p.unresumed = next.from.Terms, nil, nil
+		p.terms = next.from.Terms
+		p.stop = nil
+		p.unresumed = nil
 	}
 	return nil
 }

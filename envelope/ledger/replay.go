@@ -109,7 +109,8 @@ type replay struct {
 }
 
 func (s *replay) apply(p *part) error {
-	e, t := &p.head, &s.totals
+	e := &p.head
+	t := &s.totals
 	if t.First.IsZero() || e.Time.Before(t.First) {
 		t.First = e.Time
 	}
@@ -124,20 +125,30 @@ func (s *replay) apply(p *part) error {
 	}
 	switch e.Kind {
 	case Open:
-		if p.terms, p.closed = e.Terms, false; !slices.Contains(t.Revisions, e.Terms.Revision) {
+		p.terms = e.Terms
+		p.closed = false
+		if !slices.Contains(t.Revisions, e.Terms.Revision) {
 			t.Revisions = append(t.Revisions, e.Terms.Revision)
 		}
 	case Close:
 		p.closed = true
 	case Stop:
-		p.stop = &Boundary{Ledger: p.name, Time: e.Time, Before: p.sends, After: p.sends, InFlight: s.inFlight(p, e.Time)}
+		p.stop = &Boundary{
+			Ledger:   p.name,
+			Time:     e.Time,
+			Before:   p.sends,
+			After:    p.sends,
+			InFlight: s.inFlight(p, e.Time),
+		}
 		t.Stops = append(t.Stops, p.stop)
 		p.unresumed = append(p.unresumed, p.stop)
 	case Resume:
 		for _, stop := range p.unresumed {
 			stop.Resumed = e.Time
 		}
-		p.stop, p.unresumed, p.resumed = nil, nil, e.Time
+		p.stop = nil
+		p.unresumed = nil
+		p.resumed = e.Time
 	case Intake:
 		p.intakes[e.Task] = Entry{Event: *e, Line: p.line}
 	default:
@@ -172,7 +183,8 @@ func (s *replay) find(p *part, e *Event) *History {
 	intake := e.Time.Add(-e.Elapsed)
 	for h := s.live[e.Task]; h != nil; h = h.earlier {
 		if w := h.worker(p); w != nil && (nearest == nil || w.intake.Sub(intake).Abs() < gap) {
-			nearest, gap = h, w.intake.Sub(intake).Abs()
+			nearest = h
+			gap = w.intake.Sub(intake).Abs()
 		}
 	}
 	if nearest != nil && (gap <= sameIntake || !s.wasForgotten(e.Task, intake)) {
@@ -200,18 +212,22 @@ func (s *replay) wasForgotten(id string, intake time.Time) bool {
 
 // join gives a worker the task that a delivery belongs to, which may be new.
 func (s *replay) join(p *part, intake time.Time, delivery *Event) *History {
-	id, delivered, terms := delivery.Task, delivery.Time, p.termsOf(delivery)
+	id := delivery.Task
+	delivered := delivery.Time
+	terms := p.termsOf(delivery)
 	memory := terms.Deadline + terms.Linger
 	latest := s.live[id]
 	h := latest
-	for h != nil && h.Intake.Sub(intake).Abs() > sameIntake && (h.worker(p) != nil || delivered.Sub(h.Intake) >= memory) {
+	for h != nil && h.Intake.Sub(intake).Abs() > sameIntake &&
+		(h.worker(p) != nil || delivered.Sub(h.Intake) >= memory) {
 		h = h.earlier
 	}
 	if h == nil {
 		s.histories++
 		h = &History{
 			ID: id, Intake: intake, Terms: terms, Again: s.wasForgotten(id, intake),
-			keep: s.Keep != nil && s.Keep(id), order: s.histories, due: intake.Add(memory).Add(s.slack), earlier: latest,
+			keep: s.Keep != nil &&
+				s.Keep(id), order: s.histories, due: intake.Add(memory).Add(s.slack), earlier: latest,
 		}
 		s.live[id] = h
 		heap.Push(&s.due, h)
@@ -227,7 +243,8 @@ func (s *replay) inFlight(p *part, now time.Time) []AttemptID {
 	for _, h := range s.due.items {
 		for i, send := range h.Sends {
 			// A waiting task can write its abandon event just ahead of the Stop that caused it.
-			listening := send.abandoned.IsZero() || now.Sub(send.abandoned) < p.terms.Linger || send.byStop && send.abandoned.After(p.resumed)
+			listening := send.abandoned.IsZero() || now.Sub(send.abandoned) < p.terms.Linger ||
+				send.byStop && send.abandoned.After(p.resumed)
 			if send.part == p && h.Attempts[i].Response == nil && listening {
 				ids = append(ids, AttemptID{h.ID, h.Attempts[i].Number})
 			}
@@ -265,7 +282,8 @@ func (s *replay) retireFirst() error {
 	}
 	h.earlier = nil
 	for _, w := range h.workers {
-		if s.forgotten.add(h.ID, w.intake); w.intake.After(s.newestForgotten) {
+		s.forgotten.add(h.ID, w.intake)
+		if w.intake.After(s.newestForgotten) {
 			s.newestForgotten = w.intake
 		}
 	}

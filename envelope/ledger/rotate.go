@@ -61,7 +61,8 @@ func (f *File) moveTo(next *os.File) error {
 		err = f.awaitSync(f.written.Load())
 	}
 	old := f.file
-	f.file, f.writer.out = next, next
+	f.file = next
+	f.writer.out = next
 	return errors.Join(err, old.Close(), f.beginPiece(continuation(f.writer.at)))
 }
 
@@ -71,7 +72,8 @@ func (f *File) beginPiece(data []byte) error {
 	if err != nil {
 		return err
 	}
-	f.info, f.size = info, info.Size()+int64(len(data))
+	f.info = info
+	f.size = info.Size() + int64(len(data))
 	f.watched = canMove && info.Mode().IsRegular()
 	if _, err := f.file.Write(data); err != nil || !f.durable {
 		return err

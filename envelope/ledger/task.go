@@ -46,7 +46,8 @@ func (t *Task) Apply(e *Event) {
 	case Release, Withheld:
 		t.Released = e.Kind == Release
 	case Answer:
-		t.Answered, t.Ending = true, e.Reason
+		t.Answered = true
+		t.Ending = e.Reason
 	}
 }
 

@@ -46,7 +46,14 @@ func (s *Store) Dispatch(ctx context.Context, claim envelope.Claim) (envelope.Gr
 	if !unpack(reply, n[:]) {
 		return envelope.Grant{}, s.refusal(reply)
 	}
-	return envelope.Grant{ID: uint64(n[0]), Task: claim.Task, Attempt: int(n[1]), Sends: int(n[2]), Units: claim.Units, Epoch: uint64(n[3])}, nil
+	return envelope.Grant{
+		ID:      uint64(n[0]),
+		Task:    claim.Task,
+		Attempt: int(n[1]),
+		Sends:   int(n[2]),
+		Units:   claim.Units,
+		Epoch:   uint64(n[3]),
+	}, nil
 }
 
 // Settle implements [envelope.Store]. Settling is safe to repeat, so after an

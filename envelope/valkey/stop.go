@@ -32,17 +32,21 @@ func (w *watcher) apply(now state) {
 	// Nor is an allocation that was created anew.
 	if w.held && now.untouched {
 		if now.epoch > w.epoch {
-			w.epoch, w.halted = now.epoch, true
+			w.epoch = now.epoch
+			w.halted = true
 		}
 		return
 	}
 	// A new epoch is a Stop even if the fleet has already resumed.
 	if now.epoch > w.epoch || now.Stopped && !w.halted {
-		w.epoch, w.halted, w.held = now.epoch, true, true
+		w.epoch = now.epoch
+		w.halted = true
+		w.held = true
 		w.followers.Tell(true)
 	}
 	if w.halted && !now.Stopped {
-		w.halted, w.held = false, false
+		w.halted = false
+		w.held = false
 		w.followers.Tell(false)
 	}
 }
@@ -58,7 +62,8 @@ func (s *Store) Stop(ctx context.Context) error {
 		w.apply(now)
 	} else if w.opened {
 		// This worker stays stopped, whatever it hears of an earlier resumption.
-		w.halted, w.held = false, true
+		w.halted = false
+		w.held = true
 		w.followers.Tell(true)
 	}
 	return err
@@ -77,7 +82,8 @@ func (s *Store) Resume(ctx context.Context) error {
 	w.apply(now)
 	if w.held {
 		// This lifts even a Stop that the server has lost, or never heard of.
-		w.halted, w.held = false, false
+		w.halted = false
+		w.held = false
 		w.followers.Tell(false)
 	}
 	return nil
@@ -121,7 +127,8 @@ func (s *Store) refresh(ctx context.Context) {
 	if err != nil {
 		return
 	}
-	if w.apply(now); w.halted && now.untouched && now.epoch == w.epoch {
+	w.apply(now)
+	if w.halted && now.untouched && now.epoch == w.epoch {
 		_, _, _ = s.operate(ctx, switchScript, "1", "if untouched") // the next poll tries again
 	}
 }
@@ -129,7 +136,8 @@ func (s *Store) refresh(ctx context.Context) {
 func (s *Store) subscribe(ctx context.Context, notify func()) {
 	ctx = valkeygo.WithOnSubscriptionHook(ctx, func(valkeygo.PubSubSubscription) { notify() })
 	for ctx.Err() == nil {
-		err := s.client.Receive(ctx, s.client.B().Subscribe().Channel(s.keys[0]).Build(), func(valkeygo.PubSubMessage) { notify() })
+		err := s.client.Receive(ctx, s.client.B().Subscribe().Channel(s.keys[0]).Build(),
+			func(valkeygo.PubSubMessage) { notify() })
 		if _, refused := valkeygo.IsValkeyErr(err); refused {
 			pause(ctx, s.poll)
 		} else {

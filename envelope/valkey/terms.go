@@ -35,9 +35,11 @@ var termNames = [len(terms{})]struct {
 	kind termKind
 }{
 	{"version", count}, {"allocation.units", count}, {"allocation.window", span}, {"allocation.concurrency", count},
-	{"retry.maxAttempts", count}, {"task.calls", count}, {"the time gate", span}, {"task.deadline", span}, {"task.deadline + retry.linger", span},
+	{"retry.maxAttempts", count}, {"task.calls", count}, {"the time gate", span}, {"task.deadline", span},
+	{"task.deadline + retry.linger", span},
 	// The scripts do not read these, but units mean the same only to workers that agree on them.
-	{"route.burndown", count}, {"route.model", digested}, {"route.fallback.burndown", count}, {"route.fallback.model", digested},
+	{"route.burndown", count}, {"route.model", digested}, {"route.fallback.burndown", count},
+	{"route.fallback.model", digested},
 	// A worker with a longer one could send a task that the store has forgotten.
 	{"task.offline.deadline", span},
 }
@@ -57,9 +59,12 @@ func digest(text string) float64 {
 }
 
 func termsOf(c envelope.Config) (terms, error) {
-	units, window, concurrency := math.Inf(1), math.Inf(1), math.Inf(1)
+	units := math.Inf(1)
+	window := math.Inf(1)
+	concurrency := math.Inf(1)
 	if limit := c.Allocation.Units; limit != nil {
-		if units = float64(*limit); units > maxUnits {
+		units = float64(*limit)
+		if units > maxUnits {
 			return terms{}, errors.New("allocation.units must be at most 10^15")
 		}
 	}
@@ -72,9 +77,11 @@ func termsOf(c envelope.Config) (terms, error) {
 	if c.Deadline.Duration <= 0 || c.Calls < 1 || c.Retry.MaxAttempts < 1 {
 		return terms{}, errors.New("the configuration is incomplete: read it with envelope.ParseConfig")
 	}
-	fallbackBurndown, fallbackModel := math.Inf(1), math.Inf(1)
+	fallbackBurndown := math.Inf(1)
+	fallbackModel := math.Inf(1)
 	if f := c.Fallback; f != nil {
-		fallbackBurndown, fallbackModel = float64(f.Burndown), digest(f.Model)
+		fallbackBurndown = float64(f.Burndown)
+		fallbackModel = digest(f.Model)
 	}
 	offline := math.Inf(1)
 	if offlineExtra(c) > 0 {
@@ -109,7 +116,8 @@ func (t terms) match(stored terms) error {
 		case term.kind == digested:
 			differences = append(differences, term.name+" is not the one in the store")
 		default:
-			differences = append(differences, fmt.Sprintf("%s is %s here and %s in the store", term.name, t.text(i), stored.text(i)))
+			differences = append(differences, fmt.Sprintf("%s is %s here and %s in the store",
+				term.name, t.text(i), stored.text(i)))
 		}
 	}
 	if differences == nil {

@@ -74,7 +74,8 @@ func Dial(url, name string, options Options) (*Store, error) {
 	}
 	if urlLike.MatchString(name) {
 		// Errors quote the name, and this one may hold a password.
-		return nil, errors.New("valkey: the allocation's name looks like a URL: give a plain name, and the URL apart from it")
+		return nil, errors.New("valkey: the allocation's name looks like a URL: " +
+			"give a plain name, and the URL apart from it")
 	}
 	if options.Timeout < 0 || options.Poll < 0 {
 		return nil, errors.New("valkey: Timeout and Poll must not be negative")
@@ -82,7 +83,8 @@ func Dial(url, name string, options Options) (*Store, error) {
 	client, err := valkeygo.ParseURL(url)
 	if err != nil {
 		// The parser's message may quote the password.
-		return nil, errors.New("valkey: the URL is not of the form valkey[s]://[USER:PASSWORD@]HOST[:PORT][/DB] or unix://PATH; percent-encode a password")
+		return nil, errors.New("valkey: the URL is not of the form valkey[s]://[USER:PASSWORD@]HOST[:PORT][/DB] or " +
+			"unix://PATH; percent-encode a password")
 	}
 	s := &Store{
 		keys:    []string{"cutoff:{" + name + "}"},
@@ -96,13 +98,18 @@ func Dial(url, name string, options Options) (*Store, error) {
 	}
 	// A lost reply may hide a grant, so nothing is sent twice. The client resends
 	// after an error, and also when a connection reaches its lifetime.
-	client.DisableRetry, client.ConnLifetime = true, 0
-	client.SendToReplicas, client.ReplicaOnly, client.DisableCache = nil, false, true
+	client.DisableRetry = true
+	client.ConnLifetime = 0
+	client.SendToReplicas = nil
+	client.ReplicaOnly = false
+	client.DisableCache = true
 	// One connection keeps a worker's commands in order, and its reader notices a
 	// restart before a task does.
-	client.PipelineMultiplex, client.AlwaysPipelining = -1, true
+	client.PipelineMultiplex = -1
+	client.AlwaysPipelining = true
 
-	if s.client, err = valkeygo.NewClient(client); err != nil {
+	s.client, err = valkeygo.NewClient(client)
+	if err != nil {
 		if s.client != nil {
 			s.client.Close()
 		}
@@ -225,9 +232,11 @@ func (s *Store) Open(ctx context.Context, config envelope.Config, follow func(st
 		return s.explain(err)
 	}
 	if !w.opened {
-		s.terms, s.memory = mine.packed(), config.Deadline.Duration+config.Retry.Linger.Duration
+		s.terms = mine.packed()
+		s.memory = config.Deadline.Duration + config.Retry.Linger.Duration
 		s.offlineExtra = offlineExtra(config)
-		w.opened, w.epoch = true, now.epoch
+		w.opened = true
+		w.epoch = now.epoch
 	}
 	if s.terms != mine.packed() {
 		return s.explain(fmt.Errorf("%w since this Store was first opened: dial again", ErrOtherLimits))

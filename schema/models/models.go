@@ -38,7 +38,8 @@ type Family struct {
 	ForcedTool int64 `json:"forcedTool"`
 	// Thinking is the instructions that come with reasoning.
 	Thinking int64 `json:"thinking"`
-	// OutputSchema is the instructions that come with one. At 0, the schema only constrains sampling, and costs nothing.
+	// OutputSchema is the instructions that come with one. At 0, the schema only constrains
+	// sampling, and costs nothing.
 	OutputSchema int64  `json:"outputSchema"`
 	Image        Images `json:"image"`
 }

@@ -110,7 +110,14 @@ func (s *memoryStore) Dispatch(_ context.Context, claim Claim) (Grant, error) {
 	task.attempts++
 	task.sends[claim.Call]++
 	id := s.balance.reserve(claim.Units, claim.Now)
-	return Grant{ID: id, Task: claim.Task, Attempt: task.attempts, Sends: task.sends[claim.Call], Units: claim.Units, Epoch: s.epoch}, nil
+	return Grant{
+		ID:      id,
+		Task:    claim.Task,
+		Attempt: task.attempts,
+		Sends:   task.sends[claim.Call],
+		Units:   claim.Units,
+		Epoch:   s.epoch,
+	}, nil
 }
 
 func (s *memoryStore) takeIn(claim Claim) *storedTask {

@@ -33,7 +33,8 @@ func (t *Task) write(event *ledger.Event) error {
 	if event.Time.IsZero() {
 		event.Time = time.Now()
 	}
-	event.Task, event.Elapsed = t.state.id, event.Time.Sub(t.state.intake)
+	event.Task = t.state.id
+	event.Elapsed = event.Time.Sub(t.state.intake)
 	return t.engine.append(event)
 }
 

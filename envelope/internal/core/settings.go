@@ -41,7 +41,11 @@ func NewSettings(config Config) (*Settings, error) {
 		slots:  newSlots(config.Allocation),
 	}
 	if fallback := config.Fallback; fallback != nil {
-		s.Routes = append(s.Routes, &NamedRoute{Name: ledger.FallbackRoute, Route: fallback.Route, after: fallback.After})
+		s.Routes = append(s.Routes, &NamedRoute{
+			Name:  ledger.FallbackRoute,
+			Route: fallback.Route,
+			after: fallback.After,
+		})
 	}
 	if config.Accept.Pattern != "" {
 		pattern, err := regexp.Compile(config.Accept.Pattern)

@@ -86,7 +86,8 @@ func (s *slots) park() bool {
 	if s.parked >= s.places {
 		return false
 	}
-	if s.parked++; s.parked+s.waiting.Len() > s.places {
+	s.parked++
+	if s.parked+s.waiting.Len() > s.places {
 		s.waiting.Remove(s.waiting.Back()).(chan bool) <- false
 	}
 	return true

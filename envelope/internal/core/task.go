@@ -83,7 +83,12 @@ func (e *Engine) Begin(ctx context.Context, settings *Settings, work Work) (*Tas
 	t := e.register(ctx, settings, work)
 	if !t.awaitTurn(ctx) {
 		t.unregister()
-		return nil, &Error{Task: work.ID, Disposition: ledger.Unresolved, Reason: ledger.ReasonCanceled, Cause: ctx.Err()}
+		return nil, &Error{
+			Task:        work.ID,
+			Disposition: ledger.Unresolved,
+			Reason:      ledger.ReasonCanceled,
+			Cause:       ctx.Err(),
+		}
 	}
 	return t, nil
 }

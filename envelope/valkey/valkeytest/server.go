@@ -53,7 +53,9 @@ func Start(t T, settings ...string) *Server {
 	port := FreePort(t)
 	address := net.JoinHostPort(host, port)
 	s := &Server{URL: "valkey://" + address, t: t, address: address}
-	s.command = append([]string{program, "--bind", host, "--port", port, "--dir", t.TempDir(), "--save", ""}, settings...)
+	s.command = append([]string{
+		program, "--bind", host, "--port", port, "--dir", t.TempDir(), "--save", "",
+	}, settings...)
 	t.Cleanup(s.Kill)
 	s.Restart()
 	return s
@@ -80,7 +82,8 @@ func (s *Server) Kill() {
 	if s.client != nil {
 		s.client.Close()
 	}
-	s.process, s.client = nil, nil
+	s.process = nil
+	s.client = nil
 }
 
 // Restart kills the server, and starts it again on the same port and files.
@@ -89,12 +92,14 @@ func (s *Server) Restart() {
 	s.Kill()
 	var log bytes.Buffer
 	cmd := exec.Command(s.command[0], s.command[1:]...)
-	cmd.Stdout, cmd.Stderr = &log, &log
+	cmd.Stdout = &log
+	cmd.Stderr = &log
 	if err := cmd.Start(); err != nil {
 		s.t.Fatalf("%v", err)
 	}
 	exited := make(chan struct{})
-	s.process, s.exited = cmd.Process, exited
+	s.process = cmd.Process
+	s.exited = exited
 	go func() {
 		_ = cmd.Wait()
 		close(exited)

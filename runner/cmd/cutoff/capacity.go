@@ -18,16 +18,20 @@ func (c *cli) capacityCommand() *cobra.Command {
 		Use:   "capacity",
 		Short: "Work out model units, a quota request and a month's cost",
 		Long: "Work out model units, a quota request and a month's cost.\n\n" +
-			"It needs no charter. If the flags give no token figures, or a charter or trace is named, a simulated run of the workload fills in what they leave out.",
-		Example: "  cutoff capacity --input-tpm 600000 --output-tpm 150000 --unit-input-tpm 300000 --unit-output-tpm 60000\n" +
-			"  cutoff capacity -c charter.cue --pattern 'mon-fri 9-17' --headroom 20% --input-price 3 --output-price 15",
+			"It needs no charter. If the flags give no token figures, or a charter or trace is named, " +
+			"a simulated run of the workload fills in what they leave out.",
+		Example: "  cutoff capacity --input-tpm 600000 --output-tpm 150000 --unit-input-tpm 300000 " +
+			"--unit-output-tpm 60000\n" +
+			"  cutoff capacity -c charter.cue --pattern 'mon-fri 9-17' --headroom 20% " +
+			"--input-price 3 --output-price 15",
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			var assumptions []string
 			_, missing := schema.Find(".")
 			if c.spec.Charter != "" || trace != "" || len(c.spec.Set) > 0 || missing == nil && !in.HasTraffic() {
 				var err error
-				if assumptions, err = c.prefill(command.Context(), &in, trace); err != nil {
+				assumptions, err = c.prefill(command.Context(), &in, trace)
+				if err != nil {
 					return err
 				}
 			}
@@ -35,7 +39,8 @@ func (c *cli) capacityCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if result.Assumptions = append(result.Assumptions, assumptions...); c.json {
+			result.Assumptions = append(result.Assumptions, assumptions...)
+			if c.json {
 				return c.printJSON(result)
 			}
 			return result.Write(c.stdout)

@@ -23,7 +23,8 @@ func (c *cli) vetCommand() *cobra.Command {
 		Use:   "vet [CHARTER]",
 		Short: "Check a charter, and do the arithmetic that needs no run",
 		Long: "Check a charter, and do the arithmetic that needs no run.\n\n" +
-			"It exits with 2 if the charter is not valid, with 1 if no task can succeed or a known model refuses its maxTokens, " +
+			"It exits with 2 if the charter is not valid, with 1 if no task can succeed or a known model " +
+			"refuses its maxTokens, " +
 			"and with 3 if a burndown is below a known model's. Other findings only warn.",
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
@@ -53,7 +54,8 @@ func (c *cli) vet() error {
 		err = checkCrowd(charter)
 	}
 	if problems, ok := errors.AsType[schema.Problems](err); ok && c.json {
-		result.Errors, c.verdict = problems, verdict.Invalid
+		result.Errors = problems
+		c.verdict = verdict.Invalid
 	} else if err != nil {
 		return err
 	} else {
@@ -67,14 +69,16 @@ func (c *cli) vet() error {
 		fmt.Fprintf(&text, "%s: %s\n", charter.File, c.verdict)
 	}
 
-	if result.Verdict = c.verdict; c.json {
+	result.Verdict = c.verdict
+	if c.json {
 		return c.printJSON(result)
 	}
 	_, err = io.WriteString(c.stdout, text.String())
 	return err
 }
 
-// checkCrowd refuses a workload that no run could hold. One that is incomplete is no fault, since flags may supply the rest.
+// checkCrowd refuses a workload that no run could hold. One that is incomplete is no fault, since
+// flags may supply the rest.
 func checkCrowd(charter *schema.Charter) error {
 	rows, err := workload.ReadTrace(charter)
 	if err == nil {

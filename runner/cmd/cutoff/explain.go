@@ -42,6 +42,7 @@ func (c *cli) explainCommand() *cobra.Command {
 	c.charterFlags(command)
 	c.jsonFlag(command)
 	command.Flags().StringVar(&options.Run, "run", "", "look only in the run called `NAME`")
-	command.Flags().BoolVar(&options.Wire, "wire", false, "tell what the inert Bedrock saw, even where there is a ledger")
+	command.Flags().BoolVar(&options.Wire, "wire", false,
+		"tell what the inert Bedrock saw, even where there is a ledger")
 	return command
 }

@@ -23,12 +23,14 @@ func (c *cli) exploreCommand() *cobra.Command {
 		Use:   "explore",
 		Short: "Search faults and orderings, and shrink a failure to a script",
 		Long: "Search faults and orderings, and shrink a failure to a script.\n\n" +
-			"Schedules of arrivals, replies, errors, silences, redeliveries, Stop and resume are aimed at the charter's boundaries. " +
+			"Schedules of arrivals, replies, errors, silences, redeliveries, " +
+			"Stop and resume are aimed at the charter's boundaries. " +
 			"The first that fails is saved as a script for cutoff test.",
 		Example: "  cutoff explore\n  cutoff explore --time 5m --seed \"$BUILD_NUMBER\" --shard 2/4",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if flags := command.Flags(); flags.Changed("schedules") && bounds.Schedules < 1 || flags.Changed("time") && bounds.Time <= 0 {
+			if flags := command.Flags(); flags.Changed("schedules") && bounds.Schedules < 1 ||
+				flags.Changed("time") && bounds.Time <= 0 {
 				return errors.New("--schedules and --time must be above zero, or nothing would be explored")
 			}
 			return c.explore(command, bounds, out)
@@ -40,10 +42,12 @@ func (c *cli) exploreCommand() *cobra.Command {
 	c.jsonFlag(command)
 	flags := command.Flags()
 	flags.IntVar(&bounds.Schedules, "schedules", 0, fmt.Sprintf(
-		"run `N` schedules, over all shards (default: %d, %d for a process, or no limit with --time)", explore.DefaultSchedules, explore.DefaultProcessSchedules))
+		"run `N` schedules, over all shards (default: %d, %d for a process, or no limit with --time)",
+		explore.DefaultSchedules, explore.DefaultProcessSchedules))
 	flags.DurationVar(&bounds.Time, "time", 0, "start no schedule after `DURATION`")
 	flags.StringVar(&bounds.Shard, "shard", "", "run only part `I/N` of the schedules")
-	flags.StringSliceVar(&bounds.Without, "without", nil, "leave `KIND` out of the schedules: "+strings.Join(explore.Omissions, ", "))
+	flags.StringSliceVar(&bounds.Without, "without", nil,
+		"leave `KIND` out of the schedules: "+strings.Join(explore.Omissions, ", "))
 	flags.StringVar(&out, "out", "found", "save a failure's script in `DIR`")
 	return command
 }
@@ -66,7 +70,8 @@ func (c *cli) explore(command *cobra.Command, bounds explore.Bounds, out string)
 		Found: func(check string, schedule int) { c.note("Schedule %d fails (%s). Shrinking it", schedule, check) },
 	}
 	if run.Subject.Clock().Waits() {
-		c.note("Exploring %s takes roughly %s, since each schedule starts it afresh and runs in real time. --speed, --schedules and --time shorten it.",
+		c.note("Exploring %s takes roughly %s, since each schedule starts it afresh and runs in real time. "+
+			"--speed, --schedules and --time shorten it.",
 			run.Subject.Name(), text.Span(e.RealTime()))
 	}
 	summary, err := e.Run(command.Context(), c.t)

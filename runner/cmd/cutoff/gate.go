@@ -19,17 +19,20 @@ func (c *cli) gateCommand() *cobra.Command {
 		Use:   "gate [DIR]",
 		Short: "Judge saved evidence again, against today's charter and sources",
 		Long: "Judge saved evidence again, against today's charter and sources.\n\n" +
-			"DIR is " + check.DefaultOut + " unless it is named. It exits with 1 if the evidence shows a breach, and with 3 if it is missing, altered, expired, " +
+			"DIR is " + check.DefaultOut + " unless it is named. It exits with 1 if the evidence shows a breach, " +
+			"and with 3 if it is missing, altered, expired, " +
 			"or about other inputs. Any --set or --app of the check must be given again.",
 		Example: "  cutoff gate\n  cutoff gate downloads/evidence -c charter.cue --require-live",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			options.Spec, options.Now = c.spec, time.Now()
+			options.Spec = c.spec
+			options.Now = time.Now()
 			judgement, err := gate.Judge(command.Context(), append(args, check.DefaultOut)[0], options)
 			if err != nil {
 				return err
 			}
-			if c.verdict = judgement.Verdict; c.json {
+			c.verdict = judgement.Verdict
+			if c.json {
 				return c.printJSON(judgement)
 			}
 			_, err = io.WriteString(c.stdout, report.Judgement(judgement))

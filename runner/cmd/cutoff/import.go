@@ -61,7 +61,8 @@ func (im *importer) load(needed bool) (err error) {
 			return nil
 		}
 	}
-	if im.charter, err = im.spec.Load(); err != nil {
+	im.charter, err = im.spec.Load()
+	if err != nil {
 		return err
 	}
 	routes := im.charter.Routes()
@@ -85,13 +86,16 @@ func (im *importer) quotasCommand() *cobra.Command {
 		Short: "Bind the route's quotas from a Service Quotas listing",
 		Long: "Bind the route's quotas from a Service Quotas listing. A FILE of - is standard input.\n\n" +
 			"It exits with 3 if the listing is incomplete, or does not give the tokens a minute.",
-		Example: "  aws service-quotas list-service-quotas --service-code bedrock --output json > quotas.json\n  cutoff import quotas quotas.json",
+		Example: "  aws service-quotas list-service-quotas --service-code bedrock --output json > quotas.json\n  " +
+			"cutoff import quotas quotas.json",
 		RunE: func(_ *cobra.Command, files []string) error {
 			var listing awsdata.Listing
 			if err := readEach(listing.Read, files...); err != nil {
 				return err
 			}
-			request.Target, request.Account, request.Current = im.route.Target, im.charter.Route.Account, im.route.Quotas
+			request.Target = im.route.Target
+			request.Account = im.charter.Route.Account
+			request.Current = im.route.Quotas
 			request.Codes = map[string]string{"tpm": tpm, "rpm": rpm, "daily": daily}
 			quotas, err := awsdata.BindQuotas(listing, request)
 			if err != nil {
@@ -106,7 +110,8 @@ func (im *importer) quotasCommand() *cobra.Command {
 	flags.StringVar(&tpm, "tpm", "", "bind tokens a minute to the quota `CODE`")
 	flags.StringVar(&rpm, "rpm", "", "bind requests a minute to the quota `CODE`")
 	flags.StringVar(&daily, "daily", "", "bind tokens a day to the quota `CODE`")
-	flags.StringVar(&request.Source, "source", "", "take the values to be of the `KIND` applied or default; one whose ARN has no account stays a default (default: as each ARN shows)")
+	flags.StringVar(&request.Source, "source", "", "take the values to be of the `KIND` applied or default; "+
+		"one whose ARN has no account stays a default (default: as each ARN shows)")
 	flags.StringVar(&request.Collected, "collected", "", "the `DATE` on which the listing was read, such as 2026-11-30")
 	return command
 }
@@ -119,7 +124,11 @@ func (im *importer) latencyCommand() *cobra.Command {
 		Long: "Fit the service's latency to timing samples or a ledger.\n\n" +
 			"A FILE is CSV or JSON with a latency and output tokens for each reply, a ledger, or a folder of ledgers.",
 		RunE: func(_ *cobra.Command, files []string) error {
-			samples, err := awsdata.ReadSamples(files, os.Stdin, format, awsdata.SampleRoute{Charter: im.charter, Route: im.route, Run: im.run})
+			samples, err := awsdata.ReadSamples(files, os.Stdin, format, awsdata.SampleRoute{
+				Charter: im.charter,
+				Route:   im.route,
+				Run:     im.run,
+			})
 			if err != nil {
 				return err
 			}
@@ -128,7 +137,10 @@ func (im *importer) latencyCommand() *cobra.Command {
 				return err
 			}
 			path := strings.TrimSuffix(im.route.LatencyField, ".latency")
-			fragment := awsdata.Fragment{Path: cmp.Or(path, "service"), Settings: []awsdata.Setting{{Field: "latency", Value: fit.Latency}}}
+			fragment := awsdata.Fragment{
+				Path:     cmp.Or(path, "service"),
+				Settings: []awsdata.Setting{{Field: "latency", Value: fit.Latency}},
+			}
 			return im.emit("latency", fit, fragment)
 		},
 	}
@@ -138,10 +150,14 @@ func (im *importer) latencyCommand() *cobra.Command {
 	flags.StringVar(&format.OutputColumn, "output-column", "", "the `NAME` of the column of output tokens")
 	flags.StringVar(&format.InputColumn, "input-column", "", "the `NAME` of the column of input tokens")
 	flags.StringVar(&format.ModelColumn, "model-column", "", "the `NAME` of the column of models")
-	flags.StringVar(&format.CacheReadColumn, "cache-read-column", "", "the `NAME` of the column of tokens read from the cache, or none")
-	flags.StringVar(&format.CacheWriteColumn, "cache-write-column", "", "the `NAME` of the column of tokens written to the cache, or none")
-	flags.StringVar(&format.Cached, "cached", "", "`WHERE` cached tokens are counted, if the file does not show it: inside the input's count, beside it, or reads-inside")
-	flags.StringVar(&format.Unit, "unit", "", "the `UNIT` of latencies, if their column does not name it: s, ms, us or ns")
+	flags.StringVar(&format.CacheReadColumn, "cache-read-column", "",
+		"the `NAME` of the column of tokens read from the cache, or none")
+	flags.StringVar(&format.CacheWriteColumn, "cache-write-column", "",
+		"the `NAME` of the column of tokens written to the cache, or none")
+	flags.StringVar(&format.Cached, "cached", "", "`WHERE` cached tokens are counted, if the file does not show it: "+
+		"inside the input's count, beside it, or reads-inside")
+	flags.StringVar(&format.Unit, "unit", "",
+		"the `UNIT` of latencies, if their column does not name it: s, ms, us or ns")
 	flags.StringVar(&format.Decimal, "decimal", "", "the decimal `MARK`, . or a comma, if the file leaves it in doubt")
 	flags.StringVar(&im.run, "run", "", "use the run called `NAME`, in a folder that has several")
 	return command
@@ -159,18 +175,22 @@ func (im *importer) metricsCommand() *cobra.Command {
 		Example: "  cutoff import metrics metrics.json --query query.json --ledger /var/log/summaries",
 		RunE: func(_ *cobra.Command, files []string) error {
 			var metrics awsdata.Metrics
-			if err := errors.Join(readEach(metrics.Read, files...), readEach(metrics.ReadQuery, queries...)); err != nil {
+			if err := errors.Join(readEach(metrics.Read, files...),
+				readEach(metrics.ReadQuery, queries...)); err != nil {
 				return err
 			}
 			run, skipped, err := logs.FindOne(ledgers, im.run)
 			if err != nil {
 				return err
 			}
-			options.Model, options.Route = im.route.WireModel(), im.route.Name
+			options.Model = im.route.WireModel()
+			options.Route = im.route.Name
 			comparison, err := awsdata.CompareMetrics(&metrics, run.Ledgers, options)
 			if err != nil {
 				return err
-			} else if comparison.Notes = append(comparison.Notes, skipped...); !comparison.Complete {
+			}
+			comparison.Notes = append(comparison.Notes, skipped...)
+			if !comparison.Complete {
 				im.verdict = verdict.Unverified
 			}
 			data, err := json.MarshalIndent(comparison, "", "  ")
@@ -185,8 +205,10 @@ func (im *importer) metricsCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.StringVar(&ledgers, "ledger", "", "the `PATH` of a ledger, or of a folder of workers' ledgers")
-	flags.StringArrayVar(&queries, "query", nil, "the `FILE` of queries that get-metric-data was given; may be repeated")
-	flags.DurationVar(&options.Period, "period", 0, "the metrics' period, a `DURATION` such as 300s, if there is no query")
+	flags.StringArrayVar(&queries, "query", nil,
+		"the `FILE` of queries that get-metric-data was given; may be repeated")
+	flags.DurationVar(&options.Period, "period", 0,
+		"the metrics' period, a `DURATION` such as 300s, if there is no query")
 	flags.StringVar(&im.run, "run", "", "use the run called `NAME`, in a folder that has several")
 	_ = command.MarkFlagRequired("ledger")
 	return command
@@ -205,7 +227,8 @@ func (im *importer) emit(kind string, result interface{ Report() string }, fragm
 		}
 		file = im.charter.File
 	}
-	text, report, err := fragment.Render(file, result.Report()+"Put these fields in the charter, in place of any that it has.\n")
+	text, report, err := fragment.Render(file,
+		result.Report()+"Put these fields in the charter, in place of any that it has.\n")
 	if err == nil {
 		err = im.save(kind+filepath.Ext(file), text)
 	}

@@ -22,9 +22,11 @@ func (c *cli) initCommand() *cobra.Command {
 		Example: "  cutoff init --deadline 20s --tpm 400000 --input 3000 --output 400 --rate 40\n  cutoff sweep",
 	}
 	flags := command.Flags()
-	flags.StringVar(&n.Model, "model", "us.anthropic.claude-sonnet-4-5-20250929-v1:0", "the model or inference profile `ID`")
+	flags.StringVar(&n.Model, "model", "us.anthropic.claude-sonnet-4-5-20250929-v1:0",
+		"the model or inference profile `ID`")
 	flags.StringVar(&n.Region, "region", "us-east-1", "the `REGION` that is called")
-	flags.Int64Var(&n.Burndown, "burndown", 0, "the `N` quota units that one output token costs; needed unless cutoff knows the model's")
+	flags.Int64Var(&n.Burndown, "burndown", 0,
+		"the `N` quota units that one output token costs; needed unless cutoff knows the model's")
 	flags.Int64Var(&n.MaxTokens, "max-tokens", 1000, "the ceiling of `N` output tokens")
 	flags.DurationVar(&n.Deadline, "deadline", 15*time.Second, "the `TIME` from intake to the cutoff")
 	flags.Int64Var(&n.Input, "input", 2000, "`N` input tokens a task")
@@ -42,13 +44,17 @@ func (c *cli) initCommand() *cobra.Command {
 		}
 		switch {
 		case n.Burndown < model.Burndown:
-			return fmt.Errorf("--burndown %d is below the %d that AWS lists for %s: leave it out", n.Burndown, model.Burndown, model.Name)
+			return fmt.Errorf("--burndown %d is below the %d that AWS lists for %s: leave it out",
+				n.Burndown, model.Burndown, model.Name)
 		case n.Burndown == 0:
-			return errors.New("this --model needs --burndown, which has no safe default: AWS lists each model's rate under \"token burndown\"")
+			return errors.New("this --model needs --burndown, which has no safe default: " +
+				"AWS lists each model's rate under \"token burndown\"")
 		case model.MaxTokens > 0 && n.MaxTokens > model.MaxTokens:
-			return fmt.Errorf("--max-tokens %d is above the %d that Bedrock accepts for %s", n.MaxTokens, model.MaxTokens, model.Name)
+			return fmt.Errorf("--max-tokens %d is above the %d that Bedrock accepts for %s",
+				n.MaxTokens, model.MaxTokens, model.Name)
 		case n.Output > n.MaxTokens:
-			return fmt.Errorf("--output %d is above the ceiling of %d, so every answer would be cut: give --max-tokens", n.Output, n.MaxTokens)
+			return fmt.Errorf("--output %d is above the ceiling of %d, so every answer would be cut: give --max-tokens",
+				n.Output, n.MaxTokens)
 		}
 		charter, script, err := n.Write(append(args, ".")[0])
 		if err != nil {

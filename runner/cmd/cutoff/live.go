@@ -33,13 +33,16 @@ func (c *cli) liveCommand() *cobra.Command {
 		Long: "Run an authorised exercise against the real service, with the AWS credentials of the environment.\n\n" +
 			"Without --yes it prints the plan and the worst-case exposure, makes no request, and exits with 3. " +
 			"A refusal exits with 2, a failed phase with 1, and an exercise that was stopped early with 3.",
-		Example: "  cutoff live\n  cutoff live --yes\n  cutoff live --resume --yes\n  cutoff live --read --yes\n  cutoff live --record cutoff-out",
-		Args:    cobra.NoArgs,
+		Example: "  cutoff live\n  cutoff live --yes\n  cutoff live --resume --yes\n  cutoff live --read --yes\n  " +
+			"cutoff live --record cutoff-out",
+		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
-			if options.Charter, err = c.spec.Load(); err != nil {
+			options.Charter, err = c.spec.Load()
+			if err != nil {
 				return err
 			}
-			c.verdict, options.Folder = verdict.Unverified, cmp.Or(options.Folder, live.DefaultFolder(options.Charter.File))
+			c.verdict = verdict.Unverified
+			options.Folder = cmp.Or(options.Folder, live.DefaultFolder(options.Charter.File))
 			if record != "" {
 				return c.liveRecord(options, record)
 			} else if read {
@@ -54,17 +57,21 @@ func (c *cli) liveCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.BoolVar(&yes, "yes", false, "carry the plan out")
 	flags.StringVar(&options.Folder, "out", "", "keep the exercise in `DIR` (default: cutoff-live beside the charter)")
-	flags.BoolVar(&options.Resume, "resume", false, "continue the exercise in that folder, under what is left of its caps")
-	flags.BoolVar(&options.FreshCaps, "fresh-caps", false, "count the caps from zero, although an earlier exercise drew on the same grant")
+	flags.BoolVar(&options.Resume, "resume", false,
+		"continue the exercise in that folder, under what is left of its caps")
+	flags.BoolVar(&options.FreshCaps, "fresh-caps", false,
+		"count the caps from zero, although an earlier exercise drew on the same grant")
 	flags.BoolVar(&read, "read", false, "only collect quotas and metrics, under exercise.read")
-	flags.StringVar(&record, "record", "", "only add the exercise that has run to the record that cutoff check wrote in `DIR`; this makes no request")
+	flags.StringVar(&record, "record", "",
+		"only add the exercise that has run to the record that cutoff check wrote in `DIR`; this makes no request")
 	command.MarkFlagsMutuallyExclusive("resume", "fresh-caps", "read", "record")
 	command.MarkFlagsMutuallyExclusive("yes", "record")
 	return command
 }
 
 func (c *cli) live(ctx context.Context, options live.Options, yes bool) error {
-	options.Seed, options.Progress = c.spec.Seed, c.note
+	options.Seed = c.spec.Seed
+	options.Progress = c.note
 	options.Simulate = func(phase *schema.Charter, seed uint64) (*tally.Result, error) {
 		bench, err := load.Open(rig.Options{Charter: phase, Seed: seed})
 		if err != nil {
@@ -130,7 +137,8 @@ func (c *cli) liveRecord(options live.Options, dir string) error {
 }
 
 func (c *cli) printLive(verdict verdict.Verdict, result interface{ Write(io.Writer) error }) error {
-	if c.verdict = verdict; c.json {
+	c.verdict = verdict
+	if c.json {
 		return c.printJSON(result)
 	}
 	return result.Write(c.stdout)

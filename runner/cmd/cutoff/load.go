@@ -27,9 +27,11 @@ func (c *cli) loadCommand() *cobra.Command {
 		Short: "Offer one workload, and judge it against the objective",
 		Long: "Offer one workload, and judge it against the objective.\n\n" +
 			"It exits with 1 if the objective is missed, the rate cannot be kept up or a rule is broken; " +
-			"and with 3 if a quota, the latency or the objective is not known, or the run is too short to show the objective.",
-		Example: "  cutoff load --rate 120 --duration 30m\n  cutoff load --trace calls.csv --set workload.trace.scale=2",
-		Args:    cobra.NoArgs,
+			"and with 3 if a quota, the latency or the objective is not known, " +
+			"or the run is too short to show the objective.",
+		Example: "  cutoff load --rate 120 --duration 30m\n  cutoff load --trace calls.csv --set " +
+			"workload.trace.scale=2",
+		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if command.Flags().Changed("rate") {
 				c.spec.Set = append(c.spec.Set, "workload.rate="+strconv.FormatFloat(rate, 'f', -1, 64))
@@ -45,7 +47,8 @@ func (c *cli) loadCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if c.verdict = result.Verdict; c.json {
+			c.verdict = result.Verdict
+			if c.json {
 				return c.printJSON(result)
 			}
 			return result.Write(c.stdout, verbose)
@@ -64,7 +67,8 @@ func (c *cli) benchFlags(command *cobra.Command, trace *string) {
 	c.subjectFlags(command)
 	c.seedFlag(command)
 	c.jsonFlag(command)
-	command.Flags().StringVar(trace, "trace", "", "replay the trace in `FILE`, in place of the charter's rate, mix, duration and phases")
+	command.Flags().StringVar(trace, "trace", "",
+		"replay the trace in `FILE`, in place of the charter's rate, mix, duration and phases")
 }
 
 // useTrace puts a trace before the user's own overrides, which may then add to it.
@@ -95,7 +99,8 @@ func (c *cli) load(ctx context.Context, bench *load.Bench) (*tally.Result, error
 		return nil, err
 	}
 	if wait := bench.RealTime(plan.Duration); wait > 0 {
-		c.note("This takes about %s, since %s runs in real time. Ctrl-C gives a partial result.", text.Span(wait), bench.Subject.Name())
+		c.note("This takes about %s, since %s runs in real time. Ctrl-C gives a partial result.",
+			text.Span(wait), bench.Subject.Name())
 	}
 	all := plan.Tasks * float64(len(bench.Charter.Refills()))
 	defer c.showProgress(ctx, func() string {
@@ -106,11 +111,16 @@ func (c *cli) load(ctx context.Context, bench *load.Bench) (*tally.Result, error
 
 // showProgress keeps a line on a terminal up to date, and elsewhere adds one now and then.
 func (c *cli) showProgress(ctx context.Context, status func() string) (stop func()) {
-	every, format, end := 10*time.Second, "%s\n", ""
+	every := 10 * time.Second
+	format := "%s\n"
+	end := ""
 	if c.stderr.isTerminal() {
-		every, format, end = 500*time.Millisecond, "\r%-79.79s", fmt.Sprintf("\r%79s\r", "")
+		every = 500 * time.Millisecond
+		format = "\r%-79.79s"
+		end = fmt.Sprintf("\r%79s\r", "")
 	}
-	done, interrupted := make(chan struct{}), ctx.Done()
+	done := make(chan struct{})
+	interrupted := ctx.Done()
 	var shown sync.WaitGroup
 	shown.Go(func() {
 		for ticks := time.Tick(every); ; {

@@ -31,12 +31,13 @@ func main() {
 	// A virtual clock needs a *testing.T. Exiting from inside the one test keeps package testing out of sight.
 	testing.Init()
 	_ = flag.CommandLine.Parse(nil)
-	testing.Main(func(string, string) (bool, error) { return true, nil }, []testing.InternalTest{{Name: "cutoff", F: func(t *testing.T) {
-		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-		// A second Ctrl-C is not waited on.
-		context.AfterFunc(ctx, stop)
-		os.Exit(run(ctx, t, os.Args[1:], os.Stdout, os.Stderr))
-	}}}, nil, nil)
+	testing.Main(func(string, string) (bool, error) { return true, nil },
+		[]testing.InternalTest{{Name: "cutoff", F: func(t *testing.T) {
+			ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+			// A second Ctrl-C is not waited on.
+			context.AfterFunc(ctx, stop)
+			os.Exit(run(ctx, t, os.Args[1:], os.Stdout, os.Stderr))
+		}}}, nil, nil)
 }
 
 // cli is what every command shares.
@@ -71,7 +72,8 @@ func (c *cli) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "cutoff",
 		Short: "Test a Bedrock Converse route against quotas, nested retries and a task's deadline",
-		Long: "cutoff tests one Bedrock Converse route against token quotas, nested retries and a task's original deadline.\n\n" +
+		Long: "cutoff tests one Bedrock Converse route against token quotas, " +
+			"nested retries and a task's original deadline.\n\n" +
 			"Exit status: 0 pass, 1 fail, 2 bad usage or input, 3 unverified.",
 		Version: version(), SilenceErrors: true, SilenceUsage: true, PersistentPreRun: c.mask,
 		// With no command nothing was tested, which must not look like a pass.
@@ -91,7 +93,8 @@ func (c *cli) root() *cobra.Command {
 }
 
 func version() string {
-	own, runtime := "(unknown)", "(unknown)"
+	own := "(unknown)"
+	runtime := "(unknown)"
 	if info, ok := debug.ReadBuildInfo(); ok {
 		own = info.Main.Version
 		for _, module := range info.Deps {
@@ -105,7 +108,8 @@ func version() string {
 
 func (c *cli) charterFlags(command *cobra.Command) {
 	flags := command.Flags()
-	flags.StringVarP(&c.spec.Charter, "charter", "c", "", "the charter `FILE` (default: charter.cue, .yaml or .json here)")
+	flags.StringVarP(&c.spec.Charter, "charter", "c", "",
+		"the charter `FILE` (default: charter.cue, .yaml or .json here)")
 	flags.StringArrayVar(&c.spec.Set, "set", nil, "override the charter with `PATH=VALUE`; may be repeated")
 	_ = command.MarkFlagFilename("charter", "cue", "yaml", "yml", "json")
 }
@@ -116,13 +120,15 @@ func (c *cli) seedFlag(command *cobra.Command) {
 
 func (c *cli) subjectFlags(command *cobra.Command) {
 	flags := command.Flags()
-	flags.Func("app", "test the program that `COMMAND` starts, in place of the charter's subject", func(line string) error {
-		// An unset variable in CI must not quietly leave another subject to be tested.
-		if c.spec.App = line; strings.TrimSpace(line) == "" {
-			return errors.New("the command is empty")
-		}
-		return nil
-	})
+	flags.Func("app",
+		"test the program that `COMMAND` starts, in place of the charter's subject", func(line string) error {
+			// An unset variable in CI must not quietly leave another subject to be tested.
+			c.spec.App = line
+			if strings.TrimSpace(line) == "" {
+				return errors.New("the command is empty")
+			}
+			return nil
+		})
 	flags.Float64Var(&c.spec.Speed, "speed", 1, "run the program's clock `N` times faster, through libfaketime")
 }
 

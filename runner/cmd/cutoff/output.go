@@ -52,7 +52,8 @@ func (c *cli) mask(command *cobra.Command, _ []string) {
 	}
 	secrets := c.spec.Secrets()
 	for _, s := range []*screen{c.stdout, c.stderr} {
-		s.masked, s.secrets = true, secrets
+		s.masked = true
+		s.secrets = secrets
 	}
 }
 

@@ -26,8 +26,9 @@ func (c *cli) serveCommand() *cobra.Command {
 		Short: "Run the inert Bedrock on loopback, for any client",
 		Long: "Run the inert Bedrock on loopback, for any client, until it is interrupted.\n\n" +
 			"The first line of output is its URL. Each line after that is one send or reply as JSON, without prompts.",
-		Example: "  cutoff serve --addr 127.0.0.1:4010 &\n  AWS_ENDPOINT_URL_BEDROCK_RUNTIME=http://127.0.0.1:4010 python3 app.py",
-		Args:    cobra.NoArgs,
+		Example: "  cutoff serve --addr 127.0.0.1:4010 &\n  " +
+			"AWS_ENDPOINT_URL_BEDROCK_RUNTIME=http://127.0.0.1:4010 python3 app.py",
+		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			return c.serve(command.Context(), options, log, replies, int64(output))
 		},
@@ -38,8 +39,10 @@ func (c *cli) serveCommand() *cobra.Command {
 	flags.StringVar(&options.Address, "addr", "127.0.0.1:0", "the loopback `HOST:PORT`; port 0 picks a free one")
 	flags.StringVar(&log, "log", "", "append the log to `FILE`, and print only the URL")
 	flags.StringVar(&replies, "replies", "", "answer first from `FILE`, a script of reply lines whose task is *")
-	flags.Uint32Var(&output, "output", 0, "answer with `N` output tokens, as a scripted reply that no quota throttles (default: 100, within the quotas)")
-	flags.BoolVar(&options.STS, "sts", false, "also answer STS GetCallerIdentity, with route.account and route.caller, for a rehearsal of cutoff live")
+	flags.Uint32Var(&output, "output", 0,
+		"answer with `N` output tokens, as a scripted reply that no quota throttles (default: 100, within the quotas)")
+	flags.BoolVar(&options.STS, "sts", false,
+		"also answer STS GetCallerIdentity, with route.account and route.caller, for a rehearsal of cutoff live")
 	return command
 }
 
@@ -51,14 +54,22 @@ func (c *cli) serve(ctx context.Context, options serve.Options, logPath, replies
 	// Collecting now puts the lean limit in force.
 	lean.Store(true)
 	runtime.GC()
-	options.Charter, options.Seed, options.Log = charter, c.spec.Seed, c.stdout
+	options.Charter = charter
+	options.Seed = c.spec.Seed
+	options.Log = c.stdout
 	if repliesPath != "" {
-		if options.Replies, err = script.Replies(repliesPath, charter); err != nil {
+		options.Replies, err = script.Replies(repliesPath, charter)
+		if err != nil {
 			return err
 		}
 	}
 	if output > 0 {
-		options.Replies = append(options.Replies, &bedrock.Reply{Task: bedrock.AnyTask, Kind: bedrock.KindOK, Times: bedrock.Forever, Output: &output})
+		options.Replies = append(options.Replies, &bedrock.Reply{
+			Task:   bedrock.AnyTask,
+			Kind:   bedrock.KindOK,
+			Times:  bedrock.Forever,
+			Output: &output,
+		})
 	}
 	if logPath != "" {
 		file, err := os.OpenFile(logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)

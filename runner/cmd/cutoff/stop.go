@@ -23,7 +23,8 @@ func (c *cli) stopCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "stop [DIR]",
 		Short: "Stop a live exercise, and keep it stopped",
-		Long: "Stop the live exercise in DIR, and keep it from being resumed. Without DIR, stop every exercise that was started from the charter's folder.\n\n" +
+		Long: "Stop the live exercise in DIR, and keep it from being resumed. " +
+			"Without DIR, stop every exercise that was started from the charter's folder.\n\n" +
 			"It exits with 0 once no process can send, and with 3 if a running one has not confirmed that in time. " +
 			"It needs no credentials, and does not read the charter.",
 		Args: cobra.MaximumNArgs(1),
@@ -47,11 +48,13 @@ func (c *cli) stopCommand() *cobra.Command {
 func (c *cli) eachExercise(named []string, act func(folder string) (string, error)) (err error) {
 	folders := named
 	if len(named) == 0 {
-		if folders, err = live.Folders(c.spec.Charter); len(folders) == 0 {
+		folders, err = live.Folders(c.spec.Charter)
+		if len(folders) == 0 {
 			folders = []string{live.DefaultFolder(c.spec.Charter)}
 		}
 	}
-	texts, errs := make([]string, len(folders)), make([]error, len(folders))
+	texts := make([]string, len(folders))
+	errs := make([]error, len(folders))
 	var all sync.WaitGroup
 	for i, folder := range folders {
 		all.Go(func() { texts[i], errs[i] = act(folder) })

@@ -23,7 +23,8 @@ func (c *cli) sweepCommand() *cobra.Command {
 		Use:   "sweep",
 		Short: "Find the highest rate that meets the objective, and what limits it",
 		Long: "Find the highest rate that meets the objective with 95% confidence, and what limits it.\n\n" +
-			"It exits with 0 if the planned rate can be promised, or some rate if none is planned; with 1 if it cannot or a rule is broken; " +
+			"It exits with 0 if the planned rate can be promised, or some rate if none is planned; " +
+			"with 1 if it cannot or a rule is broken; " +
 			"and with 3 if a quota or the latency is not known.",
 		Example: "  cutoff sweep\n  cutoff sweep --vary route.maxTokens=1000,2000,4000",
 		Args:    cobra.NoArgs,
@@ -36,7 +37,8 @@ func (c *cli) sweepCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if c.verdict = result.Verdict; c.json {
+			c.verdict = result.Verdict
+			if c.json {
 				return c.printJSON(result)
 			}
 			return result.Write(c.stdout, style)
@@ -44,9 +46,12 @@ func (c *cli) sweepCommand() *cobra.Command {
 	}
 	c.benchFlags(command, &trace)
 	flags := command.Flags()
-	flags.StringArrayVar(&options.Vary, "vary", nil, "also sweep each value in `PATH=A,B`, on the same tasks; repeat it for every combination")
-	flags.IntVar(&options.Seeds, "seeds", sweep.DefaultSeeds, "bound a rate over `N` seeds; more give a rate closer to the true one")
-	flags.IntVar(&options.Tasks, "tasks", 0, "aim at `N` tasks for each seed (default: 2,000 for 99%, and 20,000 for 99.9%)")
+	flags.StringArrayVar(&options.Vary, "vary", nil,
+		"also sweep each value in `PATH=A,B`, on the same tasks; repeat it for every combination")
+	flags.IntVar(&options.Seeds, "seeds", sweep.DefaultSeeds,
+		"bound a rate over `N` seeds; more give a rate closer to the true one")
+	flags.IntVar(&options.Tasks, "tasks", 0,
+		"aim at `N` tasks for each seed (default: 2,000 for 99%, and 20,000 for 99.9%)")
 	flags.Float64Var(&options.MaxRate, "max-rate", 0, "try at most `N` tasks a minute")
 	flags.BoolVarP(&style.Verbose, "verbose", "v", false, "show every probe")
 	return command
@@ -59,7 +64,8 @@ func (c *cli) sweep(ctx context.Context, bench *load.Bench, options sweep.Option
 		if err != nil {
 			return nil, err
 		}
-		c.note("This takes roughly %s, since %s runs in real time. --speed, --seeds and --tasks shorten it, and Ctrl-C gives a partial result.",
+		c.note("This takes roughly %s, since %s runs in real time. --speed, --seeds and --tasks shorten it, "+
+			"and Ctrl-C gives a partial result.",
 			text.Span(wait), bench.Subject.Name())
 	}
 	var latest atomic.Pointer[sweep.Probe]
@@ -76,6 +82,7 @@ func (c *cli) sweep(ctx context.Context, bench *load.Bench, options sweep.Option
 
 func (c *cli) repeatLoad(job load.Job) string {
 	spec := c.spec
-	spec.Set, spec.Seed = slices.Concat(spec.Set, job.Set, []string{"service.refill=" + job.Refill}), job.Seed
+	spec.Set = slices.Concat(spec.Set, job.Set, []string{"service.refill=" + job.Refill})
+	spec.Seed = job.Seed
 	return spec.Command("load")
 }

@@ -54,10 +54,14 @@ func (c *cli) test(command *cobra.Command, paths []string, f testFlags) error {
 	if err != nil {
 		return fmt.Errorf("--run: %w", err)
 	}
-	if s.Sources = slices.DeleteFunc(s.Sources, func(source scenario.Source) bool { return !selected.MatchString(source.Name) }); len(s.Sources) == 0 {
+	s.Sources = slices.DeleteFunc(s.Sources, func(source scenario.Source) bool {
+		return !selected.MatchString(source.Name)
+	})
+	if len(s.Sources) == 0 {
 		return fmt.Errorf("--run %q matches no script", f.pattern)
 	}
-	s.Update, s.KeepLogs = f.update, f.verbose || f.out != ""
+	s.Update = f.update
+	s.KeepLogs = f.verbose || f.out != ""
 
 	report := s.Run(command.Context(), c.t, c.progress(s))
 	c.verdict = report.Verdict

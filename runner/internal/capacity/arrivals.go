@@ -15,13 +15,17 @@ type tokens struct {
 }
 
 func (run *Run) tokensOf(a workload.Arrival) tokens {
-	input, ceiling := float64(a.Input), float64(run.MaxTokens)
+	input := float64(a.Input)
+	ceiling := float64(run.MaxTokens)
 	output := min(float64(a.Output), ceiling)
 	return tokens{1, input, input + float64(a.CacheRead), output, input + output*run.Burndown, input + ceiling}
 }
 
 func (t tokens) with(u tokens, op func(a, b float64) float64) tokens {
-	return tokens{op(t.calls, u.calls), op(t.input, u.input), op(t.prompt, u.prompt), op(t.output, u.output), op(t.settled, u.settled), op(t.held, u.held)}
+	return tokens{
+		op(t.calls, u.calls), op(t.input, u.input), op(t.prompt, u.prompt), op(t.output, u.output), op(t.settled,
+			u.settled), op(t.held, u.held),
+	}
 }
 
 func add(a, b float64) float64 { return a + b }
@@ -45,7 +49,8 @@ func (run *Run) offered(plan *workload.Plan, seed uint64) (sum tokens, unevennes
 	var squares tokens
 	for a := range plan.Arrivals(seed) {
 		t := run.tokensOf(a)
-		sum, squares = sum.with(t, add), squares.with(t, func(a, b float64) float64 { return a + b*b })
+		sum = sum.with(t, add)
+		squares = squares.with(t, func(a, b float64) float64 { return a + b*b })
 	}
 	return sum, sum.calls * max(squares.held/max(sum.held*sum.held, 1), squares.settled/max(sum.settled*sum.settled, 1))
 }
@@ -62,9 +67,12 @@ func surge(rate Figure, unevenness float64) Figure {
 // sized gives the peak that units and quotas must cover. For a trace, its large
 // calls may well come together, so the mean sizes would understate it.
 func (in *Input) sized() (traffic, Demand) {
-	at, b := *in, in.busiest
+	at := *in
+	b := in.busiest
 	if in.tracedInput {
-		at.InputTokens, at.CacheWriteTokens, at.CacheReadTokens = Known(b.input/b.calls), Known(0), Known((b.prompt-b.input)/b.calls)
+		at.InputTokens = Known(b.input / b.calls)
+		at.CacheWriteTokens = Known(0)
+		at.CacheReadTokens = Known((b.prompt - b.input) / b.calls)
 	}
 	if in.tracedOutput {
 		at.OutputTokens = Known(b.output / b.calls)

@@ -76,13 +76,16 @@ func (in *Input) settings() []setting {
 		{"input-tpm", &in.InputTPM, amount, "input tokens a minute at the peak, retries included, cached tokens not"},
 		{"output-tpm", &in.OutputTPM, amount, "output tokens a minute at the peak, retries included"},
 		{"rate", &in.Rate, positive, "tasks a minute at the peak"},
-		{"input-tokens", &in.InputTokens, amount, "mean input tokens of a call, apart from cached ones (in place of --input-tpm)"},
+		{"input-tokens", &in.InputTokens, amount,
+			"mean input tokens of a call, apart from cached ones (in place of --input-tpm)"},
 		{"output-tokens", &in.OutputTokens, amount, "mean output tokens of a call (in place of --output-tpm)"},
 		{"cache-read-tokens", &in.CacheReadTokens, amount, "mean tokens that a call reads from the prompt cache"},
 		{"cache-write-tokens", &in.CacheWriteTokens, amount, "mean tokens that a call writes to the prompt cache"},
-		{"calls", &in.Calls, positive, "mean sends per task that are answered and billed, late and repeated ones included (default 1)"},
+		{"calls", &in.Calls, positive,
+			"mean sends per task that are answered and billed, late and repeated ones included (default 1)"},
 		{"attempts", &in.Attempts, positive, "mean sends per task of every kind, throttled ones included"},
-		{"unknown-usage", &in.UnknownUsage, amount, "mean sends per task whose usage is never reported (default: every attempt beyond --calls)"},
+		{"unknown-usage", &in.UnknownUsage, amount,
+			"mean sends per task whose usage is never reported (default: every attempt beyond --calls)"},
 		{"accepted", &in.Accepted, share, "share of tasks that are accepted, such as 99%"},
 		{"max-tokens", &in.MaxTokens, positive, "the output ceiling of a call"},
 		{"burndown", &in.Burndown, positive, "quota tokens that one output token uses on this model"},
@@ -96,7 +99,8 @@ func (in *Input) settings() []setting {
 		{"cache-write-price", &in.CacheWritePrice, amount, "on-demand price of a million tokens written to the cache"},
 		{"unit-price", &in.UnitPrice, amount, "price of one model unit for an hour, at your commitment term"},
 		{"commitment-months", &in.CommitmentMonths, whole, "the commitment term; 0 for none"},
-		{"provisioned-hours", &in.ProvisionedHours, positive, "hours a month that units exist, if there is no commitment (default all 730)"},
+		{"provisioned-hours", &in.ProvisionedHours, positive,
+			"hours a month that units exist, if there is no commitment (default all 730)"},
 	}
 }
 
@@ -105,9 +109,12 @@ func (in *Input) Flags(flags *pflag.FlagSet) {
 	for _, s := range in.settings() {
 		flags.Var(s, s.name, s.usage)
 	}
-	flags.DurationVar(&in.Latency, "latency", in.Latency, "mean time of one call, for the steady-pipeline estimate and any simulated run")
-	flags.StringVar(&in.Pattern, "pattern", in.Pattern, `traffic as a share of the peak: "flat", "25%", "10%, mon-fri 9-17", or 24 or 168 hourly shares`)
-	flags.Func("fixed-cost", "another monthly cost as `NAME=AMOUNT`, such as logging=120; repeat for more, or give 0 for none", in.addFixedCost)
+	flags.DurationVar(&in.Latency, "latency", in.Latency,
+		"mean time of one call, for the steady-pipeline estimate and any simulated run")
+	flags.StringVar(&in.Pattern, "pattern", in.Pattern,
+		`traffic as a share of the peak: "flat", "25%", "10%, mon-fri 9-17", or 24 or 168 hourly shares`)
+	flags.Func("fixed-cost", "another monthly cost as `NAME=AMOUNT`, such as logging=120; "+
+		"repeat for more, or give 0 for none", in.addFixedCost)
 }
 
 func (s setting) Type() string {
@@ -169,7 +176,8 @@ func (k kind) check(value float64) error {
 func (in *Input) addFixedCost(text string) error {
 	name, number, named := strings.Cut(text, "=")
 	if !named {
-		name, number = "other", text
+		name = "other"
+		number = text
 	}
 	value, err := parseNumber(number, amount)
 	if err != nil {
@@ -184,7 +192,8 @@ func (in *Input) addFixedCost(text string) error {
 
 func (in *Input) check() error {
 	for _, s := range in.settings() {
-		if err := s.kind.check(s.figure.value); s.figure.known && err != nil && (s.figure != &in.Calls || !in.unanswered) {
+		if err := s.kind.check(s.figure.value); s.figure.known && err != nil &&
+			(s.figure != &in.Calls || !in.unanswered) {
 			return fmt.Errorf("--%s is %s: %w", s.name, s, err)
 		}
 	}
@@ -201,7 +210,8 @@ func (in *Input) check() error {
 	case in.OutputTPM.known && in.OutputTokens.known:
 		return errors.New("--output-tpm and --output-tokens both give the output: set only one")
 	case in.Calls.or(Known(1)).plus(in.UnknownUsage.or(Known(0))).above(in.Attempts):
-		return errors.New("--attempts counts every send, so it cannot be below --calls (default 1) plus --unknown-usage")
+		return errors.New("--attempts counts every send, so it cannot be below --calls (default " +
+			"1) plus --unknown-usage")
 	case in.ProvisionedHours.above(Known(monthHours)):
 		return fmt.Errorf("--provisioned-hours is above the %d hours of a month", monthHours)
 	case in.ProvisionedHours.known && in.CommitmentMonths.value > 0 && in.ProvisionedHours.value < monthHours:
@@ -212,7 +222,8 @@ func (in *Input) check() error {
 
 // HasTraffic reports whether the user has said how many tokens or calls there are.
 func (in *Input) HasTraffic() bool {
-	return in.InputTPM.known || in.OutputTPM.known || in.InputTokens.known || in.OutputTokens.known || in.Concurrency.known
+	return in.InputTPM.known || in.OutputTPM.known || in.InputTokens.known || in.OutputTokens.known ||
+		in.Concurrency.known
 }
 
 // A Run is the totals of a simulated load run.
@@ -247,13 +258,18 @@ func (in *Input) Prefill(run Run) {
 	if !totals {
 		in.unevenness = run.unevenness
 	}
-	if in.busiest = run.most; run.most.calls > 0 {
-		in.tracedInput = !in.InputTPM.known && !in.InputTokens.known && !in.CacheReadTokens.known && !in.CacheWriteTokens.known
+	in.busiest = run.most
+	if run.most.calls > 0 {
+		in.tracedInput = !in.InputTPM.known && !in.InputTokens.known && !in.CacheReadTokens.known &&
+			!in.CacheWriteTokens.known
 		in.tracedOutput = !in.OutputTPM.known && !in.OutputTokens.known
 	}
 	sized := run.Answered
 	if o := run.offer; sized == 0 {
-		sized, run.Input, run.Output, run.CacheRead = int(o.calls), int64(o.input), int64(o.output), int64(o.prompt-o.input)
+		sized = int(o.calls)
+		run.Input = int64(o.input)
+		run.Output = int64(o.output)
+		run.CacheRead = int64(o.prompt - o.input)
 	}
 	fill(&in.Accepted, float64(run.Accepted), run.Tasks)
 	fill(&in.CacheReadTokens, float64(run.CacheRead), sized)
@@ -265,13 +281,18 @@ func (in *Input) Prefill(run Run) {
 		fill(&in.OutputTokens, float64(run.Output), sized)
 	}
 	// The three counts of sends must add up, so they come from one source.
-	if (run.Answered > 0 || run.Attempts > 0 && !totals) && !in.Calls.known && !in.Attempts.known && !in.UnknownUsage.known {
+	if (run.Answered > 0 || run.Attempts > 0 && !totals) && !in.Calls.known && !in.Attempts.known &&
+		!in.UnknownUsage.known {
 		in.unanswered = run.Answered == 0
 		fill(&in.Calls, float64(run.Answered), run.Tasks)
 		fill(&in.Attempts, float64(run.Attempts), run.Tasks)
 		fill(&in.UnknownUsage, float64(run.Unknown), run.Tasks)
 	}
-	for f, value := range map[*Figure]float64{&in.Rate: run.Rate, &in.MaxTokens: float64(run.MaxTokens), &in.Burndown: run.Burndown} {
+	for f, value := range map[*Figure]float64{
+		&in.Rate:      run.Rate,
+		&in.MaxTokens: float64(run.MaxTokens),
+		&in.Burndown:  run.Burndown,
+	} {
 		if value > 0 {
 			fill(f, value, 1)
 		}

@@ -46,7 +46,8 @@ func readProfile(pattern string) (profile, error) {
 			idleHours++
 		}
 		for _, share := range hour {
-			if sum += share; share > 0 {
+			sum += share
+			if share > 0 {
 				busyMinutes++
 			}
 		}
@@ -99,20 +100,25 @@ func parsePattern(pattern string) (*week, error) {
 func (w *week) setWindow(parts []string) (err error) {
 	value := 1.0
 	if strings.Contains(parts[0], "=") {
-		if value, err = parseNumber(parts[7], share); err != nil {
+		value, err = parseNumber(parts[7], share)
+		if err != nil {
 			return err
 		}
 	}
-	firstDay, lastDay := 0, 6
+	firstDay := 0
+	lastDay := 6
 	if parts[1] != "" {
 		firstDay = slices.Index(weekdays, parts[1])
-		if lastDay = firstDay; parts[2] != "" {
+		lastDay = firstDay
+		if parts[2] != "" {
 			lastDay = slices.Index(weekdays, parts[2])
 		}
 	}
-	start, end := 0, dayMinutes
+	start := 0
+	end := dayMinutes
 	if parts[3] != "" {
-		start, end = minuteOfDay(parts[3], parts[4]), minuteOfDay(parts[5], parts[6])
+		start = minuteOfDay(parts[3], parts[4])
+		end = minuteOfDay(parts[5], parts[6])
 	}
 	switch {
 	case firstDay < 0 || lastDay < 0:

@@ -13,7 +13,8 @@ func Plan(in Input) (Result, error) {
 		return Result{}, err
 	}
 	if !in.InputTPM.known && !in.OutputTPM.known && !in.Rate.known && !in.Concurrency.known {
-		return Result{}, errors.New("no traffic to plan for: set --input-tpm and --output-tpm, or --rate with --input-tokens and --output-tokens")
+		return Result{}, errors.New("no traffic to plan for: set --input-tpm and --output-tpm, " +
+			"or --rate with --input-tokens and --output-tokens")
 	}
 	shape, err := readProfile(in.Pattern)
 	if err != nil {
@@ -24,7 +25,8 @@ func Plan(in Input) (Result, error) {
 	}
 	peak := in.peak()
 	if peak.outputPerCall.above(in.MaxTokens) {
-		return Result{}, fmt.Errorf("the mean output of a call, %s tokens, is above --max-tokens", number(peak.outputPerCall.value))
+		return Result{}, fmt.Errorf("the mean output of a call, %s tokens, is above --max-tokens",
+			number(peak.outputPerCall.value))
 	}
 
 	r := Result{Headroom: in.Headroom.or(Known(0)), Assumptions: in.assumptions(peak)}
@@ -42,7 +44,8 @@ func Plan(in Input) (Result, error) {
 	r.Pipeline = Pipeline{in.Concurrency.per(latency), peak.admitted.times(latency).times(spare).ceil()}
 
 	q := &r.Quota
-	q.Peak, q.Steady = demand, in.demand(peak, shape.steady)
+	q.Peak = demand
+	q.Steady = in.demand(peak, shape.steady)
 	q.Surge = surge(in.Rate, in.unevenness)
 	q.TPM = q.Peak.HeldTPM.max(q.Peak.SettledTPM.High).times(q.Surge).times(spare).ceil()
 	q.RPM = q.Peak.RPM.times(surge(in.Rate, min(in.unevenness, 1))).times(spare).ceil()
@@ -52,7 +55,8 @@ func Plan(in Input) (Result, error) {
 		unitInput.Low.per(in.UnitInputTPM).max(peak.output.Low.per(in.UnitOutputTPM)),
 		unitInput.High.per(in.UnitInputTPM).max(peak.output.High.per(in.UnitOutputTPM)),
 	}
-	if r.Cost, err = in.cost(peak, shape, r.Units, unitsAtPeak); err != nil {
+	r.Cost, err = in.cost(peak, shape, r.Units, unitsAtPeak)
+	if err != nil {
 		return Result{}, err
 	}
 	r.Missing = r.missing()
@@ -78,7 +82,8 @@ func (in *Input) peak() traffic {
 	calls := in.Calls.or(Known(1))
 	// A retry that is not said to be a refusal may have been billed.
 	unreported := in.UnknownUsage.or(in.Attempts.or(calls).minus(calls).max(none))
-	answered, unanswered := in.Rate.times(calls), in.Rate.times(unreported)
+	answered := in.Rate.times(calls)
+	unanswered := in.Rate.times(unreported)
 	total := func(tpm, perCall Figure) Figure {
 		if tpm.known || !perCall.known && !in.Rate.known {
 			return tpm
@@ -92,7 +97,8 @@ func (in *Input) peak() traffic {
 		}
 		return Range{tpm, tpm.plus(tpm.times(unreported.per(calls)))}
 	}
-	read, write := in.CacheReadTokens.or(none), in.CacheWriteTokens.or(none)
+	read := in.CacheReadTokens.or(none)
+	write := in.CacheWriteTokens.or(none)
 	output := total(in.OutputTPM, in.OutputTokens)
 	return traffic{
 		input:         prompt(total(in.InputTPM, in.InputTokens), in.InputTokens),
@@ -123,7 +129,8 @@ func larger(a, b Figure, first, second, tie string) string {
 }
 
 func (in *Input) demand(peak traffic, share Figure) Demand {
-	input, output := peak.quotaInput().times(share), peak.output.times(share)
+	input := peak.quotaInput().times(share)
+	output := peak.output.times(share)
 	return Demand{
 		RPM: peak.sends.times(share), InputTPM: input, OutputTPM: output,
 		SettledTPM: input.plus(output.times(in.Burndown)),
@@ -132,11 +139,17 @@ func (in *Input) demand(peak traffic, share Figure) Demand {
 }
 
 func (in *Input) cost(peak traffic, shape profile, units Figure, unitsAtPeak Range) (Cost, error) {
-	month, minutes := Known(monthHours), Known(monthHours*60)
-	c := Cost{FixedCosts: in.FixedCosts, BilledHours: in.ProvisionedHours.or(month), CommitmentMonths: in.CommitmentMonths}
+	month := Known(monthHours)
+	minutes := Known(monthHours * 60)
+	c := Cost{
+		FixedCosts:       in.FixedCosts,
+		BilledHours:      in.ProvisionedHours.or(month),
+		CommitmentMonths: in.CommitmentMonths,
+	}
 	busyHours := month.minus(shape.idleHours)
 	if busyHours.above(c.BilledHours) {
-		return Cost{}, fmt.Errorf("--provisioned-hours must cover the %s hours a month in which --pattern has traffic", number(busyHours.ceil().value))
+		return Cost{}, fmt.Errorf("--provisioned-hours must cover the %s hours a month in which --pattern has traffic",
+			number(busyHours.ceil().value))
 	}
 	c.Tasks = in.Rate.times(minutes).times(shape.mean)
 	c.Accepted = c.Tasks.times(in.Accepted)
@@ -153,10 +166,12 @@ func (in *Input) cost(peak traffic, shape profile, units Figure, unitsAtPeak Ran
 	onDemand := monthAtPeak.times(shape.mean)
 	hourly := units.times(in.UnitPrice)
 	provisioned := hourly.times(c.BilledHours)
-	c.OnDemand, c.Provisioned = c.bill(onDemand), c.bill(Range{provisioned, provisioned})
+	c.OnDemand = c.bill(onDemand)
+	c.Provisioned = c.bill(Range{provisioned, provisioned})
 
 	c.Cheaper = larger(provisioned, onDemand.High, "on demand", "provisioned", "neither")
-	if atLow := larger(provisioned, onDemand.Low, "on demand", "provisioned", "neither"); c.Cheaper != unknown && atLow != c.Cheaper {
+	if atLow := larger(provisioned, onDemand.Low, "on demand", "provisioned", "neither"); c.Cheaper != unknown &&
+		atLow != c.Cheaper {
 		c.Cheaper = "either"
 	}
 	c.BreakEven = Range{provisioned.per(monthAtPeak.High), provisioned.per(monthAtPeak.Low)}
@@ -181,13 +196,20 @@ func (in *Input) assumptions(peak traffic) []string {
 		}
 	}
 	priced := in.InputPrice.known || in.OutputPrice.known || in.UnitPrice.known
-	assume(!in.Calls.known && !in.Attempts.known && !in.UnknownUsage.known, "one send a task, with no retries or unknown usage (--calls, --attempts, --unknown-usage)")
-	assume(!in.UnknownUsage.known && in.Attempts.above(in.Calls.or(Known(1))), "every attempt beyond --calls has unknown usage; refusals cost nothing, so set --unknown-usage to narrow the ranges")
-	assume(peak.admitted.above(in.Rate.times(in.Calls.or(Known(1)))), "a send with unknown usage used between nothing and its input plus the ceiling; units and quotas take the high end")
-	assume(!in.CacheReadTokens.known && !in.CacheWriteTokens.known, "no prompt caching (--cache-read-tokens, --cache-write-tokens)")
-	assume(in.CacheReadTokens.value+in.CacheWriteTokens.value > 0, "a model unit counts cached tokens as input; the quota counts cache writes but not reads")
-	assume(in.unevenness > 0, "tasks arrive at random, so the quotas to ask for cover a minute three standard deviations above the peak's mean; units do not, so give --headroom")
+	assume(!in.Calls.known && !in.Attempts.known && !in.UnknownUsage.known,
+		"one send a task, with no retries or unknown usage (--calls, --attempts, --unknown-usage)")
+	assume(!in.UnknownUsage.known && in.Attempts.above(in.Calls.or(Known(1))), "every attempt beyond --calls has "+
+		"unknown usage; refusals cost nothing, so set --unknown-usage to narrow the ranges")
+	assume(peak.admitted.above(in.Rate.times(in.Calls.or(Known(1)))), "a send with unknown usage used between "+
+		"nothing and its input plus the ceiling; units and quotas take the high end")
+	assume(!in.CacheReadTokens.known && !in.CacheWriteTokens.known,
+		"no prompt caching (--cache-read-tokens, --cache-write-tokens)")
+	assume(in.CacheReadTokens.value+in.CacheWriteTokens.value > 0,
+		"a model unit counts cached tokens as input; the quota counts cache writes but not reads")
+	assume(in.unevenness > 0, "tasks arrive at random, so the quotas to ask for cover a minute three standard "+
+		"deviations above the peak's mean; units do not, so give --headroom")
 	assume(priced, "a month has 730 hours, and both ways to pay accept the same share of tasks")
-	assume(in.UnitPrice.known && !in.ProvisionedHours.known, "units are sized for the peak and billed for every hour (--provisioned-hours)")
+	assume(in.UnitPrice.known && !in.ProvisionedHours.known,
+		"units are sized for the peak and billed for every hour (--provisioned-hours)")
 	return all
 }

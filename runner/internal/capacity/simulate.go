@@ -18,13 +18,17 @@ import (
 // Simulate runs a charter's workload through the envelope, and says what the totals
 // rest on. Quotas and the allocation are lifted: a run that they held back would
 // show the capacity that there is, and not the capacity that is needed.
-func Simulate(ctx context.Context, t *testing.T, c *schema.Charter, in *Input, seed uint64) (run Run, assumptions []string, err error) {
-	if c, err = in.apply(c); err != nil {
+func Simulate(
+	ctx context.Context, t *testing.T, c *schema.Charter, in *Input, seed uint64,
+) (run Run, assumptions []string, err error) {
+	c, err = in.apply(c)
+	if err != nil {
 		return run, nil, err
 	}
 	run = Run{MaxTokens: int(c.Route.MaxTokens), Burndown: in.Burndown.or(Known(float64(c.Route.Burndown))).value}
 	if w := c.Workload; w == nil || !w.Traced() && (len(w.Mix) == 0 || w.Rate == 0 && len(w.Phases) == 0) {
-		return run, []string{"the charter gave only the ceiling and the burndown, since its workload has no trace, or no mix with a rate"}, nil
+		return run, []string{"the charter gave only the ceiling and the burndown, since its workload has no trace, " +
+			"or no mix with a rate"}, nil
 	}
 	free, err := c.Set("quotas=null", "allocation=null", "route.fallback=null")
 	if err != nil {
@@ -49,28 +53,42 @@ func Simulate(ctx context.Context, t *testing.T, c *schema.Charter, in *Input, s
 	}
 
 	u := r.Usage
-	run.Tasks, run.Accepted, run.Attempts, run.Answered, run.Unknown = r.Tasks, r.Accepted(), r.Attempts, u.Sends, r.Unknown.Sends
-	run.Input, run.Output, run.CacheRead, run.CacheWrite = u.Input, u.Output, u.CacheRead, u.CacheWrite
+	run.Tasks = r.Tasks
+	run.Accepted = r.Accepted()
+	run.Attempts = r.Attempts
+	run.Answered = u.Sends
+	run.Unknown = r.Unknown.Sends
+	run.Input = u.Input
+	run.Output = u.Output
+	run.CacheRead = u.CacheRead
+	run.CacheWrite = u.CacheWrite
 	offered, unevenness := run.offered(plan, seed)
-	if run.offer = offered; c.Service.Latency != nil && u.Sends > 0 {
+	run.offer = offered
+	if c.Service.Latency != nil && u.Sends > 0 {
 		run.Latency = u.Time / time.Duration(u.Sends)
 	}
 	peak := "the workload's highest rate, bursts included"
 	if c.Workload.Traced() {
 		run.most = run.busiest(plan)
-		run.Rate, peak = run.most.calls, "the trace's busiest 60 seconds, taken apart for requests and for each kind of token; steady figures and cost use its mean sizes"
+		run.Rate = run.most.calls
+		peak = "the trace's busiest 60 seconds, taken apart for requests and for each kind of token; " +
+			"steady figures and cost use its mean sizes"
 	} else {
-		run.Rate, run.unevenness = highestRate(plan), unevenness
+		run.Rate = highestRate(plan)
+		run.unevenness = unevenness
 	}
 	assumptions = []string{
-		fmt.Sprintf("figures that no flag gave are simulated: %s tasks through the envelope, with no quota or allocation to hold them back", text.Number(r.Tasks)),
+		fmt.Sprintf("figures that no flag gave are simulated: %s tasks through the envelope, "+
+			"with no quota or allocation to hold them back", text.Number(r.Tasks)),
 		"unless --rate is given, the peak is " + peak,
 	}
 	if u.Sends == 0 {
-		assumptions = append(assumptions, "no simulated request was answered, so sizes are those offered: cutoff load says why")
+		assumptions = append(assumptions,
+			"no simulated request was answered, so sizes are those offered: cutoff load says why")
 	}
 	if c.Workload.Traced() && (in.InputTokens.known || in.OutputTokens.known) {
-		assumptions = append(assumptions, "retries and the share accepted are simulated at the trace's own sizes, not those of the flags")
+		assumptions = append(assumptions,
+			"retries and the share accepted are simulated at the trace's own sizes, not those of the flags")
 	}
 	if c.Service.Latency == nil {
 		assumptions = append(assumptions, "service.latency is not set, so no simulated task was late")
@@ -93,7 +111,8 @@ func (in *Input) apply(c *schema.Charter) (*schema.Charter, error) {
 	var err error
 	set := func(flag string, given bool, format string, args ...any) {
 		if given && err == nil {
-			if c, err = c.Set(fmt.Sprintf(format, args...)); err != nil {
+			c, err = c.Set(fmt.Sprintf(format, args...))
+			if err != nil {
 				err = fmt.Errorf("--%s does not suit the charter: %w", flag, err)
 			}
 		}
@@ -106,7 +125,8 @@ func (in *Input) apply(c *schema.Charter) (*schema.Charter, error) {
 			spread = l.Spread
 		}
 		// The flag is a mean, and the charter's base a median.
-		set("latency", true, "service.latency={base: %q, spread: %f}", time.Duration(float64(in.Latency)/math.Exp(spread*spread/2)).String(), spread)
+		set("latency", true, "service.latency={base: %q, spread: %f}",
+			time.Duration(float64(in.Latency)/math.Exp(spread*spread/2)).String(), spread)
 	}
 	if w != nil && !w.Traced() {
 		set("rate", in.Rate.known && w.Rate == 0 && len(w.Phases) == 0, "workload.rate=%f", in.Rate.value)

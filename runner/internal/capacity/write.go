@@ -38,7 +38,8 @@ func exactly(figures ...Figure) []Range {
 }
 
 func (r *Result) sections() []section {
-	q, c := r.Quota, r.Cost
+	q := r.Quota
+	c := r.Cost
 	return []section{
 		{"Model units", []string{"input", "output"}, []line{
 			{"peak TPM, with headroom", number, exactly(r.Input.TPM, r.Output.TPM)},
@@ -65,7 +66,9 @@ func (r *Result) sections() []section {
 			{"model", money, []Range{c.OnDemand.Model, c.Provisioned.Model}},
 			{"model, per accepted task", money, []Range{c.OnDemand.ModelPerAccepted, c.Provisioned.ModelPerAccepted}},
 			{"with fixed costs", money, []Range{c.OnDemand.Total, c.Provisioned.Total}},
-			{"with fixed costs, per accepted task", money, []Range{c.OnDemand.TotalPerAccepted, c.Provisioned.TotalPerAccepted}},
+			{"with fixed costs, per accepted task", money, []Range{
+				c.OnDemand.TotalPerAccepted, c.Provisioned.TotalPerAccepted,
+			}},
 		}},
 		{"Behind the cost", nil, slices.Concat([]line{
 			{"tasks a month", number, exactly(c.Tasks)},
@@ -137,14 +140,16 @@ func (r Result) Write(w io.Writer) error {
 func (r *Result) headline() string {
 	text := ""
 	if r.Units.known {
-		noun, headroom := "units", "no"
+		noun := "units"
+		headroom := "no"
 		if r.Units.value == 1 {
 			noun = "unit"
 		}
 		if !r.Headroom.isZero() {
 			headroom = percent(r.Headroom.value)
 		}
-		text = fmt.Sprintf("%s %s, bound by %s, with %s headroom\n", number(r.Units.value), noun, strings.Replace(r.BoundBy, "both", "input and output", 1), headroom)
+		text = fmt.Sprintf("%s %s, bound by %s, with %s headroom\n",
+			number(r.Units.value), noun, strings.Replace(r.BoundBy, "both", "input and output", 1), headroom)
 	} else {
 		text = fmt.Sprintf("Units are UNKNOWN: set %s\n", strings.Join(r.Units.needs, ", "))
 	}
@@ -212,5 +217,6 @@ func decimal(value float64, fewest, most int) string {
 	if value > 0 && value < 1 {
 		most = max(most, 2-int(math.Floor(math.Log10(value))))
 	}
-	return message.NewPrinter(language.English).Sprint(digits.Decimal(value, digits.MinFractionDigits(fewest), digits.MaxFractionDigits(most)))
+	return message.NewPrinter(language.English).Sprint(digits.Decimal(value, digits.MinFractionDigits(fewest),
+		digits.MaxFractionDigits(most)))
 }

@@ -91,7 +91,8 @@ var ErrInterrupted = errors.New("the check was interrupted, so nothing was writt
 
 // Run replaces the output folder, unless it returns an error. t only lends its virtual clock.
 func (c *Check) Run(ctx context.Context, t *testing.T) (*Outcome, error) {
-	c.ctx, c.t = ctx, t
+	c.ctx = ctx
+	c.t = t
 	if err := c.plan(); err != nil {
 		return nil, err
 	}
@@ -102,7 +103,9 @@ func (c *Check) Run(ctx context.Context, t *testing.T) (*Outcome, error) {
 	defer draft.Discard()
 	c.dir = draft.Dir
 
-	for _, stage := range []func() error{c.bind, c.runScripts, c.bindMidway, c.explore, c.runLoads, c.sweep, c.bindAgain} {
+	for _, stage := range []func() error{
+		c.bind, c.runScripts, c.bindMidway, c.explore, c.runLoads, c.sweep, c.bindAgain,
+	} {
 		if err := stage(); ctx.Err() != nil {
 			return nil, ErrInterrupted
 		} else if err != nil {
@@ -139,12 +142,15 @@ func (c *Check) hasWorkload() bool { return c.Bench.Charter.Workload != nil }
 // plan fills in the defaults, and refuses what it can before any time is spent.
 func (c *Check) plan() error {
 	waits := c.Bench.Subject.Clock().Waits()
-	c.Out, c.ValidFor, c.TimeLimit = cmp.Or(c.Out, DefaultOut), cmp.Or(c.ValidFor, DefaultValidity), cmp.Or(c.TimeLimit, DefaultTimeLimit)
+	c.Out = cmp.Or(c.Out, DefaultOut)
+	c.ValidFor = cmp.Or(c.ValidFor, DefaultValidity)
+	c.TimeLimit = cmp.Or(c.TimeLimit, DefaultTimeLimit)
 	c.Sweep = new(*cmp.Or(c.Sweep, new(!waits)) && c.hasWorkload() && c.Bench.Charter.Objective != nil)
 	if waits {
 		c.Schedules = cmp.Or(c.Schedules, DefaultProcessSchedules)
 	}
-	if c.Schedules = cmp.Or(c.Schedules, DefaultSchedules); c.ValidFor < 0 || c.TimeLimit < 0 {
+	c.Schedules = cmp.Or(c.Schedules, DefaultSchedules)
+	if c.ValidFor < 0 || c.TimeLimit < 0 {
 		return errors.New("the record's validity and the time limit must be above zero")
 	}
 
@@ -170,7 +176,8 @@ func (c *Check) plan() error {
 	waves := (len(c.Suite.Sources)+11)/12 + 4*((max(c.Schedules, 0)+47)/48)
 	wait += time.Duration(waves) * (c.Bench.RealTime(3*c.Bench.Charter.Task.Deadline.Duration) + 2*time.Second)
 	if wait > c.TimeLimit {
-		return fmt.Errorf("checking %s would take about %s of real time, over the limit of %s: give a --speed, shorten workload.duration, or raise --time-limit",
+		return fmt.Errorf("checking %s would take about %s of real time, over the limit of %s: "+
+			"give a --speed, shorten workload.duration, or raise --time-limit",
 			c.Bench.Subject.Name(), text.Span(wait), text.Span(c.TimeLimit))
 	}
 	if c.Announce != nil {
@@ -215,20 +222,30 @@ func (c *Check) bindAgain() error {
 		return err
 	}
 	inputs, files := c.binding.Settle(c.midway, now)
-	c.runs.Moved, c.runs.MovedFiles = slices.Concat(inputs, files), files
-	c.runs.Sources, c.runs.Written, c.runs.Exports = c.binding.Sources, c.binding.Written, now.Exports
+	c.runs.Moved = slices.Concat(inputs, files)
+	c.runs.MovedFiles = files
+	c.runs.Sources = c.binding.Sources
+	c.runs.Written = c.binding.Written
+	c.runs.Exports = now.Exports
 	c.outcome.Warnings = append(c.outcome.Warnings, gate.WrittenNote(c.runs.Written)...)
 	return nil
 }
 
 // describe fills in all of the record that the evidence does not give.
 func (c *Check) describe(draft *evidence.Draft) {
-	r, charter, file := &c.record, c.binding.Charter, c.Bench.Charter.File
-	r.Created, r.Tool, r.Charter = time.Now().UTC().Truncate(time.Second), evidence.ToolVersion(), evidence.Relative(draft.Out, file)
+	r := &c.record
+	charter := c.binding.Charter
+	file := c.Bench.Charter.File
+	r.Created = time.Now().UTC().Truncate(time.Second)
+	r.Tool = evidence.ToolVersion()
+	r.Charter = evidence.Relative(draft.Out, file)
 	for _, path := range c.Scripts {
 		r.Scripts = append(r.Scripts, evidence.Relative(filepath.Dir(file), path))
 	}
-	r.Task, r.Subject, r.Seed, r.Inputs = charter.Task.Name, c.binding.Name, c.Spec.Seed, c.binding.Inputs
+	r.Task = charter.Task.Name
+	r.Subject = c.binding.Name
+	r.Seed = c.Spec.Seed
+	r.Inputs = c.binding.Inputs
 	r.Challenges = charter.Challenges
 	r.Route = charter.Route.WireModel() + " in " + charter.Route.Region
 	r.Promise = load.Within(c.Bench.Charter)
@@ -255,10 +272,19 @@ func Publish(dir string, r *record.Record) error {
 		return err
 	}
 	d := a.Decision
-	if d.Expires, d.LastSupported = r.Decision.Expires, r.Decision.LastSupported; d.Kind == record.Bounded {
-		d.LastSupported = &record.Supported{Configuration: r.Configuration(), Created: r.Created, Expires: d.Expires, Rate: d.Rate}
+	d.Expires = r.Decision.Expires
+	d.LastSupported = r.Decision.LastSupported
+	if d.Kind == record.Bounded {
+		d.LastSupported = &record.Supported{
+			Configuration: r.Configuration(),
+			Created:       r.Created,
+			Expires:       d.Expires,
+			Rate:          d.Rate,
+		}
 	}
-	r.Results, r.Checks, r.Decision = a.Results, a.Checks, d
+	r.Results = a.Results
+	r.Checks = a.Checks
+	r.Decision = d
 	r.Worksheet = worksheet(dir, runs, r)
 	if err := report.WriteAll(dir, r); err != nil {
 		return err

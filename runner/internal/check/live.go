@@ -45,7 +45,8 @@ func AddLive(dir, folder string, today *schema.Charter) (*exercise.Result, error
 			err = errors.Join(err, copyFile(dir, draft.Dir, name))
 		}
 	}
-	if err := errors.Join(err, copyFile(folder, kept, exercise.ManifestFile), copyFile(folder, kept, exercise.LedgerFile)); err != nil {
+	if err := errors.Join(err, copyFile(folder, kept, exercise.ManifestFile),
+		copyFile(folder, kept, exercise.LedgerFile)); err != nil {
 		return nil, err
 	}
 
@@ -57,9 +58,11 @@ func AddLive(dir, folder string, today *schema.Charter) (*exercise.Result, error
 	if err != nil {
 		return nil, err
 	} else if result.Configuration != exercise.Configuration(runs.Charter) {
-		return nil, fmt.Errorf("the record in %s is of another configuration than the exercise: run cutoff check again", dir)
+		return nil, fmt.Errorf("the record in %s is of another configuration than the exercise: run cutoff check again",
+			dir)
 	}
-	if r.Live = gate.LiveEntry(result); r.Decision.LastSupported != nil && r.Decision.LastSupported.Configuration == r.Configuration() {
+	r.Live = gate.LiveEntry(result)
+	if r.Decision.LastSupported != nil && r.Decision.LastSupported.Configuration == r.Configuration() {
 		// Publish gives it back unless the exercise has refuted it.
 		r.Decision.LastSupported = nil
 	}
@@ -94,7 +97,8 @@ func (s *sheet) sayLive() {
 	}
 	describe := func(f record.LiveFigures) string {
 		return fmt.Sprintf("%s of %s tasks on time, with %s attempts, a median of %s and a p95 of %s",
-			text.Percent(f.OnTime), text.Number(f.Tasks), text.Number(f.Attempts), text.Span(f.TaskTimeP50), text.Span(f.TaskTimeP95))
+			text.Percent(f.OnTime), text.Number(f.Tasks), text.Number(f.Attempts), text.Span(f.TaskTimeP50),
+			text.Span(f.TaskTimeP95))
 	}
 	s.say("Live exercise (%s): %s.", s.Live.Verdict, s.Live.Scope)
 	for _, p := range s.Live.Phases {

@@ -20,7 +20,8 @@ func (c *Check) blameDisk() error {
 	}
 	for _, dir := range []string{c.dir, os.TempDir()} {
 		if err := tryRoom(dir); err != nil {
-			return fmt.Errorf("there is no room to write, which may be why the subject did not pass, so any earlier output is as it was: %w", err)
+			return fmt.Errorf("there is no room to write, which may be why the subject did not pass, "+
+				"so any earlier output is as it was: %w", err)
 		}
 	}
 	return nil

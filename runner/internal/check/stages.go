@@ -36,17 +36,20 @@ var quotesText = regexp.MustCompile(`\btext\b|\bexpect outcome\b`)
 func (c *Check) runScripts() error {
 	c.tell(fmt.Sprintf("running %d scripts", len(c.Suite.Sources)))
 	s := c.Suite
-	s.KeepLogs, s.Update = true, false
+	s.KeepLogs = true
+	s.Update = false
 	c.record.Clock = s.Report(nil).Clock
 	c.runs.Scripts = make([]evidence.Script, len(s.Sources))
-	results, errs := make([]*script.Result, len(s.Sources)), make([]error, len(s.Sources))
+	results := make([]*script.Result, len(s.Sources))
+	errs := make([]error, len(s.Sources))
 	s.Each(func(i int, source scenario.Source) {
 		result := s.RunOne(c.ctx, c.t, source)
 		if result.Verdict == verdict.Invalid {
 			errs[i] = errors.New(script.Style{}.Details(result))
 			return
 		}
-		if c.runs.Scripts[i], errs[i] = c.keep(source, result); result.Verdict != verdict.Pass {
+		c.runs.Scripts[i], errs[i] = c.keep(source, result)
+		if result.Verdict != verdict.Pass {
 			results[i] = result
 		}
 	})
@@ -61,7 +64,8 @@ func (c *Check) keep(source scenario.Source, result *script.Result) (run evidenc
 		run.Name = evidence.Relative(filepath.Dir(c.Bench.Charter.File), source.File)
 	}
 	for _, p := range result.Problems {
-		if p.Message = c.binding.Message(p.Message); quotesText.MatchString(p.Command) {
+		p.Message = c.binding.Message(p.Message)
+		if quotesText.MatchString(p.Command) {
 			p.Message = "the expectation is not met; cutoff test shows how"
 		}
 		p.Command = ""
@@ -74,13 +78,16 @@ func (c *Check) keep(source scenario.Source, result *script.Result) (run evidenc
 	if result.Logs == nil {
 		return run, nil
 	}
-	run.Log, run.Ledger = logs.Name(evidence.TestsDir, run.Name), len(result.Logs.Ledger) > 0
+	run.Log = logs.Name(evidence.TestsDir, run.Name)
+	run.Ledger = len(result.Logs.Ledger) > 0
 	return run, result.Logs.Save(c.dir, run.Log)
 }
 
 // rejected reports whether the subject has already failed, so that a search for more would waste the user's time.
 func (c *Check) rejected() bool {
-	return len(c.runs.Fatal) > 0 || slices.ContainsFunc(c.outcome.Details, func(r *script.Result) bool { return r.Verdict == verdict.Fail })
+	return len(c.runs.Fatal) > 0 || slices.ContainsFunc(c.outcome.Details, func(r *script.Result) bool {
+		return r.Verdict == verdict.Fail
+	})
 }
 
 func (c *Check) explore() error {
@@ -105,10 +112,12 @@ func (c *Check) explore() error {
 		return err
 	}
 	e := &record.Exploration{
-		Verdict: s.Verdict, Seed: s.Seed, Schedules: s.Schedules, Tasks: s.Tasks, Reached: slices.Sorted(maps.Keys(s.Reached)),
+		Verdict: s.Verdict, Seed: s.Seed, Schedules: s.Schedules, Tasks: s.Tasks,
+		Reached:      slices.Sorted(maps.Keys(s.Reached)),
 		NeverReached: s.NeverReached, Without: s.Without, Finding: c.binding.Message(s.Reason),
 	}
-	if c.runs.Exploration = e; s.Failure == nil {
+	c.runs.Exploration = e
+	if s.Failure == nil {
 		return nil
 	}
 	f := s.Failure
@@ -133,9 +142,10 @@ func (j LoggedJob) log() string { return logs.Name(evidence.LoadDir, j.Refill) }
 
 // Play makes the run in this process.
 func (j LoggedJob) Play(ctx context.Context, t *testing.T, b *load.Bench) (*tally.Result, error) {
-	logged := load.Bench{Charter: b.Charter, Subject: b.Subject, Seed: b.Seed, Trace: b.Trace, Logs: func(load.Job) logs.Sinks {
-		return logs.Create(j.Dir, j.log(), rig.Options{Charter: b.Charter, Subject: b.Subject}.Terms())
-	}}
+	logged := load.Bench{Charter: b.Charter, Subject: b.Subject, Seed: b.Seed, Trace: b.Trace,
+		Logs: func(load.Job) logs.Sinks {
+			return logs.Create(j.Dir, j.log(), rig.Options{Charter: b.Charter, Subject: b.Subject}.Terms())
+		}}
 	return logged.Play(ctx, t, j.Job)
 }
 
@@ -169,7 +179,8 @@ func (c *Check) runLoads() error {
 			} else if err != nil {
 				return err
 			}
-			c.runs.Loads[i], notes[i] = c.keepLoad(job, r), r.Notes
+			c.runs.Loads[i] = c.keepLoad(job, r)
+			notes[i] = r.Notes
 			c.runs.Loads[i].Duration = plan.Duration
 			return nil
 		})
@@ -187,11 +198,13 @@ func (c *Check) keepLoad(job LoggedJob, r *tally.Result) evidence.Load {
 	base := filepath.Join(c.dir, job.log())
 	if r.Duration == 0 {
 		// A process that crashed may have left half a log.
-		_, _ = os.Remove(base+logs.WireSuffix), os.Remove(base+logs.LedgerSuffix)
+		_ = os.Remove(base + logs.WireSuffix)
+		_ = os.Remove(base + logs.LedgerSuffix)
 		return run
 	}
 	_, err := os.Stat(base + logs.LedgerSuffix)
-	run.Log, run.Ledger = job.log(), err == nil
+	run.Log = job.log()
+	run.Ledger = err == nil
 	return run
 }
 
@@ -225,19 +238,31 @@ func (c *Check) sweep() error {
 	}
 	// The gate finds the charter's own gaps for itself.
 	known := objective.Gaps(c.Bench.Charter)
-	s.Problems = c.problems(slices.DeleteFunc(r.Gaps, func(p verdict.Finding) bool { return slices.Contains(known, p) }))
+	s.Problems = c.problems(slices.DeleteFunc(r.Gaps, func(p verdict.Finding) bool {
+		return slices.Contains(known, p)
+	}))
 	if u := r.Unsound; u != nil {
 		why := append(u.Result.Faults(), "it could not be judged")[0]
-		s.Problems = append(s.Problems, verdict.Finding{Verdict: r.Verdict, Message: "in one of its runs, " + c.binding.Message(why), Fix: "see cutoff sweep"})
+		s.Problems = append(s.Problems, verdict.Finding{
+			Verdict: r.Verdict,
+			Message: "in one of its runs, " + c.binding.Message(why),
+			Fix:     "see cutoff sweep",
+		})
 	} else if s.Rate == 0 && r.Verdict == verdict.Unverified && s.Problems == nil {
-		s.Problems = []verdict.Finding{{Verdict: r.Verdict, Message: "no rate could be judged", Fix: "see cutoff sweep"}}
+		s.Problems = []verdict.Finding{{
+			Verdict: r.Verdict,
+			Message: "no rate could be judged",
+			Fix:     "see cutoff sweep",
+		}}
 	}
 	if ceiling := r.Ceiling; ceiling != nil {
-		c.outcome.Warnings = append(c.outcome.Warnings, fmt.Sprintf("a ceiling of %s would give about %s tasks a minute, and cut %s of answers",
-			text.Number(ceiling.MaxTokens), text.Number(ceiling.Rate), text.Percent(ceiling.Cut)))
+		c.outcome.Warnings = append(c.outcome.Warnings,
+			fmt.Sprintf("a ceiling of %s would give about %s tasks a minute, and cut %s of answers",
+				text.Number(ceiling.MaxTokens), text.Number(ceiling.Rate), text.Percent(ceiling.Cut)))
 	}
 	for _, assumption := range r.Assumptions {
-		if assumption = c.binding.Message(assumption); !slices.Contains(c.record.Assumptions, assumption) {
+		assumption = c.binding.Message(assumption)
+		if !slices.Contains(c.record.Assumptions, assumption) {
 			c.record.Assumptions = append(c.record.Assumptions, "in the sweep, "+assumption)
 		}
 	}

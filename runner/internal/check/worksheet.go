@@ -61,7 +61,8 @@ func (s *sheet) current() *record.Field {
 
 // say adds a line to the present field.
 func (s *sheet) say(format string, args ...any) {
-	f, line := s.current(), fmt.Sprintf(format, args...)
+	f := s.current()
+	line := fmt.Sprintf(format, args...)
 	if f.Value == record.Unknown {
 		f.Value = line
 	} else {
@@ -98,7 +99,8 @@ func (s *sheet) inputs(prefixes ...string) (found bool) {
 }
 
 func (s *sheet) authority() {
-	c, e := s.c, s.exercise
+	c := s.c
+	e := s.exercise
 	s.section("Task, authority and stopping")
 	s.field("Task, corpus and rubric revisions")
 	s.need("task.name", c.Task.Name, application, "telling this task from others")
@@ -107,7 +109,8 @@ func (s *sheet) authority() {
 	}
 
 	s.field("Completion event and cutoff")
-	s.say("One release of checked content, strictly within %v of intake. Nothing resets that deadline.", c.Task.Deadline)
+	s.say("One release of checked content, strictly within %v of intake. Nothing resets that deadline.",
+		c.Task.Deadline)
 	if offline := c.Task.DeadlineOf(true); offline != c.Task.Deadline.Duration {
 		s.say("An offline task has %v.", offline)
 	}
@@ -115,10 +118,12 @@ func (s *sheet) authority() {
 
 	s.field("Permitted inputs, placement and retained copies")
 	s.say("Offline inputs are synthetic. No prompt or answer is kept.")
-	s.need("exercise.corpus", strings.Join(e.Corpus, ", "), application, "a live exercise with anything but synthetic inputs")
+	s.need("exercise.corpus", strings.Join(e.Corpus, ", "), application,
+		"a live exercise with anything but synthetic inputs")
 
 	s.field("Isolation")
-	s.say("Offline, the subject's SDK is pointed at an inert Bedrock, with fake keys. Its other integrations are not isolated by cutoff.")
+	s.say("Offline, the subject's SDK is pointed at an inert Bedrock, with fake keys. " +
+		"Its other integrations are not isolated by cutoff.")
 	s.need("exercise.isolation", e.Isolation, controller, aLiveExercise)
 
 	s.field("Permission to read, and to invoke")
@@ -126,7 +131,8 @@ func (s *sheet) authority() {
 		if g == nil {
 			return ""
 		}
-		return fmt.Sprintf("from %s, for account %s, caller %s, %s in %s, until %s", g.Approver, g.Account, g.Caller, strings.Join(g.Models, ", "), g.Region, e.Expires.Format(time.RFC3339))
+		return fmt.Sprintf("from %s, for account %s, caller %s, %s in %s, until %s",
+			g.Approver, g.Account, g.Caller, strings.Join(g.Models, ", "), g.Region, e.Expires.Format(time.RFC3339))
 	}
 	s.need("exercise.read", grant(e.Read), controller, "collecting quotas and metrics")
 	s.need("exercise.invoke", grant(e.Invoke), controller, aLiveExercise)
@@ -134,7 +140,8 @@ func (s *sheet) authority() {
 	s.field("Caps on duration, calls, tokens and spend, and the stop control")
 	caps := ""
 	if e.Caps != nil {
-		caps = fmt.Sprintf("%v, %s calls, %s tokens, and a spend of %g", e.Caps.Duration, text.Number(e.Caps.Calls), text.Number(e.Caps.Tokens), e.Caps.Spend)
+		caps = fmt.Sprintf("%v, %s calls, %s tokens, and a spend of %g",
+			e.Caps.Duration, text.Number(e.Caps.Calls), text.Number(e.Caps.Tokens), e.Caps.Spend)
 	}
 	s.need("exercise.caps", caps, controller, aLiveExercise)
 	s.fixture("stop-retry")
@@ -151,7 +158,9 @@ func (s *sheet) authority() {
 }
 
 func (s *sheet) script(name string) record.Script {
-	if i := slices.IndexFunc(s.Results.Scripts, func(r record.Script) bool { return r.Fixture && r.Name == name }); i >= 0 {
+	if i := slices.IndexFunc(s.Results.Scripts, func(r record.Script) bool {
+		return r.Fixture && r.Name == name
+	}); i >= 0 {
 		return s.Results.Scripts[i]
 	}
 	return record.Script{Name: name, Verdict: verdict.Unverified}
@@ -170,7 +179,8 @@ func (s *sheet) route() {
 	s.section("Route, quota and local allocation")
 	s.field("Endpoint, API, model, Region and profile")
 	s.say("Bedrock Runtime, Converse, on demand")
-	s.inputs("route.model", "route.region", "route.profile", "route.fallback.model", "route.fallback.region", "route.fallback.profile")
+	s.inputs("route.model", "route.region", "route.profile", "route.fallback.model", "route.fallback.region",
+		"route.fallback.profile")
 
 	s.field("Account, caller, and application and SDK revisions")
 	s.need("route.account", c.Route.Account, platform, "tying the quotas to an account")
@@ -191,7 +201,8 @@ func (s *sheet) route() {
 	s.field("Retry modes, attempt limits and timeouts")
 	s.inputs("retry.")
 	s.fixture("throttle")
-	s.lack("whether production opts in to the SDKs' 2026 retry behaviour", integration, "carrying these counts to a host with other AWS settings")
+	s.lack("whether production opts in to the SDKs' 2026 retry behaviour", integration,
+		"carrying these counts to a host with other AWS settings")
 
 	s.field("Quotas")
 	for _, route := range c.Routes() {
@@ -200,16 +211,19 @@ func (s *sheet) route() {
 
 	s.field("Other consumers, and the local share")
 	s.quota("quotas.otherConsumers", "tokens a minute")
-	if s.inputs("allocation."); c.Allocation.Units == nil && c.Allocation.Concurrency == nil {
+	s.inputs("allocation.")
+	if c.Allocation.Units == nil && c.Allocation.Concurrency == nil {
 		s.say("No local limit is set.")
 	}
 
 	s.field("Reservations and unknown usage")
-	s.say("An attempt reserves input + %s × %d units. Without a reply that gives its usage, or a refusal before inference, that stays held.", text.Number(c.Route.MaxTokens), c.Route.Burndown)
+	s.say("An attempt reserves input + %s × %d units. Without a reply that gives its usage, "+
+		"or a refusal before inference, that stays held.", text.Number(c.Route.MaxTokens), c.Route.Burndown)
 	s.fixture("unknown-usage")
 	s.fixture("last-slot")
 	if l := s.Results.Load; l != nil {
-		s.say("Under load, %s sends kept unknown usage, holding %s units (simulated).", text.Number(l.UnknownSends), text.Number(l.UnknownUnits))
+		s.say("Under load, %s sends kept unknown usage, holding %s units (simulated).",
+			text.Number(l.UnknownSends), text.Number(l.UnknownUnits))
 	}
 }
 
@@ -227,7 +241,8 @@ func (s *sheet) quota(name, unit string) {
 	case q.None:
 		s.say("%s: none (assumed not to apply)", name)
 	default:
-		facts := slices.DeleteFunc([]string{q.Source, q.Code, q.Name, q.Collected, q.Stale}, func(fact string) bool { return fact == "" })
+		facts := slices.DeleteFunc([]string{q.Source, q.Code, q.Name, q.Collected, q.Stale},
+			func(fact string) bool { return fact == "" })
 		s.say("%s: %s %s (%s)", name, text.Number(*q.Value), unit, strings.Join(facts, "; "))
 		if !q.Measured() || q.Collected == "" {
 			s.lack("a dated, applied value of "+name, platform, "calling this a measured envelope for the account")
@@ -269,22 +284,27 @@ func (s *sheet) oneTask(dir string, runs *evidence.Runs) {
 		if a.Usage == record.Unknown {
 			usage = "not reported"
 		}
-		outcomes = append(outcomes, fmt.Sprintf("%s.%d: %s; request ID %s; usage %s", id, a.Number, cmp.Or(a.Error, a.StopReason, "no reply"), cmp.Or(a.RequestID, "not kept"), usage))
+		outcomes = append(outcomes, fmt.Sprintf("%s.%d: %s; request ID %s; usage %s",
+			id, a.Number, cmp.Or(a.Error, a.StopReason, "no reply"), cmp.Or(a.RequestID, "not kept"), usage))
 	}
 
 	s.section("One task's attempts and release (simulated)")
-	tell("Task, input, intake and cutoff", fmt.Sprintf("Task %q of fixture %s, with a synthetic input. Times are from its intake, and its cutoff is at %v.", id, run, s.c.Task.Deadline))
+	tell("Task, input, intake and cutoff", fmt.Sprintf("Task %q of fixture %s, with a synthetic input. "+
+		"Times are from its intake, and its cutoff is at %v.", id, run, s.c.Task.Deadline))
 	tell("Attempts and their times", steps...)
-	tell("Native errors, request IDs and usage", append(outcomes, fmt.Sprintf("Attempts in all: %d", len(story.Attempts)))...)
+	tell("Native errors, request IDs and usage", append(outcomes, fmt.Sprintf("Attempts in all: %d",
+		len(story.Attempts)))...)
 	t := s.c.Task
 	tell("Backoff, allowances and margin", append([]string{fmt.Sprintf(
-		"Elapsed + wait + %v allowance + %v validation + %v margin must be before %v.", t.Allowance, t.Validation, t.Margin, t.Deadline)}, gates...)...)
+		"Elapsed + wait + %v allowance + %v validation + %v margin must be before %v.",
+		t.Allowance, t.Validation, t.Margin, t.Deadline)}, gates...)...)
 	tell("Termination, content check and release", story.Disposition+", "+story.Decision)
 	s.fixture("output-limit")
 
 	s.field("The Stop boundary, and the sends around it")
 	if stop := s.script("stop-retry").Stop; stop != nil {
-		s.say("In fixture stop-retry, Stop came at %s, after %d sends. Once all pending work had woken there were %d. In flight at Stop: %s.",
+		s.say("In fixture stop-retry, Stop came at %s, after %d sends. "+
+			"Once all pending work had woken there were %d. In flight at Stop: %s.",
 			text.Span(stop.At), stop.Before, stop.After, cmp.Or(strings.Join(stop.InFlight, ", "), "none"))
 	} else {
 		s.lack("the sends after a Stop", integration, aLiveExercise)
@@ -293,19 +313,22 @@ func (s *sheet) oneTask(dir string, runs *evidence.Runs) {
 	s.field("Late replies, sends and releases")
 	s.fixture("late-reply")
 	late := s.script("late-reply")
-	s.say("It had %d tasks, %d sends and %d late replies, through subject %s.", late.Tasks, late.Attempts, late.Late, s.Subject)
+	s.say("It had %d tasks, %d sends and %d late replies, through subject %s.",
+		late.Tasks, late.Attempts, late.Late, s.Subject)
 
 	tell("Evidence", file, fmt.Sprintf("To read it: cutoff explain FOLDER %s --run %s", id, log))
 }
 
 func (s *sheet) population() {
-	l, d := s.Results.Load, s.Decision
+	l := s.Results.Load
+	d := s.Decision
 	s.section("Population and decision")
 	s.field("Tasks offered, declined and attempted, and their attempts")
 	if l == nil {
 		s.lack("a run of the workload", application, "any rate")
 	} else {
-		s.say("%s offered over %s, %s declined and %s attempted, with %s attempts (simulated; refill %s)", text.Number(l.Tasks), text.Span(l.Duration),
+		s.say("%s offered over %s, %s declined and %s attempted, with %s attempts (simulated; refill %s)",
+			text.Number(l.Tasks), text.Span(l.Duration),
 			text.Number(l.Dispositions["declined"]), text.Number(l.Attempted), text.Number(l.Attempts), l.Refill)
 	}
 
@@ -319,7 +342,8 @@ func (s *sheet) population() {
 	}
 
 	s.field("Service metrics beside the ledger")
-	if s.sayLive(); !s.Live.Observed() {
+	s.sayLive()
+	if !s.Live.Observed() {
 		s.lack("the service's own latency, errors and metrics", observer, "calling this envelope observed")
 	}
 
@@ -329,11 +353,13 @@ func (s *sheet) population() {
 
 	s.field("Last supported configuration, recovery and expiry")
 	if last := d.LastSupported; last != nil {
-		s.say("Last supported: configuration %s of %s, at %s tasks a minute, until %s.", last.Configuration, last.Created.Format(time.DateOnly), text.Number(last.Rate), last.Expires.Format(time.DateOnly))
+		s.say("Last supported: configuration %s of %s, at %s tasks a minute, until %s.", last.Configuration,
+			last.Created.Format(time.DateOnly), text.Number(last.Rate), last.Expires.Format(time.DateOnly))
 	} else {
 		s.lack("a supported configuration", application, "falling back to one")
 	}
-	s.say("This record expires at %s, or when any of its %d inputs changes. Offline runs leave nothing in flight.", d.Expires.Format(time.RFC3339), len(s.Inputs))
+	s.say("This record expires at %s, or when any of its %d inputs changes. Offline runs leave nothing in flight.",
+		d.Expires.Format(time.RFC3339), len(s.Inputs))
 
 	s.field("Resumption, and any gap in Stop")
 	s.say("A resumed task keeps its intake, cutoff and attempt count, and needs room in the allocation.")
@@ -351,7 +377,8 @@ func (s *sheet) population() {
 	}
 	s.say("Not passed: %s.", cmp.Or(strings.Join(slices.Sorted(maps.Keys(failed)), ", "), "none"))
 	if e := s.Results.Exploration; e != nil {
-		s.say("Explored %s schedules with seed %d: %s. Never reached: %s.", text.Number(e.Schedules), e.Seed, e.Verdict, cmp.Or(strings.Join(e.NeverReached, ", "), "none"))
+		s.say("Explored %s schedules with seed %d: %s. Never reached: %s.",
+			text.Number(e.Schedules), e.Seed, e.Verdict, cmp.Or(strings.Join(e.NeverReached, ", "), "none"))
 		if len(e.Without) > 0 {
 			s.say("Left out of the exploration: %s.", strings.Join(e.Without, ", "))
 		}
@@ -364,7 +391,8 @@ func (s *sheet) population() {
 
 func (s *sheet) challenges() {
 	if len(s.Challenges) == 0 {
-		s.lack("a review by someone else, entered as the charter's challenges", observer, "calling the decision independently challenged")
+		s.lack("a review by someone else, entered as the charter's challenges", observer,
+			"calling the decision independently challenged")
 	}
 	for _, c := range s.Challenges {
 		s.say("Challenge by %s: %s", c.By, c.Text)

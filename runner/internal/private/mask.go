@@ -34,7 +34,8 @@ func NewMask(original *schema.Charter, app ...string) (*Mask, error) {
 	}
 
 	c := m.Charter
-	c.Route.Account, c.Route.Caller = m.hide(original.Route.Account), m.hide(original.Route.Caller)
+	c.Route.Account = m.hide(original.Route.Account)
+	c.Route.Caller = m.hide(original.Route.Caller)
 	if c.Service.Answer != nil {
 		c.Service.Answer = &schema.Answer{Text: m.hide(c.Service.Answer.Tool + original.AnswerText())}
 	}
@@ -42,9 +43,12 @@ func NewMask(original *schema.Charter, app ...string) (*Mask, error) {
 		for _, endpoint := range []*string{&e.Endpoint, &e.STSEndpoint, &e.QuotasEndpoint, &e.MetricsEndpoint} {
 			*endpoint = m.hide(*endpoint)
 		}
-		for _, pair := range [][2]*schema.Grant{{e.Read, original.Exercise.Read}, {e.Invoke, original.Exercise.Invoke}} {
+		for _, pair := range [][2]*schema.Grant{
+			{e.Read, original.Exercise.Read}, {e.Invoke, original.Exercise.Invoke},
+		} {
 			if pair[0] != nil {
-				pair[0].Account, pair[0].Caller = m.hide(pair[1].Account), m.hide(pair[1].Caller)
+				pair[0].Account = m.hide(pair[1].Account)
+				pair[0].Caller = m.hide(pair[1].Caller)
 			}
 		}
 	}

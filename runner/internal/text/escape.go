@@ -16,7 +16,9 @@ var bareControl = regexp.MustCompile(`[\x{7f}-\x{9f}]`)
 
 // PrintableJSON escapes all of a document's control characters, which leaves its values as they were.
 func PrintableJSON(document string) string {
-	return bareControl.ReplaceAllStringFunc(document, func(control string) string { return fmt.Sprintf(`\u%04x`, []rune(control)[0]) })
+	return bareControl.ReplaceAllStringFunc(document, func(control string) string {
+		return fmt.Sprintf(`\u%04x`, []rune(control)[0])
+	})
 }
 
 func printable(text, kept string) string {
@@ -42,7 +44,8 @@ var plainWord = regexp.MustCompile(`^[A-Za-z0-9_@%+=:,./-]+$`)
 func Shell(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		if quoted[i] = word; !plainWord.MatchString(word) {
+		quoted[i] = word
+		if !plainWord.MatchString(word) {
 			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}
@@ -62,7 +65,9 @@ func Markdown(text string) string {
 		}
 		return r
 	}, text)
-	text = markup.ReplaceAllStringFunc(text, func(match string) string { return match[:len(match)-1] + `\` + match[len(match)-1:] })
+	text = markup.ReplaceAllStringFunc(text, func(match string) string {
+		return match[:len(match)-1] + `\` + match[len(match)-1:]
+	})
 	// A table may be pasted into a spreadsheet.
 	if strings.IndexAny(text, "=+-") == 0 {
 		text = "'" + text

@@ -26,7 +26,9 @@ func plural[N int | int64](n N, noun string) string {
 
 // Ranked lists the keys of counts, largest first.
 func Ranked[K cmp.Ordered](counts map[K]int) []K {
-	return slices.SortedFunc(maps.Keys(counts), func(a, b K) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
+	return slices.SortedFunc(maps.Keys(counts), func(a, b K) int {
+		return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b))
+	})
 }
 
 // Counts writes counts, largest first, as "3 late, 1 rejected".

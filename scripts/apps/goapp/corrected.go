@@ -13,7 +13,9 @@ import (
 
 // Summarise leaves the deadline, the retries, the allocation and Stop to the envelope.
 // intake is when the request first entered the system.
-func Summarise(ctx context.Context, e *envelope.Envelope, id string, intake time.Time, document string) (string, error) {
+func Summarise(
+	ctx context.Context, e *envelope.Envelope, id string, intake time.Time, document string,
+) (string, error) {
 	result, err := e.Do(ctx, envelope.Task{ID: id, Intake: intake, Input: &bedrockruntime.ConverseInput{
 		System: []types.SystemContentBlock{&types.SystemContentBlockMemberText{Value: "Summarise the document."}},
 		Messages: []types.Message{{

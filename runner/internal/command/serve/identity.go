@@ -26,7 +26,8 @@ func withIdentity(next http.Handler, c *schema.Charter) (http.Handler, error) {
 	}{Account: c.Route.Account, Arn: c.Route.Caller, UserID: "REHEARSAL"})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/" {
-			if r.Body = http.MaxBytesReader(w, r.Body, maxForm); r.FormValue("Action") == "GetCallerIdentity" {
+			r.Body = http.MaxBytesReader(w, r.Body, maxForm)
+			if r.FormValue("Action") == "GetCallerIdentity" {
 				w.Header().Set("Content-Type", "text/xml")
 				_, _ = w.Write(answer) // a client that has gone cannot be told
 				return

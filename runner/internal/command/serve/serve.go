@@ -50,7 +50,9 @@ func Run(ctx context.Context, options Options, ready func(url string) error) err
 	clock := wallClock{time.Now()}
 	config := rig.Service(options.Charter, options.Seed)
 	// The client's own gateway, if it has one, is in front of this server.
-	config.Clock, config.Stateless, config.Gateway = clock, true, bedrock.Gateway{}
+	config.Clock = clock
+	config.Stateless = true
+	config.Gateway = bedrock.Gateway{}
 	header, _ := json.Marshal(wire.Header)
 	header = append(header, '\n')
 	// This encoder serves 4% more requests than the standard one.
@@ -71,7 +73,8 @@ func Run(ctx context.Context, options Options, ready func(url string) error) err
 	var handler http.Handler = service
 	if options.STS {
 		var err error
-		if handler, err = withIdentity(service, options.Charter); err != nil {
+		handler, err = withIdentity(service, options.Charter)
+		if err != nil {
 			return err
 		}
 	}

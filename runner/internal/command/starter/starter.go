@@ -79,7 +79,8 @@ func (n Numbers) Units() int64 {
 // Write puts the two files in dir, and returns their paths. It writes nothing if
 // either exists, if the charter would not be valid, or if either cannot be written whole.
 func (n Numbers) Write(dir string) (charterPath, scriptPath string, err error) {
-	charterPath, scriptPath = filepath.Join(dir, "charter.cue"), filepath.Join(dir, "scripts", "retry.txtar")
+	charterPath = filepath.Join(dir, "charter.cue")
+	scriptPath = filepath.Join(dir, "scripts", "retry.txtar")
 	other, _ := schema.Find(dir)
 	for _, path := range []string{other, charterPath, scriptPath} {
 		if _, err := os.Lstat(path); err == nil {

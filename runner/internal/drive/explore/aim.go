@@ -21,14 +21,22 @@ type aiming struct {
 // aims lists the changes, the more fruitful twice. Each reports whether it applied.
 var aims = []func(*aiming) bool{
 	(*aiming).moveReply, (*aiming).moveReply, (*aiming).moveSend, (*aiming).moveCheck, (*aiming).changeReply,
-	(*aiming).stopThere, (*aiming).stopThere, (*aiming).redeliver, (*aiming).redeliver, (*aiming).arrive, (*aiming).reorder,
+	(*aiming).stopThere, (*aiming).stopThere, (*aiming).redeliver, (*aiming).redeliver, (*aiming).arrive,
+	(*aiming).reorder,
 }
 
 func (g *generator) next(previous *Schedule, seen []*rules.Task) *Schedule {
-	a := aiming{generator: g, Schedule: previous.clone(), seen: slices.DeleteFunc(slices.Clone(seen), func(t *rules.Task) bool { return previous.intake(t.ID) == nil || t.ID == healthyName })}
+	a := aiming{
+		generator: g,
+		Schedule:  previous.clone(),
+		seen: slices.DeleteFunc(slices.Clone(seen), func(t *rules.Task) bool {
+			return previous.intake(t.ID) == nil || t.ID == healthyName
+		}),
+	}
 	const tries = 50
 	for i := 0; i < tries && len(a.seen) > 0; i++ {
-		if a.task = oneOf(g, a.seen...); oneOf(g, aims...)(&a) {
+		a.task = oneOf(g, a.seen...)
+		if oneOf(g, aims...)(&a) {
 			a.tidy()
 			return a.Schedule
 		}
@@ -60,7 +68,8 @@ func (a *aiming) moment(t *rules.Task) moment {
 		if i+1 < len(t.Attempts) {
 			following = t.Attempts[i+1].At
 		}
-		moments = append(moments, moment{attempt.At, sending}, moment{at: oneOf(a.generator, ended, (attempt.At+ended)/2, (ended+following)/2)})
+		moments = append(moments, moment{attempt.At, sending},
+			moment{at: oneOf(a.generator, ended, (attempt.At+ended)/2, (ended+following)/2)})
 		if a.Window > 0 {
 			moments = append(moments, moment{at: attempt.At + a.Window})
 		}
@@ -86,7 +95,8 @@ func (a *aiming) land() time.Duration {
 func (a *aiming) replyTo(number int) *reply {
 	for i := range a.Replies {
 		if a.Replies[i].Task == a.task.ID {
-			if number--; number == 0 {
+			number--
+			if number == 0 {
 				return &a.Replies[i]
 			}
 		}
@@ -113,7 +123,8 @@ func (a *aiming) moveReply() bool {
 	}
 	t := a.task
 	until := min(attempt.At+a.patience, t.Cutoff)
-	target := oneOf(a.generator, t.Intake+a.gate, until, until, t.Cutoff, until+a.Linger, a.moment(oneOf(a.generator, a.seen...)).at)
+	target := oneOf(a.generator, t.Intake+a.gate, until, until, t.Cutoff, until+a.Linger,
+		a.moment(oneOf(a.generator, a.seen...)).at)
 	if len(a.Actions) > 1 && a.chance(0.2) {
 		target = oneOf(a.generator, a.Actions...).At
 	}
@@ -121,7 +132,8 @@ func (a *aiming) moveReply() bool {
 	if r == nil || target < attempt.At {
 		return false
 	}
-	if r.After = a.near(target - attempt.At); r.Kind == bedrock.KindSilence || a.chance(0.3) {
+	r.After = a.near(target - attempt.At)
+	if r.Kind == bedrock.KindSilence || a.chance(0.3) {
 		*r = reply{Task: r.Task, Kind: bedrock.KindOK, After: r.After}
 	}
 	return true
@@ -136,7 +148,8 @@ func (a *aiming) moveSend() bool {
 	gate := a.task.Intake + a.gate
 	shift := a.near(oneOf(a.generator, gate, gate, a.moment(oneOf(a.generator, a.seen...)).at)) - attempt.At
 	if attempt.Number > 1 {
-		if r := a.replyTo(attempt.Number - 1); r != nil && r.Kind != bedrock.KindSilence && r.After+shift >= 0 && r.After+shift < a.patience {
+		if r := a.replyTo(attempt.Number - 1); r != nil && r.Kind != bedrock.KindSilence && r.After+shift >= 0 &&
+			r.After+shift < a.patience {
 			r.After += shift
 			return true
 		}
@@ -156,7 +169,8 @@ func (a *aiming) moveCheck() bool {
 		return false
 	}
 	last := a.task.Attempts[n-1]
-	target := oneOf(a.generator, a.task.Cutoff, a.task.Cutoff, a.task.Cutoff+a.Linger, oneOf(a.generator, a.Actions...).At)
+	target := oneOf(a.generator, a.task.Cutoff, a.task.Cutoff, a.task.Cutoff+a.Linger,
+		oneOf(a.generator, a.Actions...).At)
 	if last.Reply == nil || last.Reply.Error != "" || target <= last.RepliedAt {
 		return false
 	}
@@ -191,8 +205,11 @@ func (a *aiming) redeliver() bool {
 		return false
 	}
 	again := *a.intake(a.task.ID)
-	again.At, again.Queued = max(a.land(), again.At), 0
-	if i := slices.IndexFunc(a.Actions, func(x action) bool { return x.Verb == resume && x.At > a.task.Intake }); i >= 0 && a.chance(0.5) {
+	again.At = max(a.land(), again.At)
+	again.Queued = 0
+	if i := slices.IndexFunc(a.Actions, func(x action) bool {
+		return x.Verb == resume && x.At > a.task.Intake
+	}); i >= 0 && a.chance(0.5) {
 		again.At = a.Actions[i].At
 	}
 	a.Actions = append(a.Actions, again)

@@ -41,17 +41,25 @@ type boundaries struct {
 }
 
 func newBoundaries(c *schema.Charter, subject rig.Subject, can rig.Abilities, without []string) *boundaries {
-	t := &boundaries{Terms: rig.Options{Charter: c, Subject: subject}.Terms(), charter: c, can: can, nudge: time.Nanosecond, output: c.Route.Reservation(0)}
+	t := &boundaries{
+		Terms:   rig.Options{Charter: c, Subject: subject}.Terms(),
+		charter: c,
+		can:     can,
+		nudge:   time.Nanosecond,
+		output:  c.Route.Reservation(0),
+	}
 	t.input, t.inTime, t.gate = script.Ordinary(c)
 	// Replies and checks are drawn around what is set aside, even where no rule holds a send to that.
 	t.Reserve = cmp.Or(t.Reserve, t.inTime)
-	if t.patience = t.Deadline; t.AttemptTimeout > 0 {
+	t.patience = t.Deadline
+	if t.AttemptTimeout > 0 {
 		t.patience = min(t.AttemptTimeout, t.Deadline)
 	}
 	t.redelivers = !slices.Contains(without, withoutRedelivery) && mayRedeliver(c, can)
 	t.reorders = !slices.Contains(without, withoutOrder) && !subject.Clock().Waits()
 	if slices.Contains(without, withoutStop) {
-		t.can.Stop, t.can.Resume = false, false
+		t.can.Stop = false
+		t.can.Resume = false
 	}
 	if subject.Clock().Waits() {
 		t.nudge = 2 * t.Tolerance

@@ -88,7 +88,8 @@ func (e *Explorer) Run(ctx context.Context, t *testing.T) (*Summary, error) {
 	case f != nil && f.Refused:
 		return nil, errors.New(f.Detail)
 	case f != nil && f.Check != "":
-		summary.Verdict, summary.Failure = verdict.Fail, e.explain(ctx, t, boundaries, first.Can, f)
+		summary.Verdict = verdict.Fail
+		summary.Failure = e.explain(ctx, t, boundaries, first.Can, f)
 		if ctx.Err() != nil && !summary.Failure.Repeats {
 			summary.Reason = "interrupted before the script could be shrunk and checked"
 		}
@@ -185,7 +186,8 @@ func (e *Explorer) search(ctx context.Context, t *testing.T, p plan, can rig.Abi
 		defer mu.Unlock()
 		job = Job{Can: can, Schedules: p.schedules, Until: until}
 		for i := range perJob {
-			if family := (taken*perJob+i)*p.shards + p.shard - 1; family*size < p.schedules && !failed && !job.over(ctx) {
+			if family := (taken*perJob+i)*p.shards + p.shard - 1; family*size < p.schedules && !failed &&
+				!job.over(ctx) {
 				job.Families = append(job.Families, family)
 			}
 		}
@@ -198,7 +200,8 @@ func (e *Explorer) search(ctx context.Context, t *testing.T, p plan, can rig.Abi
 	sum := func(number int, report Report) {
 		mu.Lock()
 		defer mu.Unlock()
-		done[number], failed = report, failed || report.Finding != nil
+		done[number] = report
+		failed = failed || report.Finding != nil
 		for next, ok := done[summed]; ok && total.Finding == nil; next, ok = done[summed] {
 			delete(done, summed)
 			summed++
@@ -224,7 +227,9 @@ func (e *Explorer) search(ctx context.Context, t *testing.T, p plan, can rig.Abi
 }
 
 // explain shrinks a failure, writes it as a script, and checks that the script fails in the same way.
-func (e *Explorer) explain(ctx context.Context, t *testing.T, boundaries *boundaries, can rig.Abilities, found *finding) *Failure {
+func (e *Explorer) explain(
+	ctx context.Context, t *testing.T, boundaries *boundaries, can rig.Abilities, found *finding,
+) *Failure {
 	if e.Found != nil {
 		e.Found(found.Check, found.Schedule.Number)
 	}
@@ -253,7 +258,12 @@ func (e *Explorer) explain(ctx context.Context, t *testing.T, boundaries *bounda
 }
 
 func (e *Explorer) shrink(ctx context.Context, job *Job, try func(*Schedule) *finding) *finding {
-	s := shrinker{boundaries: newBoundaries(e.Charter, e.Subject, job.Can, e.Without), try: try, width: 1, over: func() bool { return job.over(ctx) }}
+	s := shrinker{
+		boundaries: newBoundaries(e.Charter, e.Subject, job.Can, e.Without),
+		try:        try,
+		width:      1,
+		over:       func() bool { return job.over(ctx) },
+	}
 	if e.Subject.Clock().Waits() {
 		s.width = processesAtOnce
 	}

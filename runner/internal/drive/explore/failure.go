@@ -49,15 +49,25 @@ func (e *Explorer) failure(boundaries *boundaries, f *finding) *Failure {
 		}
 	}
 	delete(tasks, "")
-	why, last := "The rules judge the whole run, once it has drained.", []string{fmt.Sprintf("expect total tasks=%d", len(tasks)+s.Healthy)}
+	why := "The rules judge the whole run, once it has drained."
+	last := []string{fmt.Sprintf("expect total tasks=%d", len(tasks)+s.Healthy)}
 	if f.Check == checkHealthy {
-		why, last = "Nothing stands in this task's way.", []string{"drain", "expect task " + f.Task + " disposition=accepted"}
+		why = "Nothing stands in this task's way."
+		last = []string{"drain", "expect task " + f.Task + " disposition=accepted"}
 	}
 
-	failure := &Failure{Check: f.Check, Task: f.Task, Detail: f.Detail, Schedule: s.Number, Commands: len(lines) + len(last)}
+	failure := &Failure{
+		Check:    f.Check,
+		Task:     f.Task,
+		Detail:   f.Detail,
+		Schedule: s.Number,
+		Commands: len(lines) + len(last),
+	}
 	headline, _, _ := strings.Cut(e.secrets().Mask(failure.headline()), "\n")
-	failure.Script = fmt.Sprintf("# Found by cutoff explore, as schedule %d of seed %d. With the fault,\n# %s.\n%s\n\n# %s\n%s\n",
-		s.Number, e.Seed, strings.TrimRight(text.Printable(headline), ".:"), strings.Join(lines, "\n"), why, strings.Join(last, "\n"))
+	failure.Script = fmt.Sprintf("# Found by cutoff explore, as schedule %d of seed %d. "+
+		"With the fault,\n# %s.\n%s\n\n# %s\n%s\n",
+		s.Number, e.Seed, strings.TrimRight(text.Printable(headline), ".:"), strings.Join(lines, "\n"), why,
+		strings.Join(last, "\n"))
 	return failure
 }
 
@@ -72,7 +82,8 @@ func (e *Explorer) secrets() private.Secrets {
 // overrides spells those that a script can make itself, so that it fails without them on the command line.
 func (e *Explorer) overrides() (words string) {
 	for _, assignment := range e.Set {
-		if strings.HasPrefix(strings.TrimPrefix(assignment, "charter."), "subject") || strings.ContainsAny(assignment, "\r\n") {
+		if strings.HasPrefix(strings.TrimPrefix(assignment, "charter."), "subject") ||
+			strings.ContainsAny(assignment, "\r\n") {
 			continue
 		}
 		if e.secrets().Mask(assignment) != assignment {
@@ -137,7 +148,9 @@ func failsLike(result *script.Result, f *finding) bool {
 	case f.Check == checkEnds && f.Task != "":
 		rule = rules.Deadline
 	case f.Check == checkEnds, f.Check == checkHealthy, f.Check == checkCrash:
-		return slices.ContainsFunc(result.Problems, func(p verdict.Finding) bool { return p.Verdict == verdict.Fail && p.Task == f.Task })
+		return slices.ContainsFunc(result.Problems, func(p verdict.Finding) bool {
+			return p.Verdict == verdict.Fail && p.Task == f.Task
+		})
 	}
 	return slices.ContainsFunc(result.Violations, func(v rules.Violation) bool { return v.Rule == rule })
 }

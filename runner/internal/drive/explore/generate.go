@@ -40,7 +40,8 @@ func newGenerator(t *boundaries, seed uint64, family int) *generator {
 	g := &generator{boundaries: t, random: rand.New(rand.NewPCG(seed, uint64(family)))}
 	g.failing = oneOf(g, 0.15, 0.5, 0.5, 0.85)
 	if g.chance(0.15) {
-		g.failing, g.only = 1, oneOf(g, retryable...)
+		g.failing = 1
+		g.only = oneOf(g, retryable...)
 	}
 	return g
 }
@@ -94,8 +95,10 @@ func (g *generator) addCrowd(s *Schedule) {
 		}
 		crowd.Count = int(min(*g.Units/(crowd.Input+g.output), int64(g.slots())))
 	}
-	if crowd.Count -= g.random.IntN(2); crowd.Count > 0 && g.chance(0.5) && g.affords(crowd.Count*int(1+crowd.Input/10_000)) {
-		s.Actions, s.Steady = slices.Insert(s.Actions, 0, crowd), true
+	crowd.Count -= g.random.IntN(2)
+	if crowd.Count > 0 && g.chance(0.5) && g.affords(crowd.Count*int(1+crowd.Input/10_000)) {
+		s.Actions = slices.Insert(s.Actions, 0, crowd)
+		s.Steady = true
 	}
 }
 
@@ -104,7 +107,8 @@ func (g *generator) addTask(s *Schedule, at time.Duration) {
 	a := action{At: at, Verb: submit, Task: "t" + strconv.Itoa(g.tasks), Input: g.input}
 	if g.Units != nil && g.chance(0.2) {
 		// A whole number of such reservations fits exactly, or misses by one unit each.
-		if input := *g.Units/oneOf[int64](g, 1, 2, 3) - g.output + oneOf[int64](g, 0, 0, 1); input > 0 && input <= maxInput {
+		if input := *g.Units/oneOf[int64](g, 1, 2, 3) - g.output + oneOf[int64](g, 0, 0, 1); input > 0 &&
+			input <= maxInput {
 			a.Input = input
 		}
 	}
@@ -117,7 +121,8 @@ func (g *generator) addTask(s *Schedule, at time.Duration) {
 	// One reply more than the budget allows shows a subject that overruns it.
 	for calls, n := 0, 0; calls < g.Calls && n <= min(g.MaxAttempts*g.Calls, 20); n++ {
 		r := g.reply(a.Task)
-		if s.Replies = append(s.Replies, r); r.Kind == bedrock.KindOK && r.After < g.patience {
+		s.Replies = append(s.Replies, r)
+		if r.Kind == bedrock.KindOK && r.After < g.patience {
 			calls++
 		}
 	}
@@ -125,7 +130,11 @@ func (g *generator) addTask(s *Schedule, at time.Duration) {
 }
 
 func (g *generator) reply(task string) reply {
-	r := reply{Task: task, Kind: bedrock.KindOK, After: oneOf(g, 0, g.inTime/8, g.inTime/4, g.inTime, g.within(g.patience))}
+	r := reply{
+		Task:  task,
+		Kind:  bedrock.KindOK,
+		After: oneOf(g, 0, g.inTime/8, g.inTime/4, g.inTime, g.within(g.patience)),
+	}
 	if g.chance(0.1) {
 		r.After = oneOf(g, g.near(g.patience), g.patience+g.within(g.Deadline))
 	}
@@ -137,10 +146,12 @@ func (g *generator) reply(task string) reply {
 		}
 		if g.only == "" && r.Kind != bedrock.KindReset && r.Kind != bedrock.KindSilence && g.chance(0.25) {
 			// Services ask for whole seconds.
-			r.RetryAfter = oneOf(g, g.within(g.gate/2), g.within(g.gate), g.Deadline).Truncate(time.Second) + time.Second
+			r.RetryAfter = oneOf(g, g.within(g.gate/2), g.within(g.gate),
+				g.Deadline).Truncate(time.Second) + time.Second
 		}
 	case g.chance(0.1):
-		r.Kind = oneOf(g, "ValidationException", "AccessDeniedException", "ModelTimeoutException", "ModelErrorException", "ResourceNotFoundException")
+		r.Kind = oneOf(g, "ValidationException", "AccessDeniedException", "ModelTimeoutException",
+			"ModelErrorException", "ResourceNotFoundException")
 	case g.chance(0.4):
 		g.varyContent(&r)
 	}
@@ -152,9 +163,11 @@ func (g *generator) varyContent(r *reply) {
 	case 0:
 		r.Output = ceiling + 1
 	case 1:
-		r.StopReason = oneOf(g, "content_filtered", "guardrail_intervened", "model_context_window_exceeded", "stop_sequence", "malformed_model_output")
+		r.StopReason = oneOf(g, "content_filtered", "guardrail_intervened",
+			"model_context_window_exceeded", "stop_sequence", "malformed_model_output")
 	case 2:
-		if r.Text = new("Something else."); g.charter.CheckText(*r.Text) == nil {
+		r.Text = new("Something else.")
+		if g.charter.CheckText(*r.Text) == nil {
 			r.Text = new("")
 		}
 	default:
@@ -165,7 +178,10 @@ func (g *generator) varyContent(r *reply) {
 func (g *generator) addStop(s *Schedule, at time.Duration) {
 	s.Actions = append(s.Actions, action{At: at, Verb: stop})
 	if g.can.Resume && g.chance(0.75) {
-		s.Actions = append(s.Actions, action{At: at + oneOf(g, 0, g.nudge, g.within(g.inTime), g.within(g.Deadline)), Verb: resume})
+		s.Actions = append(s.Actions, action{
+			At:   at + oneOf(g, 0, g.nudge, g.within(g.inTime), g.within(g.Deadline)),
+			Verb: resume,
+		})
 	}
 }
 

@@ -26,7 +26,8 @@ func (r *run) playHealthy() {
 	r.rig.Submit(arrivals...)
 }
 
-// mayBePaced reports whether the SDK's adaptive limiter could still space n tasks out, which it does long after a throttle.
+// mayBePaced reports whether the SDK's adaptive limiter could still space n tasks out, which it
+// does long after a throttle.
 func (r *run) mayBePaced(earlier []*rules.Task, n int) bool {
 	oneCallAfterQuiet := n*r.Calls == 1 && r.quiet > 0
 	if r.charter.Retry.SDK.Mode != "adaptive" || oneCallAfterQuiet {

@@ -47,14 +47,20 @@ type Report struct {
 }
 
 func (r *Report) add(other Report) {
-	r.Schedules, r.Tasks, r.Sends, r.Finding = r.Schedules+other.Schedules, r.Tasks+other.Tasks, r.Sends+other.Sends, other.Finding
+	r.Schedules = r.Schedules + other.Schedules
+	r.Tasks = r.Tasks + other.Tasks
+	r.Sends = r.Sends + other.Sends
+	r.Finding = other.Finding
 	for i, n := range other.Reached {
 		r.Reached[i] += n
 	}
 }
 
 func (r *Report) count(played *run) {
-	r.Schedules, r.Tasks, r.Sends, r.Finding = r.Schedules+1, r.Tasks+len(played.tasks), r.Sends+played.sends, played.finding
+	r.Schedules = r.Schedules + 1
+	r.Tasks = r.Tasks + len(played.tasks)
+	r.Sends = r.Sends + played.sends
+	r.Finding = played.finding
 	for i := range situations {
 		r.Reached[i] += int(played.reached >> i & 1)
 	}
@@ -97,7 +103,9 @@ func (e *Explorer) Do(ctx context.Context, t *testing.T, job Job) (report Report
 	return report
 }
 
-func (e *Explorer) runFamilies(ctx context.Context, boundaries *boundaries, job *Job, play func(*Schedule) *run) (report Report) {
+func (e *Explorer) runFamilies(
+	ctx context.Context, boundaries *boundaries, job *Job, play func(*Schedule) *run,
+) (report Report) {
 	// Without a journal, a crash is still reported, though not shrunk.
 	var journal *os.File
 	if job.Journal != "" {
@@ -109,7 +117,8 @@ func (e *Explorer) runFamilies(ctx context.Context, boundaries *boundaries, job 
 		g := newGenerator(boundaries, e.Seed, family)
 		s := g.first()
 		for n := family*size + 1; n <= min((family+1)*size, job.Schedules) && !job.over(ctx); n++ {
-			if s.Number = n; journal != nil {
+			s.Number = n
+			if journal != nil {
 				data, _ := json.Marshal(s)
 				_, _ = journal.WriteAt(data, 0)
 			}
@@ -117,7 +126,8 @@ func (e *Explorer) runFamilies(ctx context.Context, boundaries *boundaries, job 
 			if r == nil {
 				return report
 			}
-			if report.count(r); r.finding != nil {
+			report.count(r)
+			if r.finding != nil {
 				return report
 			}
 			s = g.next(s, r.tasks)
@@ -142,9 +152,11 @@ func (e *Explorer) job(ctx context.Context, t *testing.T, job Job) Report {
 		return report
 	}
 
-	f, outcome := &finding{Detail: err.Error(), Schedule: job.Play}, verdict.Unverified
+	f := &finding{Detail: err.Error(), Schedule: job.Play}
+	outcome := verdict.Unverified
 	if crash, ok := errors.AsType[*isolate.Crash](err); ok && !crash.Stuck {
-		f.Check, outcome = checkCrash, verdict.Fail
+		f.Check = checkCrash
+		outcome = verdict.Fail
 	}
 	if job.Script != nil {
 		result := script.NewResult(*job.Script)

@@ -104,7 +104,12 @@ func (r *run) play(ctx context.Context, options rig.Options) {
 		r.rig.Bedrock.Queue(s.Replies[i].scripted())
 	}
 	if s.Steady {
-		r.rig.Bedrock.Queue(&bedrock.Reply{Task: bedrock.AnyTask, Kind: bedrock.KindOK, Times: bedrock.Forever, After: &r.inTime})
+		r.rig.Bedrock.Queue(&bedrock.Reply{
+			Task:  bedrock.AnyTask,
+			Kind:  bedrock.KindOK,
+			Times: bedrock.Forever,
+			After: &r.inTime,
+		})
 	}
 	for _, d := range s.Deferrals {
 		r.rig.Defer(d.Task, d.Stage)
@@ -131,7 +136,10 @@ func (r *run) play(ctx context.Context, options rig.Options) {
 		r.playHealthy()
 	}
 	r.rig.Finish()
-	r.rig.Inspect(func(j *rules.Judge) { r.tasks, r.sends = j.Tasks(), j.Sends() })
+	r.rig.Inspect(func(j *rules.Judge) {
+		r.tasks = j.Tasks()
+		r.sends = j.Sends()
+	})
 	r.finding = r.judge()
 	r.noteOutcome()
 }
@@ -150,17 +158,21 @@ func (r *run) judge() (f *finding) {
 		case len(violations) > 0:
 			v := violations[0]
 			f = &finding{Check: string(v.Rule), Task: v.Task, Detail: v.Detail, by: v.By}
-			if t := j.Task(v.Task); v.Rule == rules.Deadline && t != nil && t.Waiting > 0 && v.By == 0 && v.At > t.Cutoff {
+			if t := j.Task(v.Task); v.Rule == rules.Deadline && t != nil && t.Waiting > 0 && v.By == 0 &&
+				v.At > t.Cutoff {
 				f.Check = checkEnds
 			}
 		case len(j.Unjudged()) > 0:
 			f = &finding{Detail: j.Unjudged()[0]}
 		default:
-			if i := slices.IndexFunc(r.mustAccept, func(a rig.Arrival) bool { return j.Task(a.ID).Releases == 0 }); i >= 0 {
+			if i := slices.IndexFunc(r.mustAccept, func(a rig.Arrival) bool {
+				return j.Task(a.ID).Releases == 0
+			}); i >= 0 {
 				t := j.Task(r.mustAccept[i].ID)
 				disposition, reason := t.Disposition()
 				f = &finding{Check: checkHealthy, Task: t.ID, Detail: strings.TrimSuffix(fmt.Sprintf(
-					"the service was healthy and there was room to spare, but the task ended %s, for %s", disposition, reason), ", for ")}
+					"the service was healthy and there was room to spare, but the task ended %s, for %s",
+					disposition, reason), ", for ")}
 			}
 		}
 	})

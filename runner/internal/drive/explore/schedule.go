@@ -64,7 +64,8 @@ const (
 func (a *action) arrivals() []rig.Arrival {
 	arrivals := make([]rig.Arrival, max(a.Count, 1))
 	for i := range arrivals {
-		if arrivals[i] = (rig.Arrival{ID: a.Task, Input: a.Input, Queued: a.Queued, Check: a.Check}); a.Count > 0 {
+		arrivals[i] = (rig.Arrival{ID: a.Task, Input: a.Input, Queued: a.Queued, Check: a.Check})
+		if a.Count > 0 {
 			arrivals[i].ID += strconv.Itoa(i + 1)
 		}
 	}
@@ -73,7 +74,9 @@ func (a *action) arrivals() []rig.Arrival {
 
 func (s *Schedule) clone() *Schedule {
 	c := *s
-	c.Replies, c.Deferrals, c.Actions = slices.Clone(s.Replies), slices.Clone(s.Deferrals), slices.Clone(s.Actions)
+	c.Replies = slices.Clone(s.Replies)
+	c.Deferrals = slices.Clone(s.Deferrals)
+	c.Actions = slices.Clone(s.Actions)
 	return &c
 }
 
@@ -112,14 +115,24 @@ func (s *Schedule) tidy() {
 	}
 	s.Replies = slices.DeleteFunc(s.Replies, func(r reply) bool { return s.intake(r.Task) == nil })
 	slices.SortStableFunc(s.Replies, func(a, b reply) int { return cmp.Compare(a.Task, b.Task) })
-	s.Deferrals = slices.DeleteFunc(s.Deferrals, func(d deferral) bool { return d.Task != bedrock.AnyTask && s.intake(d.Task) == nil })
+	s.Deferrals = slices.DeleteFunc(s.Deferrals, func(d deferral) bool {
+		return d.Task != bedrock.AnyTask && s.intake(d.Task) == nil
+	})
 	if stopped || !s.Steady {
 		s.Healthy = 0
 	}
 }
 
 func (r *reply) scripted() *bedrock.Reply {
-	scripted := &bedrock.Reply{Task: r.Task, Kind: r.Kind, Times: 1, After: &r.After, Text: r.Text, StopReason: r.StopReason, RetryAfter: r.RetryAfter}
+	scripted := &bedrock.Reply{
+		Task:       r.Task,
+		Kind:       r.Kind,
+		Times:      1,
+		After:      &r.After,
+		Text:       r.Text,
+		StopReason: r.StopReason,
+		RetryAfter: r.RetryAfter,
+	}
 	if r.Output > 0 {
 		scripted.Output = &r.Output
 	}
@@ -132,11 +145,13 @@ func (s *Schedule) commands(t *boundaries) (lines []string) {
 		lines = append(lines, fmt.Sprintf("seed %d", s.Seed))
 	}
 	for rest := s.Replies; len(rest) > 0; {
-		r, times := rest[0], 1
+		r := rest[0]
+		times := 1
 		for times < len(rest) && rest[times].command() == r.command() {
 			times++
 		}
-		lines, rest = append(lines, r.command()+option(times > 1, "times", times)+" optional=true"), rest[times:]
+		lines = append(lines, r.command()+option(times > 1, "times", times)+" optional=true")
+		rest = rest[times:]
 	}
 	if s.Steady {
 		lines = append(lines, fmt.Sprintf("reply * ok after=%s times=any optional=true", span(t.inTime)))
@@ -149,12 +164,14 @@ func (s *Schedule) commands(t *boundaries) (lines []string) {
 	for rest := s.Actions; len(rest) > 0; {
 		a := rest[0]
 		if a.At > now {
-			lines, now = append(lines, "advance "+span(a.At-now)), a.At
+			lines = append(lines, "advance "+span(a.At-now))
+			now = a.At
 		}
 		// Submits that differ only in their task share a line.
 		for rest = rest[1:]; len(rest) > 0 && a.Verb == submit; rest = rest[1:] {
 			next := rest[0]
-			if next.Task = a.Task; next != a {
+			next.Task = a.Task
+			if next != a {
 				break
 			}
 			a.Task += " " + rest[0].Task
@@ -182,8 +199,10 @@ func (s *Schedule) healthyTasks(t *boundaries) *action {
 }
 
 func (r *reply) command() string {
-	line := "reply " + r.Task + " " + r.Kind + option(r.After > 0 && r.Kind != bedrock.KindSilence || r.Kind == bedrock.KindOK, "after", span(r.After)) +
-		option(r.RetryAfter > 0, "retryAfter", span(r.RetryAfter)) + option(r.Output > 0, "output", r.Output) + option(r.StopReason != "", "stopReason", r.StopReason)
+	line := "reply " + r.Task + " " + r.Kind + option(r.After > 0 && r.Kind != bedrock.KindSilence ||
+		r.Kind == bedrock.KindOK, "after", span(r.After)) +
+		option(r.RetryAfter > 0, "retryAfter", span(r.RetryAfter)) + option(r.Output > 0, "output", r.Output) +
+		option(r.StopReason != "", "stopReason", r.StopReason)
 	if r.Text != nil {
 		line += " text=" + quote(*r.Text)
 	}

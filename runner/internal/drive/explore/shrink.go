@@ -25,9 +25,12 @@ func (s *shrinker) shrink(f *finding) *finding {
 		smaller, at := s.firstFailing(f, slices.Collect(s.simpler(f.Schedule)), skip)
 		switch {
 		case smaller != nil:
-			f, skip, again = smaller, at, true
+			f = smaller
+			skip = at
+			again = true
 		case again:
-			skip, again = 0, false
+			skip = 0
+			again = false
 		default:
 			return s.withoutSeed(f)
 		}
@@ -127,7 +130,9 @@ func (s *shrinker) plainerActions(from *Schedule, offer offering) {
 	for i, a := range from.Actions {
 		offer(a.Count > 2, func(c *Schedule) { c.Actions[i].Count /= 2 })
 		offer(a.Count > 1, func(c *Schedule) { c.Actions[i].Count-- })
-		offer(a.Verb == submit && a.Input != s.input && from.intake(a.Task) == &from.Actions[i], func(c *Schedule) { c.Actions[i].Input = s.input })
+		offer(a.Verb == submit && a.Input != s.input && from.intake(a.Task) == &from.Actions[i], func(c *Schedule) {
+			c.Actions[i].Input = s.input
+		})
 		for _, gap := range rounder(a.At - before) {
 			offer(true, func(c *Schedule) {
 				for j := i; j < len(c.Actions); j++ {
@@ -152,7 +157,9 @@ func (s *shrinker) plainerReplies(from *Schedule, offer offering) {
 		isError := r.Kind != bedrock.KindOK
 		offer(isError && r.Kind != plainError, func(c *Schedule) { c.Replies[i].Kind = plainError })
 		offer(r.RetryAfter > 0, func(c *Schedule) { c.Replies[i].RetryAfter = 0 })
-		offer(r.Output > 0 || r.StopReason != "" || r.Text != nil, func(c *Schedule) { c.Replies[i] = reply{Task: r.Task, Kind: r.Kind, After: r.After} })
+		offer(r.Output > 0 || r.StopReason != "" || r.Text != nil, func(c *Schedule) {
+			c.Replies[i] = reply{Task: r.Task, Kind: r.Kind, After: r.After}
+		})
 		for _, d := range rounder(r.After) {
 			offer(true, func(c *Schedule) { c.Replies[i].After = d })
 		}
@@ -165,7 +172,8 @@ func rounder(d time.Duration) (plainer []time.Duration) {
 		if d%unit == 0 {
 			break
 		}
-		if plainer = append(plainer, d.Truncate(unit)); unit <= time.Second {
+		plainer = append(plainer, d.Truncate(unit))
+		if unit <= time.Second {
 			plainer = append(plainer, d.Truncate(unit)+unit)
 		}
 	}

@@ -38,22 +38,31 @@ func retries(layer string, attempts func(*boundaries) int) situation {
 }
 
 // replyAt is a reply that falls due at a boundary.
-func replyAt(name, meaning string, possible func(*boundaries) bool, boundary func(*run, *rules.Task, *rules.Attempt) time.Duration) situation {
-	return situation{name: name, meaning: meaning, possible: possible, attempt: func(r *run, t *rules.Task, a *rules.Attempt) bool {
-		return a.Reply != nil && possible(r.boundaries) && (a.RepliedAt-boundary(r, t, a)).Abs() <= r.Tolerance
-	}}
+func replyAt(
+	name, meaning string, possible func(*boundaries) bool, boundary func(*run, *rules.Task, *rules.Attempt) time.Duration,
+) situation {
+	return situation{name: name, meaning: meaning, possible: possible,
+		attempt: func(r *run, t *rules.Task, a *rules.Attempt) bool {
+			return a.Reply != nil && possible(r.boundaries) && (a.RepliedAt-boundary(r, t, a)).Abs() <= r.Tolerance
+		}}
 }
 
 func stopMeets(name, meaning string, possible func(*boundaries) bool, state func(*run, *rules.Task) bool) situation {
 	return situation{
-		name: name, meaning: meaning, possible: func(t *boundaries) bool { return t.can.Stop && (possible == nil || possible(t)) },
+		name: name, meaning: meaning, possible: func(t *boundaries) bool {
+			return t.can.Stop && (possible == nil || possible(t))
+		},
 		meets: func(r *run, a *action, t *rules.Task) bool { return a.Verb == stop && state(r, t) },
 	}
 }
 
-func redeliveryMeets(name, meaning string, possible func(*boundaries) bool, state func(*run, *rules.Task) bool) situation {
+func redeliveryMeets(
+	name, meaning string, possible func(*boundaries) bool, state func(*run, *rules.Task) bool,
+) situation {
 	return situation{
-		name: name, meaning: meaning, possible: func(t *boundaries) bool { return t.redelivers && (possible == nil || possible(t)) },
+		name: name, meaning: meaning, possible: func(t *boundaries) bool {
+			return t.redelivers && (possible == nil || possible(t))
+		},
 		meets: func(r *run, a *action, t *rules.Task) bool { return a.Task == t.ID && state(r, t) },
 	}
 }
@@ -84,9 +93,13 @@ func timesOut(t *boundaries) bool  { return t.patience < t.Deadline }
 
 var situations = []situation{
 	ends("accepted", "a task is accepted", nil),
-	ends("declined", "a task is never sent", func(t *boundaries) bool { return t.can.Stop || t.can.Intake || t.Units != nil || t.Concurrency != nil }),
+	ends("declined", "a task is never sent", func(t *boundaries) bool {
+		return t.can.Stop || t.can.Intake || t.Units != nil || t.Concurrency != nil
+	}),
 	ends("stopped", "a task is sent, then ended by Stop", func(t *boundaries) bool { return t.can.Stop }),
-	ends("late", "valid content comes, or its check ends, too late", func(t *boundaries) bool { return lingers(t) || t.can.Check }),
+	ends("late", "valid content comes, or its check ends, too late", func(t *boundaries) bool {
+		return lingers(t) || t.can.Check
+	}),
 	ends("rejected", "content fails the rule", nil),
 	ends("unresolved", "an attempt has no observed outcome", nil),
 	ends("expired", "the time gate refuses a retry", mayRetry),
@@ -98,39 +111,59 @@ var situations = []situation{
 	retries("worker", func(t *boundaries) int { return t.charter.Retry.Worker.Attempts }),
 	{name: "budget-used", meaning: "a task has had `retry.maxAttempts` sends",
 		task: func(r *run, t *rules.Task) bool { return len(t.Attempts) >= r.MaxAttempts }},
-	{name: "retry-after-waited", meaning: "a send follows a `Retry-After`", possible: func(t *boundaries) bool { return mayRetry(t) && t.gate > time.Second },
+	{name: "retry-after-waited", meaning: "a send follows a `Retry-After`", possible: func(t *boundaries) bool {
+		return mayRetry(t) && t.gate > time.Second
+	},
 		attempt: func(_ *run, t *rules.Task, a *rules.Attempt) bool {
 			return a.Reply != nil && a.Reply.RetryAfter > 0 && !a.Late && a.Number < len(t.Attempts)
 		}},
-	{name: "fallback", meaning: "a send goes to the fallback route", possible: func(t *boundaries) bool { return len(t.Routes) > 1 },
+	{name: "fallback", meaning: "a send goes to the fallback route", possible: func(t *boundaries) bool {
+		return len(t.Routes) > 1
+	},
 		attempt: func(_ *run, _ *rules.Task, a *rules.Attempt) bool { return a.Route.Name == wire.FallbackRoute }},
 
-	{name: "send-before-gate", meaning: "a send goes just before the time gate closes", possible: func(t *boundaries) bool { return t.can.Intake || mayRetry(t) },
+	{name: "send-before-gate", meaning: "a send goes just before the time gate closes",
+		possible: func(t *boundaries) bool { return t.can.Intake || mayRetry(t) },
 		attempt: func(r *run, t *rules.Task, a *rules.Attempt) bool {
 			return (t.Intake + r.gate - r.nudge - a.At).Abs() <= r.Tolerance
 		}},
-	{name: "work-at-gate", meaning: "a task reaches its worker as the gate closes", possible: func(t *boundaries) bool { return t.can.Intake },
+	{name: "work-at-gate", meaning: "a task reaches its worker as the gate closes",
+		possible: func(t *boundaries) bool { return t.can.Intake },
 		task: func(r *run, t *rules.Task) bool {
 			at, started := t.Started()
 			return started && (t.Intake+r.gate-at).Abs() <= r.Tolerance
 		}},
-	replyAt("reply-before-cutoff", "a reply comes just before the cutoff", func(t *boundaries) bool { return lingers(t) || t.gate+t.patience > t.Deadline },
+	replyAt("reply-before-cutoff", "a reply comes just before the cutoff", func(t *boundaries) bool {
+		return lingers(t) || t.gate+t.patience > t.Deadline
+	},
 		func(r *run, t *rules.Task, _ *rules.Attempt) time.Duration { return t.Cutoff - r.nudge }),
-	replyAt("reply-at-cutoff", "a reply is heard at the cutoff", lingers, func(_ *run, t *rules.Task, _ *rules.Attempt) time.Duration { return t.Cutoff }),
+	replyAt("reply-at-cutoff", "a reply is heard at the cutoff", lingers,
+		func(_ *run, t *rules.Task, _ *rules.Attempt) time.Duration { return t.Cutoff }),
 	replyAt("reply-before-timeout", "a reply comes just before `retry.attemptTimeout`", timesOut,
 		func(r *run, _ *rules.Task, a *rules.Attempt) time.Duration { return a.At + r.patience - r.nudge }),
-	replyAt("reply-at-timeout", "a reply is heard at `retry.attemptTimeout`", func(t *boundaries) bool { return timesOut(t) && lingers(t) },
+	replyAt("reply-at-timeout", "a reply is heard at `retry.attemptTimeout`", func(t *boundaries) bool {
+		return timesOut(t) && lingers(t)
+	},
 		func(r *run, _ *rules.Task, a *rules.Attempt) time.Duration { return a.At + r.patience }),
 	{name: "reply-unheard", meaning: "a reply falls due after the client has hung up",
 		attempt: func(_ *run, _ *rules.Task, a *rules.Attempt) bool { return a.Missed }},
-	{name: "check-at-cutoff", meaning: "a content check ends at the cutoff", possible: func(t *boundaries) bool { return t.can.Check },
+	{name: "check-at-cutoff", meaning: "a content check ends at the cutoff",
+		possible: func(t *boundaries) bool { return t.can.Check },
 		attempt: func(r *run, t *rules.Task, a *rules.Attempt) bool {
 			first := r.schedule.intake(t.ID)
 			return first != nil && first.Check > 0 && a.Succeeded() && a.RepliedAt+first.Check == t.Cutoff
 		}},
 
-	{name: "slots-full", meaning: "a task arrives with every slot taken", possible: func(t *boundaries) bool { return t.Concurrency != nil }},
-	{name: "units-short", meaning: "a task arrives with too few units free", possible: func(t *boundaries) bool { return t.Units != nil }},
+	{
+		name:     "slots-full",
+		meaning:  "a task arrives with every slot taken",
+		possible: func(t *boundaries) bool { return t.Concurrency != nil },
+	},
+	{
+		name:     "units-short",
+		meaning:  "a task arrives with too few units free",
+		possible: func(t *boundaries) bool { return t.Units != nil },
+	},
 	{name: "calm-after-faults", meaning: "a task is owed acceptance after others have failed",
 		task: func(r *run, t *rules.Task) bool {
 			return len(r.mustAccept) > 0 && t.Releases == 0 && len(t.Attempts) > 0
@@ -138,27 +171,37 @@ var situations = []situation{
 
 	stopMeets("stop-in-flight", "Stop comes while a send is awaited", nil, inFlight),
 	stopMeets("stop-in-backoff", "Stop comes between a failure and its retry", mayRetry, backingOff),
-	stopMeets("stop-in-check", "Stop comes during a content check", func(t *boundaries) bool { return t.can.Check }, func(_ *run, t *rules.Task) bool {
-		waits, succeeded := between(t)
-		return waits && succeeded
-	}),
-	stopMeets("stop-before-send", "Stop comes between the signing of an attempt and its send", func(t *boundaries) bool { return t.reorders },
+	stopMeets("stop-in-check", "Stop comes during a content check", func(t *boundaries) bool { return t.can.Check },
+		func(_ *run, t *rules.Task) bool {
+			waits, succeeded := between(t)
+			return waits && succeeded
+		}),
+	stopMeets("stop-before-send",
+		"Stop comes between the signing of an attempt and its send", func(t *boundaries) bool { return t.reorders },
 		func(r *run, _ *rules.Task) bool { return r.rig.Deferred("send") }),
-	stopMeets("stop-before-reply", "Stop comes at the instant of a reply, and first", func(t *boundaries) bool { return t.reorders },
+	stopMeets("stop-before-reply",
+		"Stop comes at the instant of a reply, and first", func(t *boundaries) bool { return t.reorders },
 		func(r *run, _ *rules.Task) bool { return r.rig.Deferred("reply") }),
-	{name: "resume-in-flight", meaning: "work resumes while a send from before Stop has had no reply", possible: canResume,
+	{name: "resume-in-flight", meaning: "work resumes while a send from before Stop has had no reply",
+		possible: canResume,
 		meets: func(_ *run, a *action, t *rules.Task) bool {
-			return a.Verb == resume && slices.ContainsFunc(t.Attempts, func(a *rules.Attempt) bool { return a.Reply == nil && !a.Missed })
+			return a.Verb == resume && slices.ContainsFunc(t.Attempts, func(a *rules.Attempt) bool {
+				return a.Reply == nil && !a.Missed
+			})
 		}},
 
 	redeliveryMeets("redelivery-in-flight", "a task comes again while its send is awaited", nil, inFlight),
-	redeliveryMeets("redelivery-in-backoff", "a task comes again between a failure and its retry", mayRetry, backingOff),
-	redeliveryMeets("redelivery-after-release", "a task comes again after its release", nil, func(_ *run, t *rules.Task) bool { return t.Releases > 0 }),
-	redeliveryMeets("redelivery-after-stop", "a task that Stop ended comes again", canResume, func(_ *run, t *rules.Task) bool {
-		_, reason := t.Disposition()
-		return reason == "stop"
-	}),
-	redeliveryMeets("redelivery-after-cutoff", "a task comes again after its cutoff", nil, func(r *run, t *rules.Task) bool { return r.rig.Now() >= t.Cutoff }),
+	redeliveryMeets("redelivery-in-backoff",
+		"a task comes again between a failure and its retry", mayRetry, backingOff),
+	redeliveryMeets("redelivery-after-release",
+		"a task comes again after its release", nil, func(_ *run, t *rules.Task) bool { return t.Releases > 0 }),
+	redeliveryMeets("redelivery-after-stop",
+		"a task that Stop ended comes again", canResume, func(_ *run, t *rules.Task) bool {
+			_, reason := t.Disposition()
+			return reason == "stop"
+		}),
+	redeliveryMeets("redelivery-after-cutoff", "a task comes again after its cutoff", nil,
+		func(r *run, t *rules.Task) bool { return r.rig.Now() >= t.Cutoff }),
 }
 
 // These two are of the allocation, which noteAction reads itself.
@@ -171,7 +214,8 @@ func situationIndex(name string) int {
 // noteAction looks at the run just before an action.
 func (r *run) noteAction(a *action) {
 	r.rig.Inspect(func(j *rules.Judge) {
-		tasks, balance := []*rules.Task{j.Task(a.Task)}, j.Balance()
+		tasks := []*rules.Task{j.Task(a.Task)}
+		balance := j.Balance()
 		switch {
 		case a.Verb != submit:
 			tasks = j.Tasks()
@@ -194,7 +238,9 @@ func (r *run) noteOutcome() {
 	for _, t := range r.tasks {
 		r.note(func(s *situation) bool {
 			return s.task != nil && s.task(r, t) ||
-				s.attempt != nil && slices.ContainsFunc(t.Attempts, func(a *rules.Attempt) bool { return s.attempt(r, t, a) })
+				s.attempt != nil && slices.ContainsFunc(t.Attempts, func(a *rules.Attempt) bool {
+					return s.attempt(r, t, a)
+				})
 		})
 	}
 }

@@ -38,7 +38,8 @@ type Summary struct {
 func (e *Explorer) summarise(boundaries *boundaries, total *Report) *Summary {
 	about := (&script.Suite{Options: e.Options}).Report(nil)
 	s := &Summary{
-		Verdict: verdict.Pass, Subject: about.Subject, Charter: about.Charter, Seed: e.Seed, Shard: e.Shard, Clock: about.Clock, Without: e.Without,
+		Verdict: verdict.Pass, Subject: about.Subject, Charter: about.Charter, Seed: e.Seed, Shard: e.Shard,
+		Clock: about.Clock, Without: e.Without,
 		Schedules: total.Schedules, Tasks: total.Tasks, Sends: total.Sends,
 		Reached: map[string]int{}, NeverReached: []string{}, RuledOut: []string{},
 	}
@@ -55,7 +56,10 @@ func (e *Explorer) summarise(boundaries *boundaries, total *Report) *Summary {
 	return s
 }
 
-func (s *Summary) unverified(reason string) { s.Verdict, s.Reason = verdict.Unverified, reason }
+func (s *Summary) unverified(reason string) {
+	s.Verdict = verdict.Unverified
+	s.Reason = reason
+}
 
 // Text puts the summary into words. repeat, if not empty, is the command that runs the failure's script.
 func (s *Summary) Text(repeat string) string {
@@ -64,7 +68,8 @@ func (s *Summary) Text(repeat string) string {
 	say("subject  %s", s.Subject)
 	say("charter  %s", s.Charter)
 	say("clock    %s; seed %d%s", s.Clock, s.Seed, text.When(s.Shard != "", "; shard "+s.Shard))
-	say("ran      %s, with %s and %s%s", text.BareCount(s.Schedules, "schedule"), text.BareCount(s.Tasks, "task"), text.BareCount(s.Sends, "send"),
+	say("ran      %s, with %s and %s%s",
+		text.BareCount(s.Schedules, "schedule"), text.BareCount(s.Tasks, "task"), text.BareCount(s.Sends, "send"),
 		text.When(len(s.Without) > 0, "; without "+strings.Join(s.Without, ", ")))
 
 	if f := s.Failure; f != nil {

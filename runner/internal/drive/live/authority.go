@@ -23,7 +23,11 @@ type refusals struct {
 
 func (r *refusals) unless(ok bool, field, format string, args ...any) bool {
 	if !ok {
-		r.problems = append(r.problems, schema.Problem{File: r.file, Field: field, Message: fmt.Sprintf(format, args...)})
+		r.problems = append(r.problems, schema.Problem{
+			File:    r.file,
+			Field:   field,
+			Message: fmt.Sprintf(format, args...),
+		})
 	}
 	return ok
 }
@@ -39,20 +43,25 @@ func (r *refusals) err() error {
 func mayInvoke(c *schema.Charter) error {
 	r := &refusals{file: c.File}
 	x := c.Exercise
-	if !r.unless(x != nil && x.Invoke != nil, "exercise.invoke", "is not set, so nothing permits inference; exercise.read never does") {
+	if !r.unless(x != nil && x.Invoke != nil, "exercise.invoke",
+		"is not set, so nothing permits inference; exercise.read never does") {
 		return r.err()
 	}
 	r.grant(c, "exercise.invoke", x.Invoke)
-	r.unless(c.Route.Caller == x.Invoke.Caller, "route.caller", "is %q, but exercise.invoke covers %q", c.Route.Caller, x.Invoke.Caller)
+	r.unless(c.Route.Caller == x.Invoke.Caller, "route.caller", "is %q, but exercise.invoke covers %q",
+		c.Route.Caller, x.Invoke.Caller)
 	r.unless(named(x.Invoke.Caller), "exercise.invoke.caller", "must name a principal")
 	r.unless(named(x.StopOwner), "exercise.stopOwner", "must name who can stop the exercise")
 	r.unless(named(x.Isolation), "exercise.isolation", "must name the isolated environment")
 	r.unless(x.Caps != nil, "exercise.caps", "must cap calls, tokens, spend and duration")
-	if r.unless(x.Prices != nil, "exercise.prices", "is not set, so spend is UNKNOWN and cannot be capped: give the price of a million input and output tokens") {
-		r.unless(!c.Route.Caching || x.Prices.CacheRead != nil && x.Prices.CacheWrite != nil, "exercise.prices", "needs cacheRead and cacheWrite, since route.caching is true")
+	if r.unless(x.Prices != nil, "exercise.prices",
+		"is not set, so spend is UNKNOWN and cannot be capped: give the price of a million input and output tokens") {
+		r.unless(!c.Route.Caching || x.Prices.CacheRead != nil && x.Prices.CacheWrite != nil, "exercise.prices",
+			"needs cacheRead and cacheWrite, since route.caching is true")
 	}
 	gateway := c.Retry.Gateway
-	r.unless(gateway.Guarded || gateway.Attempts == 1, "retry.gateway", "resends where the guard cannot see, so neither Stop nor a cap would hold: every phase is withheld")
+	r.unless(gateway.Guarded || gateway.Attempts == 1, "retry.gateway",
+		"resends where the guard cannot see, so neither Stop nor a cap would hold: every phase is withheld")
 	r.unless(c.Objective != nil, "objective", "is not set, so no phase has a gate to pass")
 	for _, finding := range c.Findings() {
 		// With too low a burndown, the cap on tokens would not hold.
@@ -67,25 +76,31 @@ func mayInvoke(c *schema.Charter) error {
 func mayRead(c *schema.Charter) error {
 	r := &refusals{file: c.File}
 	x := c.Exercise
-	if r.unless(x != nil && x.Read != nil, "exercise.read", "is not set, so nothing permits reading; exercise.invoke never does") {
+	if r.unless(x != nil && x.Read != nil, "exercise.read",
+		"is not set, so nothing permits reading; exercise.invoke never does") {
 		r.grant(c, "exercise.read", x.Read)
-		r.unless(x.Endpoint == "" || x.QuotasEndpoint != "" && x.MetricsEndpoint != "", "exercise.endpoint", "needs quotasEndpoint and metricsEndpoint for reading, so that a rehearsal does not reach AWS by oversight")
+		r.unless(x.Endpoint == "" || x.QuotasEndpoint != "" && x.MetricsEndpoint != "", "exercise.endpoint",
+			"needs quotasEndpoint and metricsEndpoint for reading, so that a rehearsal does not reach AWS by oversight")
 	}
 	return r.err()
 }
 
 func (r *refusals) grant(c *schema.Charter, field string, g *schema.Grant) {
-	x, route := c.Exercise, c.Route
+	x := c.Exercise
+	route := c.Route
 	r.unless(named(g.Approver), field+".approver", "must name who granted it")
 	r.unless(route.Account == g.Account, "route.account", "is %q, but %s covers %q", route.Account, field, g.Account)
 	r.unless(route.Region == g.Region, field+".region", "is %q, but the route is in %q", g.Region, route.Region)
-	r.unless(slices.Contains(g.Models, route.WireModel()), field+".models", "does not list %q, which the route calls", route.WireModel())
+	r.unless(slices.Contains(g.Models, route.WireModel()), field+".models", "does not list %q, which the route calls",
+		route.WireModel())
 	if model, err := arn.Parse(route.WireModel()); err == nil {
-		within := (model.AccountID == "" || model.AccountID == g.Account) && (model.Region == "" || model.Region == g.Region)
+		within := (model.AccountID == "" || model.AccountID == g.Account) &&
+			(model.Region == "" || model.Region == g.Region)
 		r.unless(within, field+".models", "%q is outside the account or Region that is covered", route.WireModel())
 	}
 	r.unless(time.Now().Before(x.Expires), "exercise.expires", "the authority ended at %s", text.Stamp(x.Expires))
-	r.unless(x.Endpoint == "" || x.STSEndpoint != "", "exercise.endpoint", "needs stsEndpoint, so that a rehearsal does not reach AWS by oversight")
+	r.unless(x.Endpoint == "" || x.STSEndpoint != "", "exercise.endpoint",
+		"needs stsEndpoint, so that a rehearsal does not reach AWS by oversight")
 }
 
 // named is false for what a worksheet holds until someone fills it in.
@@ -113,5 +128,6 @@ func (id identity) isSessionOf(caller string) bool {
 	session, sessionErr := arn.Parse(id.arn)
 	return errors.Join(roleErr, sessionErr) == nil && role.Service == "iam" && session.Service == "sts" &&
 		role.Partition == session.Partition && role.AccountID == session.AccountID &&
-		strings.HasPrefix(role.Resource, "role/") && strings.HasPrefix(session.Resource, "assumed-role/"+path.Base(role.Resource)+"/")
+		strings.HasPrefix(role.Resource, "role/") &&
+		strings.HasPrefix(session.Resource, "assumed-role/"+path.Base(role.Resource)+"/")
 }

@@ -45,7 +45,8 @@ func (b *budget) reserve(s *exercise.Send) error {
 		if s.At.Sub(other.At) >= time.Minute {
 			break
 		}
-		if minute.Requests++; other.Usage != nil {
+		minute.Requests++
+		if other.Usage != nil {
 			minute.Tokens += other.Usage.Units
 		} else {
 			minute.Tokens += other.Input + other.Ceiling
@@ -55,7 +56,8 @@ func (b *budget) reserve(s *exercise.Send) error {
 	if crowds(b.quotas.TokenRoom(), minute.Tokens) || crowds(b.quotas.RPM.Value, minute.Requests) {
 		return errors.New("another send would come close to exhausting the minute's quota")
 	}
-	b.sends, b.used = append(b.sends, s), used
+	b.sends = append(b.sends, s)
+	b.used = used
 	return nil
 }
 
@@ -63,15 +65,18 @@ func (b *budget) reserve(s *exercise.Send) error {
 func (b *budget) refund(s *exercise.Send) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.sends, b.used = slices.DeleteFunc(b.sends, func(other *exercise.Send) bool { return other == s }), b.used.Minus(s.Worst(b.charter))
+	b.sends = slices.DeleteFunc(b.sends, func(other *exercise.Send) bool { return other == s })
+	b.used = b.used.Minus(s.Worst(b.charter))
 }
 
 func (b *budget) settle(s *exercise.Send, usage *ledger.Usage) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	s.Usage = usage
-	cost, worst := s.Cost(b.charter), s.Worst(b.charter)
-	if b.used = b.used.Minus(worst).Plus(cost); cost.Passes(worst) != "" {
+	cost := s.Cost(b.charter)
+	worst := s.Worst(b.charter)
+	b.used = b.used.Minus(worst).Plus(cost)
+	if cost.Passes(worst) != "" {
 		return errOverrun
 	}
 	return nil
@@ -96,7 +101,12 @@ func (b *budget) restore(ctx context.Context, store envelope.Store) error {
 	grants := make([]envelope.Grant, len(b.sends))
 	for i, s := range b.sends {
 		var err error
-		if grants[i], err = store.Dispatch(ctx, envelope.Claim{Task: "earlier " + strconv.Itoa(i), Intake: s.At, Now: s.At}); err == nil {
+		grants[i], err = store.Dispatch(ctx, envelope.Claim{
+			Task:   "earlier " + strconv.Itoa(i),
+			Intake: s.At,
+			Now:    s.At,
+		})
+		if err == nil {
 			err = store.Settle(ctx, envelope.Settlement{Grant: grants[i]})
 		}
 		if err != nil {

@@ -34,7 +34,8 @@ type connection struct {
 func connect(ctx context.Context, c *schema.Charter, grant *schema.Grant, reads bool) (*connection, error) {
 	x := c.Exercise
 	// Loading asks the metadata service for a Region or a defaults mode unless it has both.
-	cfg, err := config.LoadDefaultConfig(ctx, config.WithRegion(c.Route.Region), config.WithDefaultsMode(aws.DefaultsModeLegacy), config.WithLogger(logging.Nop{}))
+	cfg, err := config.LoadDefaultConfig(ctx, config.WithRegion(c.Route.Region),
+		config.WithDefaultsMode(aws.DefaultsModeLegacy), config.WithLogger(logging.Nop{}))
 	if err != nil {
 		return nil, fmt.Errorf("the AWS configuration cannot be loaded: %w", err)
 	}
@@ -43,7 +44,8 @@ func connect(ctx context.Context, c *schema.Charter, grant *schema.Grant, reads 
 	r := &refusals{file: c.File}
 	expect := func(field, named string, configured *string) {
 		same := configured == nil || strings.TrimSuffix(*configured, "/") == strings.TrimSuffix(named, "/")
-		r.unless(same, "exercise."+field, "does not name %s, which an AWS_ENDPOINT_URL variable or the AWS profile sets", origin(aws.ToString(configured)))
+		r.unless(same, "exercise."+field, "does not name %s, which an AWS_ENDPOINT_URL variable "+
+			"or the AWS profile sets", origin(aws.ToString(configured)))
 	}
 	expect("endpoint", x.Endpoint, bedrockruntime.NewFromConfig(cfg).Options().BaseEndpoint)
 	expect("stsEndpoint", x.STSEndpoint, sts.NewFromConfig(cfg).Options().BaseEndpoint)
@@ -84,7 +86,9 @@ func pin(x *schema.Exercise, options any) {
 	switch o := options.(type) {
 	case *bedrockruntime.Options:
 		// The client would prefer AWS_BEARER_TOKEN_BEDROCK, whose owner STS has not checked.
-		o.BaseEndpoint, o.BearerAuthTokenProvider, o.AuthSchemePreference = named(x.Endpoint), nil, []string{"sigv4"}
+		o.BaseEndpoint = named(x.Endpoint)
+		o.BearerAuthTokenProvider = nil
+		o.AuthSchemePreference = []string{"sigv4"}
 	case *sts.Options:
 		o.BaseEndpoint = named(x.STSEndpoint)
 	case *servicequotas.Options:
@@ -112,7 +116,10 @@ func (c *caller) Retrieve(ctx context.Context) (aws.Credentials, error) {
 	keys, err := c.source.Retrieve(ctx)
 	if err != nil {
 		err = fmt.Errorf("there are no AWS credentials: %w", err)
-	} else if err = c.check(ctx, keys); err == nil {
+	} else {
+		err = c.check(ctx, keys)
+	}
+	if err == nil {
 		return keys, nil
 	}
 	if ctx.Err() == nil {
@@ -127,7 +134,9 @@ func (c *caller) check(ctx context.Context, keys aws.Credentials) error {
 	if c.key != "" && c.key == keys.AccessKeyID {
 		return nil
 	}
-	out, err := c.sts.GetCallerIdentity(ctx, nil, func(o *sts.Options) { o.Credentials = credentials.StaticCredentialsProvider{Value: keys} })
+	out, err := c.sts.GetCallerIdentity(ctx, nil, func(o *sts.Options) {
+		o.Credentials = credentials.StaticCredentialsProvider{Value: keys}
+	})
 	if err != nil {
 		return fmt.Errorf("STS could not confirm the caller: %w", err)
 	}
@@ -135,6 +144,7 @@ func (c *caller) check(ctx context.Context, keys aws.Credentials) error {
 	if err := id.coveredBy(c.grant); err != nil {
 		return err
 	}
-	c.key, c.identity = keys.AccessKeyID, id
+	c.key = keys.AccessKeyID
+	c.identity = id
 	return nil
 }

@@ -47,13 +47,16 @@ func readCorpus(c *schema.Charter) (*corpus, error) {
 	r := &refusals{file: c.File}
 	accept := c.Task.Accept
 	prompts := &corpus{accept: accept}
-	r.unless(slices.Contains(accept.StopReasons, "end_turn"), "task.accept.stopReasons", "lacks end_turn, and a live exercise sends plain text with no tool or stop sequence")
+	r.unless(slices.Contains(accept.StopReasons, "end_turn"), "task.accept.stopReasons",
+		"lacks end_turn, and a live exercise sends plain text with no tool or stop sequence")
 	if len(c.Exercise.Corpus) == 0 && (accept.Pattern != "" || accept.Shape != "") {
 		prompts.answer = c.AnswerText()
-		r.unless(prompts.answer != "", "task.accept", "has a pattern or shape that no synthetic prompt would meet: give exercise.corpus or service.answer")
+		r.unless(prompts.answer != "", "task.accept",
+			"has a pattern or shape that no synthetic prompt would meet: give exercise.corpus or service.answer")
 	}
 
-	seen, total := map[string]bool{}, 0
+	seen := map[string]bool{}
+	total := 0
 	for i, pattern := range c.Exercise.Corpus {
 		field := fmt.Sprintf("exercise.corpus.%d", i)
 		paths, err := glob(filepath.Dir(c.File), pattern)
@@ -64,10 +67,12 @@ func readCorpus(c *schema.Charter) (*corpus, error) {
 			}
 			text, err := readPrompt(path)
 			total += len(text)
-			if !r.unless(err == nil, field, "%s: %v", path, err) || !r.unless(total <= maxCorpusBytes, field, "takes the corpus past the limit of %d MiB", maxCorpusBytes>>20) {
+			if !r.unless(err == nil, field, "%s: %v", path, err) || !r.unless(total <= maxCorpusBytes, field,
+				"takes the corpus past the limit of %d MiB", maxCorpusBytes>>20) {
 				return nil, r.err()
 			}
-			prompts.files, seen[path] = append(prompts.files, file{path: path, text: text}), true
+			prompts.files = append(prompts.files, file{path: path, text: text})
+			seen[path] = true
 		}
 	}
 	slices.SortStableFunc(prompts.files, func(a, b file) int { return cmp.Compare(len(a.text), len(b.text)) })
@@ -81,7 +86,8 @@ func glob(folder, pattern string) ([]string, error) {
 	}
 	paths, err := filepath.Glob(pattern)
 	hidden := func(path string) bool { return strings.HasPrefix(filepath.Base(path), ".") }
-	if paths = slices.DeleteFunc(paths, func(path string) bool { return hidden(path) && !hidden(pattern) }); len(paths) == 0 {
+	paths = slices.DeleteFunc(paths, func(path string) bool { return hidden(path) && !hidden(pattern) })
+	if len(paths) == 0 {
 		return nil, err
 	}
 	return paths, err
@@ -118,7 +124,8 @@ func (c *corpus) pick(turn int, tokens int64) *file {
 	from := func(size int64) int {
 		return sort.Search(len(c.files), func(i int) bool { return tokensIn(c.files[i].text) >= size })
 	}
-	low, high := from(tokens-tokens/4), from(tokens+tokens/4+1)
+	low := from(tokens - tokens/4)
+	high := from(tokens + tokens/4 + 1)
 	switch {
 	case low < high:
 		return &c.files[low+turn%(high-low)]

@@ -45,7 +45,8 @@ func writeFile(path string, data []byte) error {
 		return err
 	}
 	_, err = f.Write(data)
-	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
+	err = errors.Join(err, f.Sync(), f.Close())
+	if err == nil {
 		err = os.Rename(f.Name(), path)
 	}
 	if err != nil {
@@ -87,7 +88,8 @@ func holdsExercise(folder string) error {
 }
 
 // ErrUnconfirmed means that a Stop is in place, but a process has yet to close its guard.
-var ErrUnconfirmed = errors.New("the Stop is in place, but the running exercise has not confirmed it: end that process, which loses nothing from its ledger")
+var ErrUnconfirmed = errors.New("the Stop is in place, but the running exercise has not confirmed it: " +
+	"end that process, which loses nothing from its ledger")
 
 // Stop holds the exercise in a folder until [Lift]. When it returns nil, no process
 // can send. running says whether one could until then.
@@ -107,7 +109,8 @@ func Stop(ctx context.Context, folder string) (running bool, err error) {
 	if err := errors.Join(marker.Close(), lockErr); err != nil || idle {
 		return !idle, err
 	}
-	if _, err = guard.TryLockContext(ctx, poll); err != nil && ctx.Err() != nil {
+	_, err = guard.TryLockContext(ctx, poll)
+	if err != nil && ctx.Err() != nil {
 		err = ErrUnconfirmed
 	}
 	return true, err
@@ -118,7 +121,8 @@ func Lift(folder string) (held bool, err error) {
 	if err := holdsExercise(folder); err != nil {
 		return false, err
 	}
-	if err = os.Remove(filepath.Join(folder, stopFile)); errors.Is(err, fs.ErrNotExist) {
+	err = os.Remove(filepath.Join(folder, stopFile))
+	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
 	return err == nil, err

@@ -55,7 +55,8 @@ func (m *meter) Dispatch(ctx context.Context, claim envelope.Claim) (envelope.Gr
 	s := &exercise.Send{At: claim.Now, Input: claim.Units - m.route.Units(0, ceiling), Ceiling: ceiling}
 	if err := m.budget.reserve(s); err != nil {
 		m.stop(err)
-		return envelope.Grant{}, errors.Join(envelope.RefusedStop, m.Store.Settle(ctx, envelope.Settlement{Grant: grant}))
+		return envelope.Grant{}, errors.Join(envelope.RefusedStop,
+			m.Store.Settle(ctx, envelope.Settlement{Grant: grant}))
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -87,7 +88,8 @@ func (m *meter) Append(e ledger.Event) error {
 	if e.Kind != ledger.Dispatch {
 		return nil
 	}
-	if m.dispatched(e.Time); m.permitted() != nil {
+	m.dispatched(e.Time)
+	if m.permitted() != nil {
 		// The authority ended during the write. Waiting for the Stop makes the guard take the attempt back.
 		<-h.interrupted
 	}
@@ -105,14 +107,16 @@ func (m *meter) observe(e *ledger.Event) hold {
 	case ledger.Unsent:
 		m.unheard--
 	case ledger.Reply:
-		if m.unheard--; e.Response.Usage != nil {
+		m.unheard--
+		if e.Response.Usage != nil {
 			delete(m.holds, id)
 			if err := m.budget.settle(h.Send, e.Response.Usage); err != nil {
 				m.stop(err)
 			}
 		}
 	}
-	if m.trouble.Observe(e); m.trouble.Breach != "" {
+	m.trouble.Observe(e)
+	if m.trouble.Breach != "" {
 		m.stop(errors.New(m.trouble.Breach))
 	}
 	return h

@@ -42,13 +42,19 @@ func layOut(c *schema.Charter, seed uint64) ([]step, error) {
 		highest = max(highest, p.Rate, p.RampTo)
 		if c.Exercise.Phases == nil {
 			steady := p.RampTo == p.Rate && p.Burst == 0 && p.Slowdown == 1 && p.CapacityErrors == 0 && !p.Outage
-			r.unless(steady, fmt.Sprintf("workload.phases.%d", i), "has a ramp, a burst or a fault, which only a simulation plays: give exercise.phases")
-			declared = append(declared, schema.ExercisePhase{Name: cmp.Or(p.Name, "baseline"), Duration: p.Duration, Rate: p.Rate})
+			r.unless(steady, fmt.Sprintf("workload.phases.%d", i),
+				"has a ramp, a burst or a fault, which only a simulation plays: give exercise.phases")
+			declared = append(declared, schema.ExercisePhase{
+				Name:     cmp.Or(p.Name, "baseline"),
+				Duration: p.Duration,
+				Rate:     p.Rate,
+			})
 		}
 	}
 
 	last := *c
-	last.Route.Fallback, last.Subject = nil, nil
+	last.Route.Fallback = nil
+	last.Subject = nil
 	var steps []step
 	var tasks float64
 	for i, d := range declared {
@@ -62,10 +68,14 @@ func layOut(c *schema.Charter, seed uint64) ([]step, error) {
 		if i == 0 {
 			changes = nil
 		}
-		r.unless(len(changes) <= 1, field, "changes %s: a phase changes one dimension, so that its effect can be told", strings.Join(changes, " and "))
-		r.unless(d.MaxTokens <= c.Route.MaxTokens, field+".maxTokens", "is above route.maxTokens, which is what the grant covers")
-		r.unless(d.Concurrency <= concurrency(c) || concurrency(c) == 0, field+".concurrency", "is above allocation.concurrency")
-		r.unless(rows == nil || d.Rate == 0 && d.Input == nil, field, "sets a rate or an input, but the trace has its own")
+		r.unless(len(changes) <= 1, field, "changes %s: a phase changes one dimension, so that its effect can be told",
+			strings.Join(changes, " and "))
+		r.unless(d.MaxTokens <= c.Route.MaxTokens, field+".maxTokens",
+			"is above route.maxTokens, which is what the grant covers")
+		r.unless(d.Concurrency <= concurrency(c) ||
+			concurrency(c) == 0, field+".concurrency", "is above allocation.concurrency")
+		r.unless(rows == nil ||
+			d.Rate == 0 && d.Input == nil, field, "sets a rate or an input, but the trace has its own")
 		r.unless(rows != nil || next.Workload.Rate > 0, field+".rate", "is needed, since workload.rate is not set")
 		if r.problems != nil {
 			return nil, r.err()
@@ -74,7 +84,8 @@ func layOut(c *schema.Charter, seed uint64) ([]step, error) {
 		if err != nil {
 			return nil, err
 		}
-		if tasks += plan.Tasks; !r.unless(tasks <= maxTasks, field, "takes the exercise past the limit of %s tasks", text.Number(maxTasks)) {
+		tasks += plan.Tasks
+		if !r.unless(tasks <= maxTasks, field, "takes the exercise past the limit of %s tasks", text.Number(maxTasks)) {
 			break
 		}
 
@@ -83,10 +94,12 @@ func layOut(c *schema.Charter, seed uint64) ([]step, error) {
 			MaxTokens: next.Route.MaxTokens, Concurrency: concurrency(&next), Changes: strings.Join(changes, ""),
 		}}
 		s.draw(plan)
-		s.Full = s.MaxTokens == c.Route.MaxTokens && s.Concurrency == concurrency(c) && reflect.DeepEqual(next.Workload.Mix, c.Workload.Mix) &&
+		s.Full = s.MaxTokens == c.Route.MaxTokens && s.Concurrency == concurrency(c) &&
+			reflect.DeepEqual(next.Workload.Mix, c.Workload.Mix) &&
 			s.Rate >= highest && (s.Duration >= whole.Duration || rows == nil && s.Duration >= time.Minute)
 		r.unless(s.Tasks > 0, field, "has no task with this seed: make it longer")
-		steps, last = append(steps, s), next
+		steps = append(steps, s)
+		last = next
 	}
 	return steps, r.err()
 }
@@ -97,7 +110,10 @@ func concurrency(c *schema.Charter) int { return *cmp.Or(c.Allocation.Concurrenc
 func vary(last schema.Charter, d schema.ExercisePhase) (next schema.Charter, changes []string) {
 	next = last
 	w := *last.Workload
-	w.Phases, w.Duration, w.Rate, w.Mix = nil, d.Duration, cmp.Or(d.Rate, w.Rate), slices.Clone(w.Mix)
+	w.Phases = nil
+	w.Duration = d.Duration
+	w.Rate = cmp.Or(d.Rate, w.Rate)
+	w.Mix = slices.Clone(w.Mix)
 	w.RunsPerDay = 0
 	if w.Traced() {
 		w.Trace = new(*w.Trace)
@@ -108,7 +124,8 @@ func vary(last schema.Charter, d schema.ExercisePhase) (next schema.Charter, cha
 			w.Mix[i].Input = *d.Input
 		}
 	}
-	next.Workload, next.Route.MaxTokens = &w, cmp.Or(d.MaxTokens, last.Route.MaxTokens)
+	next.Workload = &w
+	next.Route.MaxTokens = cmp.Or(d.MaxTokens, last.Route.MaxTokens)
 	if d.Concurrency > 0 {
 		next.Allocation.Concurrency = &d.Concurrency
 	}
@@ -129,10 +146,13 @@ func (s *step) draw(plan *workload.Plan) {
 		// A prompt is not built to be found in the cache, so all of it is sent as input.
 		a.Input += a.CacheRead
 		s.arrivals = append(s.arrivals, a)
-		s.Input, s.Output = s.Input+float64(a.Input), s.Output+float64(min(a.Output, int64(s.MaxTokens)))
+		s.Input = s.Input + float64(a.Input)
+		s.Output = s.Output + float64(min(a.Output, int64(s.MaxTokens)))
 	}
-	if s.Tasks = len(s.arrivals); s.Tasks > 0 {
-		s.Input, s.Output = s.Input/float64(s.Tasks), s.Output/float64(s.Tasks)
+	s.Tasks = len(s.arrivals)
+	if s.Tasks > 0 {
+		s.Input = s.Input / float64(s.Tasks)
+		s.Output = s.Output / float64(s.Tasks)
 	}
 }
 
@@ -153,10 +173,15 @@ func busiestMinute(steps []step, prompts *corpus) (peak Demand) {
 	var start time.Duration
 	var tokens int64
 	for _, s := range steps {
-		calls, ceiling := int64(s.charter.Task.Calls), int64(s.MaxTokens)
+		calls := int64(s.charter.Task.Calls)
+		ceiling := int64(s.MaxTokens)
 		for i, a := range s.arrivals {
-			u := use{start + a.At, calls * (prompts.size(i, a) + max(ceiling, s.charter.Route.Units(0, min(a.Output, ceiling))))}
-			minute, tokens = append(minute, u), tokens+u.tokens
+			u := use{
+				start + a.At,
+				calls * (prompts.size(i, a) + max(ceiling, s.charter.Route.Units(0, min(a.Output, ceiling)))),
+			}
+			minute = append(minute, u)
+			tokens = tokens + u.tokens
 			for ; u.at-minute[0].at >= time.Minute; minute = minute[1:] {
 				tokens -= minute[0].tokens
 			}
@@ -173,11 +198,13 @@ func leavesRoom(c *schema.Charter, q schema.Quotas, peak Demand, total int64) er
 	const unknown = `is UNKNOWN, so the exercise cannot keep below it: give it, or "none"`
 	r.unless(!q.TPM.Unknown(), "quotas.tpm", "%s; cutoff live --read collects it", unknown)
 	r.unless(!q.RPM.Unknown(), "quotas.rpm", "%s; cutoff live --read collects it", unknown)
-	r.unless(!q.OtherConsumers.Unknown(), "quotas.otherConsumers", `is UNKNOWN, so the exercise cannot leave them room: give it, or "none"`)
+	r.unless(!q.OtherConsumers.Unknown(), "quotas.otherConsumers",
+		`is UNKNOWN, so the exercise cannot leave them room: give it, or "none"`)
 	share := c.Exercise.QuotaShare
 	fits := func(field string, room *int64, need int64, what string) {
 		if room != nil {
-			r.unless(float64(need) <= share*float64(*room), field, "leaves %s, and the exercise plans %s %s, which is above exercise.quotaShare (%s) of that",
+			r.unless(float64(need) <= share*float64(*room), field,
+				"leaves %s, and the exercise plans %s %s, which is above exercise.quotaShare (%s) of that",
 				text.Number(*room), text.Number(need), what, text.Percent(share))
 		}
 	}

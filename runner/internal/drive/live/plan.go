@@ -70,7 +70,13 @@ func Prepare(o Options) (*Plan, error) {
 	if err := mayInvoke(c); err != nil {
 		return nil, err
 	}
-	p := &Plan{Basis: exercise.BasisOf(c.Exercise), Folder: o.Folder, Caps: exercise.CapsOf(c.Exercise), Earlier: []Start{}, options: o}
+	p := &Plan{
+		Basis:   exercise.BasisOf(c.Exercise),
+		Folder:  o.Folder,
+		Caps:    exercise.CapsOf(c.Exercise),
+		Earlier: []Start{},
+		options: o,
+	}
 	if err := p.outline(); err != nil {
 		return nil, err
 	}
@@ -94,7 +100,8 @@ func (p *Plan) outline() error {
 	p.steps, stepsErr = layOut(c, p.options.Seed)
 	p.prompts, corpusErr = readCorpus(c)
 	mask, err := private.NewMask(c)
-	if err = errors.Join(stepsErr, corpusErr, err); err != nil {
+	err = errors.Join(stepsErr, corpusErr, err)
+	if err != nil {
 		return err
 	}
 	for _, s := range p.steps {
@@ -108,7 +115,8 @@ func (p *Plan) outline() error {
 // inspect reads the folder, and refuses to start or resume what must not be.
 func (p *Plan) inspect() error {
 	if exists(p.Folder, stopFile) {
-		return fmt.Errorf("%s is stopped, until its stop owner runs: %s", p.Folder, text.Shell("cutoff", "stop", "--lift", p.Folder))
+		return fmt.Errorf("%s is stopped, until its stop owner runs: %s",
+			p.Folder, text.Shell("cutoff", "stop", "--lift", p.Folder))
 	}
 	begun, err := exercise.ReadManifest(p.Folder)
 	switch {
@@ -119,27 +127,35 @@ func (p *Plan) inspect() error {
 	case err != nil:
 		return err
 	case !p.options.Resume:
-		return fmt.Errorf("%s already holds an exercise, which is never overwritten: --resume continues it under the same caps", p.Folder)
+		return fmt.Errorf("%s already holds an exercise, which is never overwritten: "+
+			"--resume continues it under the same caps", p.Folder)
 	case begun.Revision() != p.manifest.Revision():
-		return fmt.Errorf("the charter, seed or corpus is not the one in %s: a resumption may renew the grants, their expiry, the owners and the evidence, and nothing else",
+		return fmt.Errorf("the charter, seed or corpus is not the one in %s: "+
+			"a resumption may renew the grants, their expiry, the owners and the evidence, and nothing else",
 			filepath.Join(p.Folder, exercise.ManifestFile))
 	}
-	if p.past, err = begun.Judge(p.Folder); err != nil {
+	p.past, err = begun.Judge(p.Folder)
+	if err != nil {
 		return err
 	}
 	p.manifest.ID = begun.ID
 	if err := p.original(); err != nil {
 		return err
 	}
-	p.Used, p.Predicted = p.past.Used, begun.Predicted
-	p.Next = slices.IndexFunc(p.past.Phases, func(phase exercise.PhaseResult) bool { return phase.Gates != verdict.Pass })
+	p.Used = p.past.Used
+	p.Predicted = begun.Predicted
+	p.Next = slices.IndexFunc(p.past.Phases, func(phase exercise.PhaseResult) bool {
+		return phase.Gates != verdict.Pass
+	})
 	switch {
 	case p.past.Verdict == verdict.Fail:
-		return fmt.Errorf("the exercise in %s has failed, and resuming cannot undo that: %s", p.Folder, p.past.FirstProblem())
+		return fmt.Errorf("the exercise in %s has failed, and resuming cannot undo that: %s",
+			p.Folder, p.past.FirstProblem())
 	case p.Next < 0:
 		return fmt.Errorf("the exercise in %s has finished", p.Folder)
 	case time.Now().Before(p.past.End):
-		return fmt.Errorf("the clock is behind the ledger's last event, at %s, so the duration cannot be capped", text.Stamp(p.past.End))
+		return fmt.Errorf("the clock is behind the ledger's last event, at %s, so the duration cannot be capped",
+			text.Stamp(p.past.End))
 	}
 	return p.newBudget(p.options.Charter.Quotas).inTime()
 }
@@ -149,8 +165,10 @@ func (p *Plan) inspectNew() (err error) {
 	path := filepath.Join(p.Folder, exercise.LedgerFile)
 	if f, err := os.Open(path); err == nil {
 		_, err = ledger.Read(path, f, func(*ledger.Event) error { return fs.ErrExist })
-		if err = errors.Join(err, f.Close()); err != nil {
-			return fmt.Errorf("%s is there without its %s, and is neither resumed nor overwritten", path, exercise.ManifestFile)
+		err = errors.Join(err, f.Close())
+		if err != nil {
+			return fmt.Errorf("%s is there without its %s, and is neither resumed nor overwritten",
+				path, exercise.ManifestFile)
 		}
 	}
 	earlier, err := starts(p.options.Charter)
@@ -173,7 +191,8 @@ func (p *Plan) newBudget(quotas schema.Quotas) *budget {
 
 // weigh works out the exposure, and holds it against the caps and the quotas.
 func (p *Plan) weigh(quotas schema.Quotas) error {
-	c, steps := p.options.Charter, p.steps[p.Next:]
+	c := p.options.Charter
+	steps := p.steps[p.Next:]
 	var worst exercise.Cost
 	for _, s := range steps {
 		for i, a := range s.arrivals {
@@ -182,11 +201,16 @@ func (p *Plan) weigh(quotas schema.Quotas) error {
 		}
 	}
 	left := p.Caps.Minus(p.Used)
-	first := (&exercise.Send{Input: p.prompts.size(0, steps[0].arrivals[0]), Ceiling: int64(steps[0].MaxTokens)}).Worst(c)
+	first := (&exercise.Send{
+		Input:   p.prompts.size(0, steps[0].arrivals[0]),
+		Ceiling: int64(steps[0].MaxTokens),
+	}).Worst(c)
 	r := &refusals{file: c.File}
 	name := first.Passes(left)
-	r.unless(name == "", "exercise.caps."+name, "has no room for one send, whose worst case is %v; %v are used", first, p.Used)
-	p.Exposure, p.Peak = worst.Within(left), busiestMinute(steps, p.prompts)
+	r.unless(name == "", "exercise.caps."+name, "has no room for one send, whose worst case is %v; %v are used",
+		first, p.Used)
+	p.Exposure = worst.Within(left)
+	p.Peak = busiestMinute(steps, p.prompts)
 	return errors.Join(r.err(), leavesRoom(c, quotas, p.Peak, p.Used.Tokens+p.Exposure.Tokens))
 }
 
@@ -220,9 +244,11 @@ func (p *Plan) remark() {
 	for i, s := range p.steps[p.Next:] {
 		usage := &ledger.Usage{Input: int64(s.Input), Output: int64(s.Output)}
 		usage.Units = c.Route.Units(usage.Input, usage.Output)
-		expected, lasts = expected.Plus((&exercise.Send{Usage: usage}).Cost(c).Times(int64(s.Tasks*c.Task.Calls))), lasts+s.Duration
+		expected = expected.Plus((&exercise.Send{Usage: usage}).Cost(c).Times(int64(s.Tasks * c.Task.Calls)))
+		lasts = lasts + s.Duration
 		onTime := p.Predicted[p.Next+i].OnTime
-		note(onTime < c.Objective.OnTime, "the simulation expects phase %q to fail, with %s on time", s.Name, text.Percent(onTime))
+		note(onTime < c.Objective.OnTime, "the simulation expects phase %q to fail, with %s on time",
+			s.Name, text.Percent(onTime))
 	}
 	name := expected.Passes(p.Caps.Minus(p.Used))
 	note(name == "", "with no retry and the planned sizes, it would use about %v", expected)
@@ -234,17 +260,28 @@ func (p *Plan) remark() {
 	end := time.Now().Add(lasts)
 	note(!end.Before(begin.Add(c.Exercise.Caps.Duration.Duration)), "exercise.caps.duration will end it early")
 	note(!end.Before(c.Exercise.Expires), "exercise.expires will end it early")
-	note(p.past != nil, "phase %q runs from its start, with new tasks; no earlier task is sent again, and every unknown reservation stays held", p.Phases[p.Next].Name)
-	note(!slices.ContainsFunc(p.Phases, func(phase exercise.Phase) bool { return phase.Full }), "no phase has the charter's own settings and full rate for a minute, so the result cannot satisfy a gate")
+	note(p.past != nil, "phase %q runs from its start, with new tasks; no earlier task is sent again, "+
+		"and every unknown reservation stays held", p.Phases[p.Next].Name)
+	note(!slices.ContainsFunc(p.Phases, func(phase exercise.Phase) bool { return phase.Full }),
+		"no phase has the charter's own settings and full rate for a minute, so the result cannot satisfy a gate")
 	last := p.Phases[len(p.Phases)-1]
-	planned := objective.Run{Duration: last.Duration, Parts: []objective.Part{{Count: objective.Count{Tasks: last.Tasks}}}}
-	note(len(objective.New(c, last.Duration).Length(planned)) > 0, "the last phase has too few tasks, or is too short, to show the objective, so on AWS the exercise cannot pass")
-	note(c.Subject != nil && c.Subject.Kind != "envelope", "the charter's subject takes no part: the result is about envelope only")
-	note(c.Route.Fallback != nil, "route.fallback is not used, live or in the prediction: it needs an exercise of its own")
+	planned := objective.Run{
+		Duration: last.Duration,
+		Parts:    []objective.Part{{Count: objective.Count{Tasks: last.Tasks}}},
+	}
+	note(len(objective.New(c, last.Duration).Length(planned)) > 0,
+		"the last phase has too few tasks, or is too short, to show the objective, so on AWS the exercise cannot pass")
+	note(c.Subject != nil && c.Subject.Kind != "envelope",
+		"the charter's subject takes no part: the result is about envelope only")
+	note(c.Route.Fallback != nil,
+		"route.fallback is not used, live or in the prediction: it needs an exercise of its own")
 	note(c.Quotas.Daily.Unknown(), "quotas.daily is UNKNOWN, so only exercise.caps.tokens protects it")
 	note(c.Service.Latency == nil, "service.latency is not set, so the prediction assumes 1s a reply")
-	note(p.prompts.answer != "", "synthetic prompts ask for service.answer word for word, so answers may be shorter than the workload's")
-	note(slices.ContainsFunc(c.Workload.Mix, func(s schema.Slice) bool { return s.Invalid > 0 || s.Cache != schema.Cache{} }),
+	note(p.prompts.answer != "",
+		"synthetic prompts ask for service.answer word for word, so answers may be shorter than the workload's")
+	note(slices.ContainsFunc(c.Workload.Mix, func(s schema.Slice) bool {
+		return s.Invalid > 0 || s.Cache != schema.Cache{}
+	}),
 		"no input is made invalid and cached tokens are sent as input, whereas the prediction follows the mix")
 	if c.Exercise.Read != nil {
 		err := mayRead(c)

@@ -85,7 +85,8 @@ func Read(ctx context.Context, c *schema.Charter, folder string) (*Reading, erro
 	case route(m.Charter) != route(mask.Charter):
 		return nil, fmt.Errorf("the exercise in %s was on another route than the charter's", folder)
 	default:
-		if result, err = m.Judge(folder); err != nil {
+		result, err = m.Judge(folder)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -97,18 +98,27 @@ func Read(ctx context.Context, c *schema.Charter, folder string) (*Reading, erro
 		return nil, err
 	}
 	r := newReading(c, connection, folder)
-	if r.quotas(ctx); result != nil && result.Used.Calls > 0 {
+	r.quotas(ctx)
+	if result != nil && result.Used.Calls > 0 {
 		r.metrics(ctx, result)
 	}
 	return r, nil
 }
 
 func newReading(c *schema.Charter, connection *connection, folder string) *Reading {
-	return &Reading{Verdict: verdict.Pass, Basis: exercise.BasisOf(c.Exercise), Notes: []string{}, charter: c, aws: connection.aws, folder: folder}
+	return &Reading{
+		Verdict: verdict.Pass,
+		Basis:   exercise.BasisOf(c.Exercise),
+		Notes:   []string{},
+		charter: c,
+		aws:     connection.aws,
+		folder:  folder,
+	}
 }
 
 func (r *Reading) partial(format string, args ...any) {
-	r.Verdict, r.Notes = verdict.Unverified, append(r.Notes, fmt.Sprintf(format, args...))
+	r.Verdict = verdict.Unverified
+	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
 }
 
 // request bounds one call, with its retries, by the end of the authority.
@@ -128,13 +138,16 @@ func (r *Reading) save(name string, data []byte, read func(string, io.Reader) er
 }
 
 // collect saves every page. If one fails, the last that came still has its token, which marks the file as incomplete.
-func (r *Reading) collect(ctx context.Context, name string, read func(string, io.Reader) error, fetch func(ctx context.Context, token *string) (page any, next *string, err error)) {
+func (r *Reading) collect(
+	ctx context.Context, name string, read func(string, io.Reader) error, fetch func(ctx context.Context, token *string) (page any, next *string, err error),
+) {
 	var pages bytes.Buffer
 	var token *string
 	for range maxPages {
 		ctx, cancel := r.request(ctx)
 		page, next, err := fetch(ctx, token)
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			err = json.NewEncoder(&pages).Encode(page)
 		}
 		if err != nil {
@@ -153,20 +166,29 @@ func (r *Reading) collect(ctx context.Context, name string, read func(string, io
 
 // quotas returns the charter's quotas, each lowered to any applied value that is less.
 func (r *Reading) quotas(ctx context.Context) schema.Quotas {
-	c, client := r.charter, servicequotas.NewFromConfig(r.aws)
+	c := r.charter
+	client := servicequotas.NewFromConfig(r.aws)
 	var listing awsdata.Listing
 	page := func(quotas []quotatypes.ServiceQuota, next *string) (any, *string, error) {
 		return map[string]any{"Quotas": append([]quotatypes.ServiceQuota{}, quotas...), "NextToken": next}, next, nil
 	}
 	r.collect(ctx, "quotas.json", listing.Read, func(ctx context.Context, token *string) (any, *string, error) {
-		out, err := client.ListServiceQuotas(ctx, &servicequotas.ListServiceQuotasInput{ServiceCode: new("bedrock"), MaxResults: new(int32(100)), NextToken: token})
+		out, err := client.ListServiceQuotas(ctx, &servicequotas.ListServiceQuotasInput{
+			ServiceCode: new("bedrock"),
+			MaxResults:  new(int32(100)),
+			NextToken:   token,
+		})
 		if err != nil {
 			return nil, nil, err
 		}
 		return page(out.Quotas, out.NextToken)
 	})
 	r.collect(ctx, "default-quotas.json", listing.Read, func(ctx context.Context, token *string) (any, *string, error) {
-		out, err := client.ListAWSDefaultServiceQuotas(ctx, &servicequotas.ListAWSDefaultServiceQuotasInput{ServiceCode: new("bedrock"), MaxResults: new(int32(100)), NextToken: token})
+		out, err := client.ListAWSDefaultServiceQuotas(ctx, &servicequotas.ListAWSDefaultServiceQuotasInput{
+			ServiceCode: new("bedrock"),
+			MaxResults:  new(int32(100)),
+			NextToken:   token,
+		})
 		if err != nil {
 			return nil, nil, err
 		}
@@ -178,7 +200,12 @@ func (r *Reading) quotas(ctx context.Context) schema.Quotas {
 
 	lowest := c.Quotas
 	var err error
-	r.Quotas, err = awsdata.BindQuotas(listing, awsdata.QuotaRequest{Target: c.Route.Target, Account: c.Route.Account, Current: c.Quotas, Collected: text.Stamp(time.Now())})
+	r.Quotas, err = awsdata.BindQuotas(listing, awsdata.QuotaRequest{
+		Target:    c.Route.Target,
+		Account:   c.Route.Account,
+		Current:   c.Quotas,
+		Collected: text.Stamp(time.Now()),
+	})
 	if err != nil {
 		r.partial("the quotas cannot be bound to the route: %v", err)
 		return lowest
@@ -186,7 +213,8 @@ func (r *Reading) quotas(ctx context.Context) schema.Quotas {
 		r.Verdict = verdict.Unverified
 	}
 	for i, quota := range []*schema.Quota{&lowest.TPM, &lowest.RPM, &lowest.Daily} {
-		if read := r.Quotas.Bindings[i].Quota; read.Source == "applied" && (quota.Value == nil || *read.Value < *quota.Value) {
+		if read := r.Quotas.Bindings[i].Quota; read.Source == "applied" &&
+			(quota.Value == nil || *read.Value < *quota.Value) {
 			*quota = read
 		}
 	}
@@ -198,16 +226,21 @@ func (r *Reading) count(ctx context.Context, prompts *corpus, sample workload.Ar
 	// CountTokens takes the base model, never a profile.
 	model := r.charter.Route.Model
 	if !slices.Contains(r.charter.Exercise.Read.Models, model) {
-		r.Notes = append(r.Notes, fmt.Sprintf("no tokens were counted, since exercise.read.models does not list the base model %s", model))
+		r.Notes = append(r.Notes,
+			fmt.Sprintf("no tokens were counted, since exercise.read.models does not list the base model %s", model))
 		return
 	}
 	client := bedrockruntime.NewFromConfig(r.aws)
 	count := func(text string) int64 {
 		ctx, cancel := r.request(ctx)
 		defer cancel()
-		out, err := client.CountTokens(ctx, &bedrockruntime.CountTokensInput{ModelId: &model, Input: &types.CountTokensInputMemberConverse{Value: types.ConverseTokensRequest{
-			Messages: []types.Message{{Role: types.ConversationRoleUser, Content: []types.ContentBlock{&types.ContentBlockMemberText{Value: text}}}},
-		}}})
+		out, err := client.CountTokens(ctx, &bedrockruntime.CountTokensInput{ModelId: &model,
+			Input: &types.CountTokensInputMemberConverse{Value: types.ConverseTokensRequest{
+				Messages: []types.Message{{
+					Role:    types.ConversationRoleUser,
+					Content: []types.ContentBlock{&types.ContentBlockMemberText{Value: text}},
+				}},
+			}}})
 		if err != nil {
 			r.partial("CountTokens failed, so uncounted sizes are estimates: %v", err)
 			return 0
@@ -217,13 +250,15 @@ func (r *Reading) count(ctx context.Context, prompts *corpus, sample workload.Ar
 	if prompts.files == nil {
 		text, declared := prompts.prompt("sample", 0, sample)
 		if counted := count(text); counted > 0 {
-			r.Notes = append(r.Notes, fmt.Sprintf("CountTokens gives %d for a synthetic prompt of %d tokens", counted, declared))
+			r.Notes = append(r.Notes, fmt.Sprintf("CountTokens gives %d for a synthetic prompt of %d tokens",
+				counted, declared))
 		}
 		return
 	}
 	for i := range prompts.files {
 		f := &prompts.files[i]
-		if f.counted = count(f.text); f.counted == 0 {
+		f.counted = count(f.text)
+		if f.counted == 0 {
 			return
 		}
 	}
@@ -232,12 +267,23 @@ func (r *Reading) count(ctx context.Context, prompts *corpus, sample workload.Ar
 
 func (r *Reading) metrics(ctx context.Context, result *exercise.Result) {
 	model := r.charter.Route.WireModel()
-	query := cloudwatch.GetMetricDataInput{StartTime: new(result.Start.Truncate(time.Minute)), EndTime: new(result.End.Truncate(time.Minute).Add(time.Minute))}
+	query := cloudwatch.GetMetricDataInput{
+		StartTime: new(result.Start.Truncate(time.Minute)),
+		EndTime:   new(result.End.Truncate(time.Minute).Add(time.Minute)),
+	}
 	for _, name := range awsdata.MetricNames() {
-		query.MetricDataQueries = append(query.MetricDataQueries, metrictypes.MetricDataQuery{Id: new(strings.ToLower(name)), MetricStat: &metrictypes.MetricStat{
-			Period: new(int32(60)), Stat: new("Sum"),
-			Metric: &metrictypes.Metric{Namespace: new("AWS/Bedrock"), MetricName: &name, Dimensions: []metrictypes.Dimension{{Name: new("ModelId"), Value: new(awsdata.MetricModelID(model))}}},
-		}})
+		query.MetricDataQueries = append(query.MetricDataQueries,
+			metrictypes.MetricDataQuery{Id: new(strings.ToLower(name)), MetricStat: &metrictypes.MetricStat{
+				Period: new(int32(60)), Stat: new("Sum"),
+				Metric: &metrictypes.Metric{
+					Namespace:  new("AWS/Bedrock"),
+					MetricName: &name,
+					Dimensions: []metrictypes.Dimension{{
+						Name:  new("ModelId"),
+						Value: new(awsdata.MetricModelID(model)),
+					}},
+				},
+			}})
 	}
 	var metrics awsdata.Metrics
 	data, _ := json.Marshal(query) // it is plain data
@@ -250,13 +296,20 @@ func (r *Reading) metrics(ctx context.Context, result *exercise.Result) {
 			return nil, nil, err
 		}
 		results := append([]metrictypes.MetricDataResult{}, out.MetricDataResults...)
-		return map[string]any{"MetricDataResults": results, "Messages": out.Messages, "NextToken": out.NextToken}, out.NextToken, nil
+		return map[string]any{
+			"MetricDataResults": results,
+			"Messages":          out.Messages,
+			"NextToken":         out.NextToken,
+		}, out.NextToken, nil
 	})
 	if ready := query.EndTime.Add(metricsDelay); time.Now().Before(ready) {
-		metrics.Incomplete = append(metrics.Incomplete, "the latest data may not have arrived: run cutoff live --read --yes after "+text.Stamp(ready))
+		metrics.Incomplete = append(metrics.Incomplete,
+			"the latest data may not have arrived: run cutoff live --read --yes after "+text.Stamp(ready))
 	}
 	var err error
-	if r.Metrics, err = awsdata.CompareMetrics(&metrics, []string{filepath.Join(r.folder, exercise.LedgerFile)}, awsdata.CompareOptions{Model: model}); err != nil {
+	r.Metrics, err = awsdata.CompareMetrics(&metrics, []string{filepath.Join(r.folder, exercise.LedgerFile)},
+		awsdata.CompareOptions{Model: model})
+	if err != nil {
 		r.partial("the metrics cannot be compared with the ledger: %v", err)
 	} else if !r.Metrics.Complete {
 		r.Verdict = verdict.Unverified

@@ -9,7 +9,8 @@ import (
 	"github.com/cutoff/cutoff/schema"
 )
 
-// IsOf returns an error unless the exercise in a folder is the one that the charter, with its corpus and trace, describes today,
+// IsOf returns an error unless the exercise in a folder is the one that the charter, with its
+// corpus and trace, describes today,
 // and its ledger is as long as it ever was.
 func IsOf(folder string, c *schema.Charter) error {
 	begun, err := exercise.ReadManifest(folder)
@@ -30,5 +31,6 @@ func IsOf(folder string, c *schema.Charter) error {
 			return err
 		}
 	}
-	return fmt.Errorf("the exercise in %s ran under another charter, corpus or trace than today's: give any --set that it had, or run a new one", folder)
+	return fmt.Errorf("the exercise in %s ran under another charter, corpus or trace than today's: "+
+		"give any --set that it had, or run a new one", folder)
 }

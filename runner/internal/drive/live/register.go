@@ -91,10 +91,12 @@ func Folders(charter string) (folders []string, err error) {
 // starts lists the exercises under the charter's grant, oldest first.
 func starts(c *schema.Charter) (found []Start, err error) {
 	entries, err := readRegister(c.File)
-	grant, seen := grantOf(c.Exercise), map[string]bool{}
+	grant := grantOf(c.Exercise)
+	seen := map[string]bool{}
 	for _, e := range entries {
 		if e.Grant == grant && !seen[e.Exercise] {
-			found, seen[e.Exercise] = append(found, Start{Folder: e.Folder, Time: e.Time}), true
+			found = append(found, Start{Folder: e.Folder, Time: e.Time})
+			seen[e.Exercise] = true
 		}
 	}
 	return found, err
@@ -102,7 +104,8 @@ func starts(c *schema.Charter) (found []Start, err error) {
 
 func (p *Plan) enter(e entry) (err error) {
 	e.Version = exercise.Version
-	if e.Folder, err = filepath.Abs(p.Folder); err != nil {
+	e.Folder, err = filepath.Abs(p.Folder)
+	if err != nil {
 		return err
 	}
 	f, err := os.OpenFile(registerOf(p.options.Charter.File), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
@@ -125,7 +128,8 @@ func (p *Plan) register() (err error) {
 	defer func() { err = errors.Join(err, turn.Unlock()) }()
 	if p.past == nil {
 		earlier, err := starts(c)
-		if err = errors.Join(err, p.unspent(earlier)); err != nil {
+		err = errors.Join(err, p.unspent(earlier))
+		if err != nil {
 			return err
 		}
 	}
@@ -144,8 +148,10 @@ func traced(charter, folder string, m *exercise.Manifest, end time.Time) (home s
 		if e.Exercise == "" || e.Exercise != m.ID {
 			continue
 		}
-		if home = e.Folder; e.Reached.After(end) {
-			return home, fmt.Errorf("%s is an old copy, or was cut short: %s has the exercise going on until %s, so sends and misses may be missing. Put the whole ledger back, or start anew with --fresh-caps",
+		home = e.Folder
+		if e.Reached.After(end) {
+			return home, fmt.Errorf("%s is an old copy, or was cut short: %s has the exercise going on until %s, "+
+				"so sends and misses may be missing. Put the whole ledger back, or start anew with --fresh-caps",
 				filepath.Join(folder, exercise.LedgerFile), registerOf(charter), text.Stamp(e.Reached))
 		}
 	}
@@ -160,9 +166,11 @@ func (p *Plan) original() error {
 	case err != nil:
 		return err
 	case home == "":
-		return fmt.Errorf("%s does not list the exercise in %s, so nothing shows that its ledger is whole: resume it with the charter that began it, or start anew in another folder", registerOf(charter), p.Folder)
+		return fmt.Errorf("%s does not list the exercise in %s, so nothing shows that its ledger is whole: "+
+			"resume it with the charter that began it, or start anew in another folder", registerOf(charter), p.Folder)
 	case !sameFolder(home, p.Folder):
-		return fmt.Errorf("the exercise in %s was begun in %s, and is resumed only there, since a copy would spend its caps twice", p.Folder, home)
+		return fmt.Errorf("the exercise in %s was begun in %s, and is resumed only there, "+
+			"since a copy would spend its caps twice", p.Folder, home)
 	}
 	return nil
 }
@@ -171,6 +179,7 @@ func (p *Plan) unspent(earlier []Start) error {
 	if len(earlier) == 0 || p.options.FreshCaps {
 		return nil
 	}
-	return fmt.Errorf("this grant was already drawn on, in %s, and a new start would count its caps from zero: resume that exercise, or give --fresh-caps if %s has approved them again",
+	return fmt.Errorf("this grant was already drawn on, in %s, and a new start would count its caps from zero: "+
+		"resume that exercise, or give --fresh-caps if %s has approved them again",
 		earlier[len(earlier)-1].Folder, p.options.Charter.Exercise.Invoke.Approver)
 }

@@ -62,7 +62,8 @@ func (p *Plan) Run(ctx context.Context) (*Result, error) {
 		return nil, err
 	}
 	defer func() { _ = folder.Unlock() }() // it ends with the process in any case
-	if s.guard, err = lock(p.Folder, guardLock); err != nil {
+	s.guard, err = lock(p.Folder, guardLock)
+	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = s.guard.Unlock() }()
@@ -85,10 +86,12 @@ func (p *Plan) Run(ctx context.Context) (*Result, error) {
 	if stoppedBy != nil {
 		result.StoppedBy = stoppedBy.Error()
 	}
-	if result.Reading = reading; reading != nil && ctx.Err() == nil && result.Used.Calls > 0 {
+	result.Reading = reading
+	if reading != nil && ctx.Err() == nil && result.Used.Calls > 0 {
 		reading.metrics(ctx, result.Result)
 	}
-	if failure = errors.Join(failure, err); failure != nil {
+	failure = errors.Join(failure, err)
+	if failure != nil {
 		result.Find(verdict.Unverified, "the ledger may be incomplete: %v", failure)
 	}
 	return result, writeJSON(filepath.Join(p.Folder, resultFile), result)
@@ -96,7 +99,8 @@ func (p *Plan) Run(ctx context.Context) (*Result, error) {
 
 // begin takes every step that can refuse, those that need no request first.
 func (s *session) begin() (reading *Reading, err error) {
-	p, c := s.plan, s.plan.options.Charter
+	p := s.plan
+	c := s.plan.options.Charter
 	// The plan was made without the lock, and perhaps long ago.
 	if err := errors.Join(mayInvoke(c), p.inspect()); err != nil {
 		return nil, err
@@ -112,14 +116,16 @@ func (s *session) begin() (reading *Reading, err error) {
 	go s.watch()
 
 	reads := mayRead(c) == nil
-	if s.connection, err = connect(s.running, c, c.Exercise.Invoke, reads); err != nil {
+	s.connection, err = connect(s.running, c, c.Exercise.Invoke, reads)
+	if err != nil {
 		return nil, err
 	}
 	caller := s.connection.caller
 	p.options.Progress("STS confirms the caller %q", caller.identity.arn)
 	if reads {
 		if err := caller.identity.coveredBy(c.Exercise.Read); err != nil {
-			p.options.Progress("Nothing is read, since exercise.read is for another caller: run cutoff live --read as that one")
+			p.options.Progress("Nothing is read, since exercise.read is for another caller: " +
+				"run cutoff live --read as that one")
 		} else {
 			reading = newReading(c, s.connection, p.Folder)
 			s.budget.quotas = reading.quotas(s.running)
@@ -141,7 +147,8 @@ func (s *session) begin() (reading *Reading, err error) {
 		return nil, err
 	}
 	// The ledger comes first, so that a manifest without one shows that it was lost.
-	if s.ledger, err = ledger.OpenFile(filepath.Join(p.Folder, exercise.LedgerFile), ledger.FileOptions{Durable: true}); err != nil {
+	s.ledger, err = ledger.OpenFile(filepath.Join(p.Folder, exercise.LedgerFile), ledger.FileOptions{Durable: true})
+	if err != nil {
 		return nil, err
 	}
 	if err := writeJSON(filepath.Join(p.Folder, exercise.ManifestFile), p.manifest); err != nil {
@@ -208,11 +215,13 @@ func (s *session) playPhases() error {
 		if p.past != nil {
 			run += len(p.past.Phases[i].Runs)
 		}
-		p.options.Progress("Phase %d of %d, %q: %s tasks in %s", i+1, len(p.steps), p.steps[i].Name, text.Number(p.steps[i].Tasks), text.Span(p.steps[i].Duration))
+		p.options.Progress("Phase %d of %d, %q: %s tasks in %s",
+			i+1, len(p.steps), p.steps[i].Name, text.Number(p.steps[i].Tasks), text.Span(p.steps[i].Duration))
 		if err := s.play(i, run); err != nil {
 			return err
 		}
-		if result, err := p.manifest.Judge(p.Folder); err != nil || result.Verdict == verdict.Fail || result.Phases[i].Gates != verdict.Pass {
+		if result, err := p.manifest.Judge(p.Folder); err != nil || result.Verdict == verdict.Fail ||
+			result.Phases[i].Gates != verdict.Pass {
 			return err
 		}
 	}
@@ -227,14 +236,15 @@ func (s *session) play(index, run int) error {
 		Store: envelope.NewMemoryStore(), session: s, route: config.Route,
 		holds: map[ledger.AttemptID]hold{}, trouble: exercise.NewTrouble(step.charter, step.Tasks),
 	}
-	e, err := envelope.New(s.connection.aws, config, envelope.Options{Store: m, Ledger: m, Authority: func(context.Context) error {
-		err := s.permitted()
-		if err != nil {
-			// The task is then answered as stopped, like all the others.
-			(*s.halt.Load())()
-		}
-		return err
-	}})
+	e, err := envelope.New(s.connection.aws, config,
+		envelope.Options{Store: m, Ledger: m, Authority: func(context.Context) error {
+			err := s.permitted()
+			if err != nil {
+				// The task is then answered as stopped, like all the others.
+				(*s.halt.Load())()
+			}
+			return err
+		}})
 	if err != nil {
 		return err
 	}
@@ -248,7 +258,8 @@ func (s *session) play(index, run int) error {
 
 	s.offer(e, &config, index, run)
 	if n := m.awaited(); n > 0 && config.Retry.Linger.Duration > 0 {
-		s.plan.options.Progress("Listening up to %v for %d replies, to settle their usage. Ending the process leaves it UNKNOWN", config.Retry.Linger, n)
+		s.plan.options.Progress("Listening up to %v for %d replies, to settle their usage. "+
+			"Ending the process leaves it UNKNOWN", config.Retry.Linger, n)
 		for end := time.Now().Add(config.Retry.Linger.Duration); m.awaited() > 0 && time.Now().Before(end); {
 			time.Sleep(poll)
 		}
@@ -268,7 +279,11 @@ func (s *session) offer(e *envelope.Envelope, config *envelope.Config, index, ru
 	defer tasks.Wait()
 	start := time.Now()
 	for turn, a := range step.arrivals {
-		task := subject.Task{ID: exercise.TaskID(index, run, turn, a.Offline), Intake: start.Add(a.At), Offline: a.Offline}
+		task := subject.Task{
+			ID:      exercise.TaskID(index, run, turn, a.Offline),
+			Intake:  start.Add(a.At),
+			Offline: a.Offline,
+		}
 		task.Prompt, task.InputTokens = s.plan.prompts.prompt(task.ID, turn, a)
 		due := task.Intake.Add(step.charter.Task.Overhead.Duration)
 		if !s.sleepUntil(due) {
@@ -281,7 +296,8 @@ func (s *session) offer(e *envelope.Envelope, config *envelope.Config, index, ru
 		}
 		tasks.Go(func() {
 			// How it ended is in the ledger.
-			_, _ = e.Do(context.Background(), subject.EnvelopeTask(subject.WithCheck(task, step.charter, step.charter.Task.Validation.Duration), config))
+			_, _ = e.Do(context.Background(), subject.EnvelopeTask(subject.WithCheck(task, step.charter,
+				step.charter.Task.Validation.Duration), config))
 		})
 	}
 	s.sleepUntil(start.Add(step.Duration))

@@ -35,9 +35,11 @@ func (p *Plan) Write(w io.Writer) error {
 		{"Stop", fmt.Sprintf("%s, with Ctrl-C or: %s", x.StopOwner, text.Shell("cutoff", "stop", p.Folder))},
 	})
 
-	rows := [][]string{{"Phase", "Changes", "Lasts", "Rate", "Input", "Ceiling", "Concurrency", "Tasks", "On time (simulated)"}}
+	rows := [][]string{{"Phase", "Changes", "Lasts", "Rate", "Input", "Ceiling", "Concurrency", "Tasks",
+		"On time (simulated)"}}
 	for i, phase := range p.Phases[p.Next:] {
-		rate, concurrency := "trace", "no limit"
+		rate := "trace"
+		concurrency := "no limit"
 		if phase.Rate > 0 {
 			rate = text.Number(phase.Rate) + "/min"
 		}
@@ -45,13 +47,18 @@ func (p *Plan) Write(w io.Writer) error {
 			concurrency = strconv.Itoa(phase.Concurrency)
 		}
 		rows = append(rows, []string{
-			phase.Name, cmp.Or(phase.Changes, "-"), text.Span(phase.Duration), rate, text.Number(phase.Input), text.Number(phase.MaxTokens),
+			phase.Name, cmp.Or(phase.Changes,
+				"-"), text.Span(phase.Duration), rate, text.Number(phase.Input), text.Number(phase.MaxTokens),
 			concurrency, text.Number(phase.Tasks), text.Percent(p.Predicted[p.Next+i].OnTime),
 		})
 	}
 	page.Table(rows)
-	page.Table([][]string{{"", "Calls", "Tokens", "Spend"}, p.Caps.Row("Caps"), p.Used.Row("Already used"), p.Exposure.Row("Worst-case exposure")})
-	page.Line("\nSending ends %s after the first send, pauses included. The busiest minute plans %s tokens and %s requests.",
+	page.Table([][]string{
+		{"", "Calls", "Tokens",
+			"Spend"}, p.Caps.Row("Caps"), p.Used.Row("Already used"), p.Exposure.Row("Worst-case exposure"),
+	})
+	page.Line("\nSending ends %s after the first send, pauses included. "+
+		"The busiest minute plans %s tokens and %s requests.",
 		text.Span(x.Caps.Duration.Duration), text.Number(p.Peak.Tokens), text.Number(p.Peak.Requests))
 
 	var earlier []string
@@ -62,7 +69,8 @@ func (p *Plan) Write(w io.Writer) error {
 		}
 		earlier = append(earlier, fmt.Sprintf("%s, from %s, used %s", s.Folder, text.Stamp(s.Time), used))
 	}
-	page.List("This grant was already drawn on. These caps would count from zero again, on top of what follows, and so need --fresh-caps", earlier)
+	page.List("This grant was already drawn on. These caps would count from zero again, on top of what follows, "+
+		"and so need --fresh-caps", earlier)
 	page.List("Notes", p.Notes)
 	return page.Print(w)
 }

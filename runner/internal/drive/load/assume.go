@@ -62,31 +62,40 @@ func Assumptions(c *schema.Charter, subject rig.Subject) []string {
 			}
 		}
 		add(true, "%s: %s", q.Field, strings.Join(parts, ", "))
-		add(q.OtherConsumers.Value != nil, "other consumers draw steadily from the minute's quota; they count in the projected day, but not against the daily quota within a run")
+		add(q.OtherConsumers.Value != nil, "other consumers draw steadily from the minute's quota; "+
+			"they count in the projected day, but not against the daily quota within a run")
 	}
-	add(true, "a request holds input + maxTokens (%s), and settles at input + output × %d", text.Number(c.Route.MaxTokens), c.Route.Burndown)
+	add(true, "a request holds input + maxTokens (%s), and settles at input + output × %d",
+		text.Number(c.Route.MaxTokens), c.Route.Burndown)
 	media := c.Route.Tokens.Media()
 	for _, kind := range slices.Sorted(maps.Keys(media)) {
 		add(true, "each %s costs %s input tokens, as the charter declares", kind, text.Number(media[kind]))
 	}
 	family := c.Route.Family()
-	add(!subject.StandsIn(), "text that the subject adds costs a token for %d bytes, and its tools %s tokens beyond their own text (%s)",
+	add(!subject.StandsIn(),
+		"text that the subject adds costs a token for %d bytes, and its tools %s tokens beyond their own text (%s)",
 		wire.BytesPerToken, text.Number(family.Tools), overheadBasis(c.Route.Target))
 	add(len(c.Refills()) > 1, "AWS does not publish how quota refills: this is the worst of sliding, fixed and bucket")
-	add(len(c.Refills()) == 1 && c.Metered(), "quota refills by the %s rule, which AWS does not confirm", c.Service.Refill)
+	add(len(c.Refills()) == 1 && c.Metered(), "quota refills by the %s rule, which AWS does not confirm",
+		c.Service.Refill)
 	if l := c.Service.Latency; l != nil {
 		add(true, "latency (%s) is %s, whatever the load", l.Source, describeLatency(l))
 	}
 	if f := c.Route.Fallback; f != nil {
 		add(f.Latency != nil, "the fallback's latency is %s", describeLatency(cmp.Or(f.Latency, &schema.Latency{})))
-		add(len(c.Pools()) == 1, "the fallback has the main route's model, routing and Region, and so draws on the same quotas and shares its trouble")
+		add(len(c.Pools()) == 1, "the fallback has the main route's model, routing and Region, "+
+			"and so draws on the same quotas and shares its trouble")
 		add(len(c.Pools()) > 1, "the fallback gives the same answers as the main route, and shares none of its trouble")
 	}
 	add(true, "an answer that is not cut passes the content rule as service.answer does")
-	add(c.Task.Validation.Duration > 0 && !subject.IsProcess(), "the content check takes %v, in the envelope that stands in and in Task.Check", c.Task.Validation)
-	add(!c.TellsIntake(), "the service is not told {deadlineMs}, so its clock starts at the request, and time in a queue before that is not tested")
-	add(c.Task.Overhead.Duration > 0, "each task spends %v outside the model before the subject gets it", c.Task.Overhead)
-	add(subject.Clock().Waits(), "the subject ran in real time at speed %g, with a tolerance of %v, so a seed does not repeat exactly", max(subject.Speed, 1), subject.Clock().Tolerance())
+	add(c.Task.Validation.Duration > 0 && !subject.IsProcess(),
+		"the content check takes %v, in the envelope that stands in and in Task.Check", c.Task.Validation)
+	add(!c.TellsIntake(), "the service is not told {deadlineMs}, so its clock starts at the request, "+
+		"and time in a queue before that is not tested")
+	add(c.Task.Overhead.Duration > 0, "each task spends %v outside the model before the subject gets it",
+		c.Task.Overhead)
+	add(subject.Clock().Waits(), "the subject ran in real time at speed %g, with a tolerance of %v, "+
+		"so a seed does not repeat exactly", max(subject.Speed, 1), subject.Clock().Tolerance())
 	return all
 }
 

@@ -150,9 +150,11 @@ func (b *Bench) each(ctx context.Context, t *testing.T, jobs []Job, atOnce int) 
 // Unrun is the result of a job that the problems kept from giving any figures.
 func (b *Bench) Unrun(job Job, problems ...verdict.Finding) *tally.Result {
 	return &tally.Result{
-		Verdict: verdict.Worst(problems).Worse(verdict.Unverified), Basis: tally.Simulated, Subject: b.Subject.Name(), Seed: job.Seed, Refill: job.Refill,
+		Verdict: verdict.Worst(problems).Worse(verdict.Unverified), Basis: tally.Simulated, Subject: b.Subject.Name(),
+		Seed: job.Seed, Refill: job.Refill,
 		Figures: tally.NewSum().Total(), Routes: []tally.Route{}, Timeline: []tally.Step{}, Checks: objective.Checks{},
-		Broken: map[rules.Rule]int{}, Violations: []rules.Violation{}, Problems: problems, Assumptions: Assumptions(b.Charter, b.Subject),
+		Broken: map[rules.Rule]int{}, Violations: []rules.Violation{}, Problems: problems,
+		Assumptions: Assumptions(b.Charter, b.Subject),
 	}
 }
 
@@ -164,11 +166,14 @@ func (b *Bench) Resolve(set []string) (c *schema.Charter, rows *trace.Trace, err
 	if r := b.latest.Load(); r != nil && slices.Equal(r.set, set) {
 		return r.charter, r.rows, nil
 	}
-	if c, err = b.Charter.Set(set...); err != nil {
+	c, err = b.Charter.Set(set...)
+	if err != nil {
 		return nil, nil, err
 	}
-	if rows = b.Trace; reading(c) != reading(b.Charter) {
-		if rows, err = workload.ReadTrace(c); err != nil {
+	rows = b.Trace
+	if reading(c) != reading(b.Charter) {
+		rows, err = workload.ReadTrace(c)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
@@ -180,7 +185,8 @@ func (b *Bench) Resolve(set []string) (c *schema.Charter, rows *trace.Trace, err
 func reading(c *schema.Charter) (t schema.Trace) {
 	if c.Workload != nil && c.Workload.Traced() {
 		t = *c.Workload.Trace
-		t.Scale, t.Repeat = 0, 0
+		t.Scale = 0
+		t.Repeat = 0
 	}
 	return t
 }
@@ -212,13 +218,18 @@ func (b *Bench) Play(ctx context.Context, t *testing.T, job Job) (r *tally.Resul
 	if leak != "" {
 		r.Find(verdict.Fail, "%s", leak)
 	}
-	r.Basis, r.Subject, r.Seed, r.Refill = tally.Simulated, b.Subject.Name(), job.Seed, job.Refill
+	r.Basis = tally.Simulated
+	r.Subject = b.Subject.Name()
+	r.Seed = job.Seed
+	r.Refill = job.Refill
 	r.FromRequest = !c.TellsIntake()
 	r.Judge(&c, plan.Duration)
 	return r, nil
 }
 
-func (b *Bench) play(ctx context.Context, c *schema.Charter, plan *workload.Plan, seed uint64, sinks logs.Sinks) (*tally.Result, error) {
+func (b *Bench) play(
+	ctx context.Context, c *schema.Charter, plan *workload.Plan, seed uint64, sinks logs.Sinks,
+) (*tally.Result, error) {
 	options := rig.Options{Charter: c, Subject: b.Subject, Seed: seed, Ledger: sinks.Ledger}
 	counts := tally.New(c, options.Terms(), plan.Duration)
 	options.Wire = counts.Observe
@@ -238,7 +249,8 @@ func (b *Bench) play(ctx context.Context, c *schema.Charter, plan *workload.Plan
 		detach = context.AfterFunc(ctx, cancel)
 	}
 	run, err := rig.Start(running, options)
-	if detach(); err != nil {
+	detach()
+	if err != nil {
 		return nil, err
 	}
 
@@ -254,22 +266,31 @@ func (b *Bench) play(ctx context.Context, c *schema.Charter, plan *workload.Plan
 		r.Find(verdict.Fail, "%s", fault)
 	}
 	if limit := 4 * max(drift, run.Tolerance()); lag > limit {
-		r.Find(verdict.Unverified, "this machine fell %v behind the workload, so the subject met less load than was planned", text.Round(lag))
+		r.Find(verdict.Unverified,
+			"this machine fell %v behind the workload, so the subject met less load than was planned", text.Round(lag))
 	}
 	if output := run.Output(); output != "" && r.Soundness() != verdict.Pass {
 		r.Notes = append(r.Notes, "the subject's last output:\n"+output)
 	}
 	if c.Task.Overhead.Duration > 0 && !run.Can().Intake {
-		r.Notes = append(r.Notes, fmt.Sprintf("the subject is not told that task.overhead has used %v of each deadline", c.Task.Overhead))
+		r.Notes = append(r.Notes, fmt.Sprintf("the subject is not told that task.overhead has used %v of each deadline",
+			c.Task.Overhead))
 	}
 	return r, nil
 }
 
 // offer returns how long tasks kept arriving, and the furthest that one was behind its time.
-func (b *Bench) offer(ctx context.Context, run *rig.Rig, c *schema.Charter, plan *workload.Plan, seed uint64) (lasted, lag time.Duration) {
+func (b *Bench) offer(
+	ctx context.Context, run *rig.Rig, c *schema.Charter, plan *workload.Plan, seed uint64,
+) (lasted, lag time.Duration) {
 	var conditions []bedrock.Condition
 	for _, p := range plan.Phases {
-		conditions = append(conditions, bedrock.Condition{From: p.Start, Slowdown: p.Slowdown, CapacityErrors: p.CapacityErrors, Outage: p.Outage})
+		conditions = append(conditions, bedrock.Condition{
+			From:           p.Start,
+			Slowdown:       p.Slowdown,
+			CapacityErrors: p.CapacityErrors,
+			Outage:         p.Outage,
+		})
 	}
 	run.Bedrock.SetConditions(conditions)
 
@@ -278,9 +299,15 @@ func (b *Bench) offer(ctx context.Context, run *rig.Rig, c *schema.Charter, plan
 			return min(run.Now(), a.At), lag
 		}
 		lag = max(lag, run.Now()-a.At)
-		run.Bedrock.SetSize(a.ID, bedrock.Size{Output: a.Output, CacheRead: a.CacheRead, CacheWrite: a.CacheWrite, Invalid: a.Invalid})
+		run.Bedrock.SetSize(a.ID, bedrock.Size{
+			Output:     a.Output,
+			CacheRead:  a.CacheRead,
+			CacheWrite: a.CacheWrite,
+			Invalid:    a.Invalid,
+		})
 		run.Offer(rig.Arrival{
-			ID: a.ID, Input: a.Input, CacheRead: a.CacheRead, Queued: c.Task.Overhead.Duration, Check: c.Task.Validation.Duration,
+			ID: a.ID, Input: a.Input, CacheRead: a.CacheRead, Queued: c.Task.Overhead.Duration,
+			Check: c.Task.Validation.Duration,
 			Slice: a.Slice, Phase: a.Phase, Offline: a.Offline,
 		})
 		b.Offered.Add(1)

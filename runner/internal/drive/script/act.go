@@ -19,10 +19,12 @@ import (
 
 func (s *session) set(a arguments) error {
 	if s.rig != nil {
-		return errors.New("set must come before the first task, and before any command or condition that needs the subject")
+		return errors.New("set must come before the first task, and before any command or condition " +
+			"that needs the subject")
 	}
 	for _, word := range a.words {
-		if path, _, _ := strings.Cut(word, "="); path == "subject" || strings.HasPrefix(path, "subject.") && !strings.HasPrefix(path, "subject.env") {
+		if path, _, _ := strings.Cut(word, "="); path == "subject" ||
+			strings.HasPrefix(path, "subject.") && !strings.HasPrefix(path, "subject.env") {
 			return errors.New("a script cannot choose the subject: of its fields, only subject.env may be set")
 		}
 	}
@@ -41,7 +43,8 @@ func checkErrorKind(kind string, others ...string) error {
 		err == nil && status >= 400 && status <= 599 && len(kind) == 3 {
 		return nil
 	}
-	return unknown("kind of reply", kind, slices.Concat(others, slices.Sorted(maps.Keys(wire.Errors)), []string{wire.Reset, "a status from 400 to 599"}))
+	return unknown("kind of reply", kind,
+		slices.Concat(others, slices.Sorted(maps.Keys(wire.Errors)), []string{wire.Reset, "a status from 400 to 599"}))
 }
 
 func (s *session) reply(a arguments) error {
@@ -64,15 +67,16 @@ func (s *session) reply(a arguments) error {
 		}
 	}
 
-	r := &queuedReply{line: s.line, optional: orElse(option(a, "optional", strconv.ParseBool), false), Reply: bedrock.Reply{
-		Task: a.words[0], Kind: kind, Times: bedrock.Forever,
-		After:      option(a, "after", parseDuration),
-		Output:     option(a, "output", parseCount(0, maxTokens)),
-		Text:       option(a, "text", parseText),
-		RetryAfter: orElse(option(a, "retryAfter", parseDuration), 0),
-		Route:      orElse(option(a, "route", s.parseRoute), ""),
-		StopReason: a.options["stopReason"], Message: a.options["message"],
-	}}
+	r := &queuedReply{line: s.line, optional: orElse(option(a, "optional", strconv.ParseBool), false),
+		Reply: bedrock.Reply{
+			Task: a.words[0], Kind: kind, Times: bedrock.Forever,
+			After:      option(a, "after", parseDuration),
+			Output:     option(a, "output", parseCount(0, maxTokens)),
+			Text:       option(a, "text", parseText),
+			RetryAfter: orElse(option(a, "retryAfter", parseDuration), 0),
+			Route:      orElse(option(a, "route", s.parseRoute), ""),
+			StopReason: a.options["stopReason"], Message: a.options["message"],
+		}}
 	if a.options["times"] != "any" {
 		r.Times = int(orElse(option(a, "times", parseCount(1, maxTasks*10)), 1))
 	}
@@ -96,7 +100,8 @@ func (s *session) parseRoute(name string) (string, error) {
 
 // arrivals reads the tasks of a submit or a race, and starts the subject.
 func (s *session) arrivals(a arguments) ([]rig.Arrival, error) {
-	input, count := option(a, "input", parseCount(1, maxTokens)), option(a, "count", parseCount(1, maxTasks))
+	input := option(a, "input", parseCount(1, maxTokens))
+	count := option(a, "count", parseCount(1, maxTasks))
 	each := rig.Arrival{
 		Input:   orElse(input, measure(s.charter).input),
 		Queued:  orElse(option(a, "queued", parseDuration), 0),
@@ -113,14 +118,17 @@ func (s *session) arrivals(a arguments) ([]rig.Arrival, error) {
 	var arrivals []rig.Arrival
 	for _, name := range a.words {
 		if name == bedrock.AnyTask || name == "" || len(name) > 256 || strings.ContainsFunc(name, unicode.IsControl) {
-			return nil, fmt.Errorf("%q cannot be a task's ID: want 1 to 256 bytes, no control characters, and not *", name)
+			return nil, fmt.Errorf("%q cannot be a task's ID: want 1 to 256 bytes, no control characters, and not *",
+				name)
 		}
 		for i := range orElse(count, 1) {
-			if each.ID = name; count != nil {
+			each.ID = name
+			if count != nil {
 				each.ID += strconv.FormatInt(i+1, 10)
 			}
 			if first, known := s.inputs[each.ID]; known && input != nil && *input != first {
-				return nil, fmt.Errorf("task %s was first submitted with input=%d, and a redelivery is the same task", each.ID, first)
+				return nil, fmt.Errorf("task %s was first submitted with input=%d, and a redelivery is the same task",
+					each.ID, first)
 			}
 			arrivals = append(arrivals, each)
 		}
@@ -133,7 +141,8 @@ func (s *session) arrivals(a arguments) ([]rig.Arrival, error) {
 		return nil, s.cannot("check= cannot slow the content check of a process or an HTTP handler")
 	}
 	if each.Queued > 0 && !s.rig.Can().Intake {
-		return nil, s.cannot("queued= cannot be tested: the service is not told {deadlineMs}, so its clock starts at the request")
+		return nil, s.cannot("queued= cannot be tested: the service is not told {deadlineMs}, " +
+			"so its clock starts at the request")
 	}
 	err := s.carry(arrivals)
 	if err != nil {
@@ -145,7 +154,8 @@ func (s *session) arrivals(a arguments) ([]rig.Arrival, error) {
 	}
 	for _, arrival := range arrivals {
 		if _, known := s.inputs[arrival.ID]; !known {
-			s.inputs[arrival.ID], s.tasks = arrival.Input, append(s.tasks, arrival.ID)
+			s.inputs[arrival.ID] = arrival.Input
+			s.tasks = append(s.tasks, arrival.ID)
 		}
 	}
 	return arrivals, nil
@@ -289,7 +299,8 @@ func (s *session) restart(arguments) error {
 	if err := s.start(); err != nil {
 		return err
 	}
-	s.marks.atStop, s.lastWord = nil, nil
+	s.marks.atStop = nil
+	s.lastWord = nil
 	return s.startFailed(s.rig.Restart())
 }
 
@@ -316,7 +327,8 @@ func (s *session) resume(arguments) error {
 	if !s.rig.Can().Resume {
 		return s.cannot("the subject cannot be resumed")
 	}
-	s.marks.atStop, s.lastWord = nil, nil
+	s.marks.atStop = nil
+	s.lastWord = nil
 	s.rig.Resume()
 	return nil
 }

@@ -95,10 +95,12 @@ func parseCount(least, most int64) func(string) (int64, error) {
 
 // unknown describes a name that is not among those known, with the nearest that is.
 func unknown(what, name string, known []string) error {
-	best, distance := "", max(len(name)/3, 1)+1
+	best := ""
+	distance := max(len(name)/3, 1) + 1
 	for _, candidate := range known {
 		if d := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(candidate)); d < distance {
-			best, distance = candidate, d
+			best = candidate
+			distance = d
 		}
 	}
 	switch {

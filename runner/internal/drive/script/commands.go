@@ -37,16 +37,22 @@ func init() {
 		{Usage: "set PATH=VALUE...", words: [2]int{1, -1}, run: (*session).set,
 			Summary: "Overrides the charter, before the first task. The result is vetted like the file."},
 		{Usage: "seed N", words: [2]int{1, 1}, run: (*session).seed,
-			Summary: "Fixes the seed of every random choice, such as jitter, in place of `--seed`. It comes before the first task."},
+			Summary: "Fixes the seed of every random choice, such as jitter, in place of `--seed`. " +
+				"It comes before the first task."},
 		{Usage: "reply TASK KIND", words: [2]int{2, 2}, run: (*session).reply,
-			Summary: "Queues the answer to the task's next send. KIND is `ok`, a native error type, a bare HTTP status, `silence` or `reset`. " +
-				"TASK may be `*`, used once a task's own replies have run out. No quota throttles a scripted reply, but an `ok` uses its tokens, and is cut at `maxTokens`. " +
-				"One that is left unused fails the script. An unscripted send gets the `service` model's answer, after 1s if the charter has no latency.",
+			Summary: "Queues the answer to the task's next send. KIND is `ok`, a native error type, " +
+				"a bare HTTP status, `silence` or `reset`. " +
+				"TASK may be `*`, used once a task's own replies have run out. " +
+				"No quota throttles a scripted reply, but an `ok` uses its tokens, and is cut at `maxTokens`. " +
+				"One that is left unused fails the script. An unscripted send gets the `service` model's answer, " +
+				"after 1s if the charter has no latency.",
 			Options: []Option{
-				{"after", "Time from the send to the reply. Default: the service's latency for `ok`, and 0s for an error."},
+				{"after", "Time from the send to the reply. Default: " +
+					"the service's latency for `ok`, and 0s for an error."},
 				{"times", "How many sends it answers, or `any` for all. Default 1."},
 				{"output", "Output tokens. Default 100, or `maxTokens` if that is less."},
-				{"text", "The answer's text. Default: `service.answer` or else a sentence, with a marker that traces it to its send."},
+				{"text", "The answer's text. Default: `service.answer` or else a sentence, " +
+					"with a marker that traces it to its send."},
 				{"stopReason", "Default `end_turn`, or `tool_use` for a tool's answer."},
 				{"retryAfter", "Sends a `Retry-After` header with an error."},
 				{"message", "An error's message."},
@@ -57,19 +63,26 @@ func init() {
 			Summary: "Takes tasks in now, in the order given. A known ID is delivered again, with its first intake.",
 			Options: []Option{inputOption, countOption,
 				{"output", "Output tokens of the task's replies, where no `reply` gives them. Default 100."},
-				{"queued", "How long the task waits before a worker starts. Default 0s. For a subject that is not told of the wait, the script is unverified."},
+				{"queued", "How long the task waits before a worker starts. Default 0s. " +
+					"For a subject that is not told of the wait, the script is unverified."},
 				{"offline", "`true` gives it the deadline of `task.offline`."},
 				{"check", "How long the content check takes. Default 0s."}}},
 		{Usage: "race TASK...", words: [2]int{1, -1}, run: (*session).race, Options: []Option{inputOption, countOption},
 			Summary: "Takes tasks in now, and releases their workers together on real threads."},
 		{Usage: "fill", run: (*session).fill, Options: []Option{inputOption},
-			Summary: "Submits `fill1`, `fill2` and so on until the subject turns one away, or holds one back with its allocation full. Under a limit on units, it then waits for their answers and tries again."},
+			Summary: "Submits `fill1`, `fill2` and so on until the subject turns one away, " +
+				"or holds one back with its allocation full. Under a limit on units, " +
+				"it then waits for their answers and tries again."},
 		{Usage: "defer TASK STAGE", words: [2]int{2, 2}, run: (*session).deferStage,
-			Summary: "From now on, makes the task wait at that stage until time is about to move, so that all else at the instant goes first, later commands included. " +
-				"STAGE is `attempt` (before an attempt is prepared), `send` (signed, just before the HTTP client), `reply` (before the service answers) or `failure` (before the SDK's retryer hears of one). " +
-				"TASK may be `*`. Deferred steps go in the order of their `defer` lines. With a process, the script is unverified."},
+			Summary: "From now on, makes the task wait at that stage until time is about to move, " +
+				"so that all else at the instant goes first, later commands included. " +
+				"STAGE is `attempt` (before an attempt is prepared), `send` (signed, just before the HTTP client), " +
+				"`reply` (before the service answers) or `failure` (before the SDK's retryer hears of one). " +
+				"TASK may be `*`. Deferred steps go in the order of their `defer` lines. " +
+				"With a process, the script is unverified."},
 		{Usage: "probe", run: (*session).probe,
-			Summary: "Submits `probe1`, `probe2` or the next, with an input a little too large for the units that are free. A subject that has miscounted sends it, and breaks the `allocation` rule. " +
+			Summary: "Submits `probe1`, `probe2` or the next, with an input a little too large for the units that " +
+				"are free. A subject that has miscounted sends it, and breaks the `allocation` rule. " +
 				"It does nothing with no limit on units, or with more than 5 million free."},
 		{Usage: "advance DURATION", words: [2]int{1, 1}, run: (*session).advance, Summary: "Moves time by that much."},
 		{Usage: "drain", run: (*session).drain,
@@ -79,26 +92,44 @@ func init() {
 		{Usage: "await answered TASK", words: [2]int{1, 1}, run: (*session).awaitAnswered,
 			Summary: "Moves time until the task has been answered, or at the latest to the last cutoff."},
 		{Usage: "restart", run: (*session).restart,
-			Summary: "Drains, closes the subject and starts a new one, which is not stopped and has its whole allocation. Time and the service's quotas go on."},
-		{Usage: "guard stop", run: (*session).stop, Summary: "Stops the subject. If it cannot be stopped, the script is unverified."},
-		{Usage: "guard resume", run: (*session).resume, Summary: "Resumes the subject. No deadline, count or allocation is refreshed."},
-		{Usage: "expect task ID COMPARISON...", words: [2]int{2, -1}, run: (*session).expectTask, Keys: describe(taskKeys),
+			Summary: "Drains, closes the subject and starts a new one, " +
+				"which is not stopped and has its whole allocation. Time and the service's quotas go on."},
+		{
+			Usage:   "guard stop",
+			run:     (*session).stop,
+			Summary: "Stops the subject. If it cannot be stopped, the script is unverified.",
+		},
+		{
+			Usage:   "guard resume",
+			run:     (*session).resume,
+			Summary: "Resumes the subject. No deadline, count or allocation is refreshed.",
+		},
+		{Usage: "expect task ID COMPARISON...", words: [2]int{2, -1}, run: (*session).expectTask,
+			Keys:    describe(taskKeys),
 			Summary: "Checks one task."},
-		{Usage: "expect attempt ID.N COMPARISON...", words: [2]int{2, -1}, run: (*session).expectAttempt, Keys: describe(attemptKeys),
+		{Usage: "expect attempt ID.N COMPARISON...", words: [2]int{2, -1}, run: (*session).expectAttempt,
+			Keys:    describe(attemptKeys),
 			Summary: "Checks a task's Nth send."},
-		{Usage: "expect total COMPARISON...", words: [2]int{1, -1}, run: (*session).expectTotal, Keys: describe(totalKeys),
+		{Usage: "expect total COMPARISON...", words: [2]int{1, -1}, run: (*session).expectTotal,
+			Keys:    describe(totalKeys),
 			Summary: "Checks counts over all tasks."},
-		{Usage: "expect allocation COMPARISON...", words: [2]int{1, -1}, run: (*session).expectAllocation, Keys: describe(allocationKeys),
+		{Usage: "expect allocation COMPARISON...", words: [2]int{1, -1}, run: (*session).expectAllocation,
+			Keys:    describe(allocationKeys),
 			Summary: "Checks the local allocation in quota units, as the wire implies it."},
-		{Usage: "expect guard COMPARISON...", words: [2]int{1, -1}, run: (*session).expectGuard, Keys: describe(guardKeys),
+		{Usage: "expect guard COMPARISON...", words: [2]int{1, -1}, run: (*session).expectGuard,
+			Keys:    describe(guardKeys),
 			Summary: "Checks the sends around the latest Stop."},
 		{Usage: "expect outcome FILE", words: [2]int{1, 1}, run: (*session).expectOutcome,
-			Summary: "Checks a CUE file in the archive, of constraints on `#Outcome`. That has the keys above under `total`, `tasks`, `allocation` and `guard`. " +
-				"Each field that the file names must have been observed, and a file that constrains nothing is bad input."},
+			Summary: "Checks a CUE file in the archive, of constraints on `#Outcome`. " +
+				"That has the keys above under `total`, `tasks`, `allocation` and `guard`. " +
+				"Each field that the file names must have been observed, " +
+				"and a file that constrains nothing is bad input."},
 		{Usage: "expect violation RULE", words: [2]int{1, 1}, run: (*session).expectViolation,
-			Summary: "Says that the script is meant to break that rule. It fails if the rule holds, or if any other is broken."},
+			Summary: "Says that the script is meant to break that rule. " +
+				"It fails if the rule holds, or if any other is broken."},
 		{Usage: "require SITUATION [TASK]", words: [2]int{1, 2}, run: (*session).require,
-			Summary: "Makes the script unverified unless the situation has come about, for that task if one is named. It counts as an expectation."},
+			Summary: "Makes the script unverified unless the situation has come about, " +
+				"for that task if one is named. It counts as an expectation."},
 		{Usage: "timeline [TASK]", words: [2]int{0, 1}, run: (*session).timeline,
 			Summary: "Prints the events so far, for `cmp stdout FILE`, `stdout PATTERN` and `--update`."},
 	}

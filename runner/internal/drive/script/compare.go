@@ -53,7 +53,8 @@ func anyText(_ *session, text string) (any, error) { return text, nil }
 
 func oneOf(what string, values ...string) func(*session, string) (any, error) {
 	return func(_ *session, text string) (any, error) {
-		if text = cmp.Or(text, none); !slices.Contains(values, text) {
+		text = cmp.Or(text, none)
+		if !slices.Contains(values, text) {
 			return nil, unknown(what, text, values)
 		}
 		return text, nil
@@ -72,7 +73,9 @@ type comparison struct {
 
 // expect makes each comparison against subject. A mismatch does not halt the
 // script, so that one run shows them all.
-func expect[T any](s *session, task string, keys []key[T], words []string, subject func(*rules.Judge) (T, absent)) error {
+func expect[T any](
+	s *session, task string, keys []key[T], words []string, subject func(*rules.Judge) (T, absent),
+) error {
 	if err := s.start(); err != nil {
 		return err
 	}
@@ -98,12 +101,18 @@ func expect[T any](s *session, task string, keys []key[T], words []string, subje
 			}
 			return seen
 		}
-		if c.slack = s.rig.Tolerance(); k.name == "at" {
+		c.slack = s.rig.Tolerance()
+		if k.name == "at" {
 			// Each command before the send took some real time too.
 			c.slack *= 2
 		}
 		if seen := look(); !c.holds(seen) {
-			s.add(verdict.Finding{Verdict: verdict.Fail, Timed: true, Task: task, Message: c.mismatch(seen) + s.lastWords(task, k.name)})
+			s.add(verdict.Finding{
+				Verdict: verdict.Fail,
+				Timed:   true,
+				Task:    task,
+				Message: c.mismatch(seen) + s.lastWords(task, k.name),
+			})
 		} else if c.isBound() && !slices.Contains(passingKeys, k.name) {
 			s.lastWord = append(s.lastWord, bound{s.line, c, look})
 		}
@@ -143,7 +152,8 @@ func (s *session) checkBounds() {
 	for _, b := range s.lastWord {
 		if seen := b.look(); !b.holds(seen) {
 			s.add(verdict.Finding{Verdict: verdict.Invalid, Line: b.line, Message: fmt.Sprintf(
-				"%s held only while tasks were under way, and ended as %v. Put drain before it or, if that moment is meant, after it", b.word, seen)})
+				"%s held only while tasks were under way, and ended as %v. "+
+					"Put drain before it or, if that moment is meant, after it", b.word, seen)})
 		}
 	}
 }
@@ -154,7 +164,8 @@ type releasedText string
 // lastWords quotes a subject's own error beside an unexpected disposition.
 func (s *session) lastWords(task, key string) string {
 	if key == "repeats" {
-		return "\nThe two tasks got different replies. If the application derives what it releases, as it might a label, set task.accept.derived to true"
+		return "\nThe two tasks got different replies. If the application derives what it releases, " +
+			"as it might a label, set task.accept.derived to true"
 	}
 	released := true
 	if key == "disposition" {
@@ -171,7 +182,9 @@ func parseComparison[T any](s *session, keys []key[T], word string) (comparison,
 	if parts == nil {
 		return comparison{}, key[T]{}, fmt.Errorf("want a comparison such as attempts<=2, with no spaces, not %q", word)
 	}
-	c, name, text := comparison{word: word, op: parts[2]}, parts[1], parts[3]
+	c := comparison{word: word, op: parts[2]}
+	name := parts[1]
+	text := parts[3]
 	i := slices.IndexFunc(keys, func(k key[T]) bool { return k.name == name })
 	if i < 0 {
 		var names []string
@@ -184,7 +197,10 @@ func parseComparison[T any](s *session, keys []key[T], word string) (comparison,
 	var err error
 	if text == string(unknownValue) && (name == "usage" || name == "reason") {
 		c.want = unknownValue
-	} else if c.want, err = keys[i].parse(s, text); err != nil {
+	} else {
+		c.want, err = keys[i].parse(s, text)
+	}
+	if err != nil {
 		return c, keys[i], fmt.Errorf("%s: %w", name, err)
 	}
 	switch c.want.(type) {
@@ -207,7 +223,8 @@ func (c comparison) holds(seen any) bool {
 		return seen == unknownValue && c.want == unknownValue && c.op == "="
 	case int64:
 		want, isNumber := c.want.(int64)
-		if order = cmp.Compare(seen, want); !isNumber {
+		order = cmp.Compare(seen, want)
+		if !isNumber {
 			order = 1
 		}
 	case time.Duration:
@@ -245,7 +262,8 @@ func (c comparison) mismatch(seen any) string {
 		const tooLongToScan = 80
 		if len(seen) > tooLongToScan && c.op == "=" {
 			name, _, _ := strings.Cut(c.word, "=")
-			return fmt.Sprintf("%s differs (-wanted +seen):\n%s", name, strings.TrimRight(diff.Diff(c.want, any(seen)), "\n"))
+			return fmt.Sprintf("%s differs (-wanted +seen):\n%s",
+				name, strings.TrimRight(diff.Diff(c.want, any(seen)), "\n"))
 		}
 		if strings.ContainsAny(seen, " \n") {
 			words = strconv.Quote(seen)

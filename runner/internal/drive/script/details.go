@@ -54,7 +54,8 @@ func (r *Report) Write(w io.Writer, style Style) error {
 	}
 	page.WriteString("\n")
 
-	width, counts := 0, map[verdict.Verdict]int{}
+	width := 0
+	counts := map[verdict.Verdict]int{}
 	for _, result := range r.Scripts {
 		width = max(width, len(result.Name))
 	}
@@ -116,7 +117,8 @@ func (style Style) Details(r *Result) string {
 			if v.Expected && !style.Verbose {
 				continue
 			}
-			if times[v.Rule]++; times[v.Rule] <= shownTasks || style.Verbose {
+			times[v.Rule]++
+			if times[v.Rule] <= shownTasks || style.Verbose {
 				involve(v.Task)
 				lines = append(lines, describeViolation(v))
 			}
@@ -131,7 +133,8 @@ func (style Style) Details(r *Result) string {
 	for _, sends := range r.Sends {
 		if style.Verbose || sends.Surprising() && explained < 1 && (failed || len(r.Violations) == 0) {
 			explanation := sends.Explain()
-			say("sends of %s", strings.TrimRight(explanation[0]+"\n"+text.Indent(strings.Join(explanation[1:], "\n")), "\n"))
+			say("sends of %s",
+				strings.TrimRight(explanation[0]+"\n"+text.Indent(strings.Join(explanation[1:], "\n")), "\n"))
 			explained++
 		}
 	}

@@ -26,24 +26,26 @@ const (
 func list(values []string) string { return "`" + strings.Join(values, "`, `") + "`" }
 
 var taskKeys = []key[*rules.Task]{
-	{"disposition", "One of " + list(rules.Dispositions) + ".", oneOf("disposition", rules.Dispositions...), func(t *rules.Task) any {
-		if disposition, _ := t.Disposition(); disposition != "" {
-			return disposition
-		}
-		return stillWaiting
-	}},
-	{"reason", "One of " + list(rules.Reasons) + ". `UNKNOWN` if the subject gave none and the wire does not show it.", oneOf("reason", rules.Reasons...), func(t *rules.Task) any {
-		switch disposition, reason := t.Disposition(); {
-		case disposition == "":
+	{"disposition", "One of " + list(rules.Dispositions) + ".", oneOf("disposition", rules.Dispositions...),
+		func(t *rules.Task) any {
+			if disposition, _ := t.Disposition(); disposition != "" {
+				return disposition
+			}
 			return stillWaiting
-		case disposition == "accepted":
-			return absent("no reason: the task was accepted")
-		case reason == "":
-			return unknownValue
-		default:
-			return reason
-		}
-	}},
+		}},
+	{"reason", "One of " + list(rules.Reasons) + ". `UNKNOWN` if the subject gave none and the wire does not show it.",
+		oneOf("reason", rules.Reasons...), func(t *rules.Task) any {
+			switch disposition, reason := t.Disposition(); {
+			case disposition == "":
+				return stillWaiting
+			case disposition == "accepted":
+				return absent("no reason: the task was accepted")
+			case reason == "":
+				return unknownValue
+			default:
+				return reason
+			}
+		}},
 	{"attempts", "Sends, from all layers.", count, func(t *rules.Task) any { return int64(len(t.Attempts)) }},
 	{"elapsed", "From intake until the caller was answered.", duration, func(t *rules.Task) any {
 		if t.Answer == nil {
@@ -61,7 +63,8 @@ var taskKeys = []key[*rules.Task]{
 		}
 		return releasedText(t.ID)
 	}},
-	{"repeats", "The first other task that released the same text, or `none`.", taskOrNone, func(t *rules.Task) any { return sameText(t.ID) }},
+	{"repeats", "The first other task that released the same text, or `none`.", taskOrNone,
+		func(t *rules.Task) any { return sameText(t.ID) }},
 }
 
 func taskOrNone(s *session, id string) (any, error) {
@@ -137,23 +140,28 @@ var causes = []string{
 
 var attemptKeys = []key[*rules.Attempt]{
 	{"at", "When it was sent, on the script's clock.", duration, func(a *rules.Attempt) any { return a.At }},
-	{"layer", "One of " + list(rules.Layers) + ".", oneOf("layer", rules.Layers...), func(a *rules.Attempt) any { return a.Layer }},
-	{"route", "`main` or `fallback`.", oneOf("route", wire.MainRoute, wire.FallbackRoute), func(a *rules.Attempt) any { return a.Route.Name }},
+	{"layer", "One of " + list(rules.Layers) + ".", oneOf("layer", rules.Layers...),
+		func(a *rules.Attempt) any { return a.Layer }},
+	{"route", "`main` or `fallback`.", oneOf("route", wire.MainRoute, wire.FallbackRoute),
+		func(a *rules.Attempt) any { return a.Route.Name }},
 	{"error", "The error's kind, or `none`.", errorKinds, ofReply(func(r *wire.Reply) string { return r.Error })},
-	{"cause", "Why the service gave that error: " + list(causes) + ".", oneOf("cause", causes...), ofReply(func(r *wire.Reply) string { return string(r.Cause) })},
-	{"stopReason", "The reply's stop reason, or `none` for an error.", stopReason, ofReply(func(r *wire.Reply) string { return r.StopReason })},
+	{"cause", "Why the service gave that error: " + list(causes) + ".", oneOf("cause", causes...),
+		ofReply(func(r *wire.Reply) string { return string(r.Cause) })},
+	{"stopReason", "The reply's stop reason, or `none` for an error.", stopReason,
+		ofReply(func(r *wire.Reply) string { return r.StopReason })},
 	{"usage", "Quota units consumed, or `UNKNOWN`.", count, func(a *rules.Attempt) any {
 		if !a.Known {
 			return unknownValue
 		}
 		return a.Units
 	}},
-	{"late", "`true` if the reply came after the wait for it had ended.", oneOf("truth value", "true", "false"), func(a *rules.Attempt) any {
-		if a.Reply == nil {
-			return noReply
-		}
-		return strconv.FormatBool(a.Late)
-	}},
+	{"late", "`true` if the reply came after the wait for it had ended.", oneOf("truth value", "true", "false"),
+		func(a *rules.Attempt) any {
+			if a.Reply == nil {
+				return noReply
+			}
+			return strconv.FormatBool(a.Late)
+		}},
 	{"maxTokens", "The ceiling on the wire.", count, func(a *rules.Attempt) any {
 		if a.Request.NoCeiling {
 			return absent("nothing: the request has no ceiling")
@@ -274,7 +282,9 @@ func (s *session) expectTotal(a arguments) error {
 }
 
 func (s *session) expectAllocation(a arguments) error {
-	return expect(s, "", allocationKeys, a.words, func(j *rules.Judge) (map[string]int64, absent) { return s.allocation(j), "" })
+	return expect(s, "", allocationKeys, a.words, func(j *rules.Judge) (map[string]int64, absent) {
+		return s.allocation(j), ""
+	})
 }
 
 func (s *session) expectGuard(a arguments) error { return expect(s, "", guardKeys, a.words, guard) }
@@ -308,7 +318,12 @@ func (s *session) expectOutcome(a arguments) error {
 	s.sawDecline = s.sawDecline || bytes.Contains(source, []byte("declined"))
 	mismatches, err := schema.CheckOutcome(name, source, s.outcome())
 	for _, m := range mismatches {
-		p := verdict.Finding{Verdict: verdict.Fail, Timed: true, Line: m.Line, Message: fmt.Sprintf("%s: wanted %s, seen %s", m.Field, m.Want, m.Seen)}
+		p := verdict.Finding{
+			Verdict: verdict.Fail,
+			Timed:   true,
+			Line:    m.Line,
+			Message: fmt.Sprintf("%s: wanted %s, seen %s", m.Field, m.Want, m.Seen),
+		}
 		if path := strings.Split(m.Field, "."); len(path) > 1 && path[0] == "tasks" {
 			p.Task = strings.Trim(path[1], `"`)
 		}
@@ -320,14 +335,16 @@ func (s *session) expectOutcome(a arguments) error {
 func (s *session) outcome() schema.Outcome {
 	outcome := schema.Outcome{Tasks: map[string]schema.TaskOutcome{}}
 	s.rig.Inspect(func(j *rules.Judge) {
-		outcome.Total, outcome.Allocation = totals(j), s.allocation(j)
+		outcome.Total = totals(j)
+		outcome.Allocation = s.allocation(j)
 		outcome.Guard, _ = guard(j)
 		for _, t := range j.Tasks() {
 			seen := schema.TaskOutcome{Attempts: len(t.Attempts), Releases: t.Releases, Errors: t.Errors()}
 			seen.Disposition, seen.Reason = t.Disposition()
 			if t.Answer != nil {
 				elapsed := t.AnsweredAt - t.Intake
-				seen.Elapsed, seen.ElapsedMs = &schema.Duration{Duration: elapsed}, new(float64(elapsed)/float64(time.Millisecond))
+				seen.Elapsed = &schema.Duration{Duration: elapsed}
+				seen.ElapsedMs = new(float64(elapsed) / float64(time.Millisecond))
 			}
 			outcome.Tasks[t.ID] = seen
 		}

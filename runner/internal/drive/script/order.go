@@ -16,9 +16,11 @@ import (
 
 func (s *session) seed(a arguments) (err error) {
 	if s.rig != nil {
-		return errors.New("seed must come before the first task, and before any command or condition that needs the subject")
+		return errors.New("seed must come before the first task, and before any command or condition " +
+			"that needs the subject")
 	}
-	if s.options.Seed, err = strconv.ParseUint(a.words[0], 10, 64); err != nil {
+	s.options.Seed, err = strconv.ParseUint(a.words[0], 10, 64)
+	if err != nil {
 		return fmt.Errorf("want a whole number from 0, not %q", a.words[0])
 	}
 	isolate.Seed(s.options.Seed)
@@ -26,7 +28,8 @@ func (s *session) seed(a arguments) (err error) {
 }
 
 func (s *session) deferStage(a arguments) error {
-	task, stage := a.words[0], a.words[1]
+	task := a.words[0]
+	stage := a.words[1]
 	if !slices.Contains(rig.Stages, stage) {
 		return unknown("stage", stage, rig.Stages)
 	}

@@ -20,7 +20,8 @@ func timesOut(c *schema.Charter) bool {
 }
 
 func promisesRetryAfterTimeout(c *schema.Charter) bool {
-	return timesOut(c) && c.DeclaresRetries() && measure(c).leavesRoom(c.Retry.AttemptTimeout.Duration+longestWaits(c, 1))
+	return timesOut(c) && c.DeclaresRetries() &&
+		measure(c).leavesRoom(c.Retry.AttemptTimeout.Duration+longestWaits(c, 1))
 }
 
 func promisesFallback(c *schema.Charter) bool {
@@ -30,7 +31,8 @@ func promisesFallback(c *schema.Charter) bool {
 	// Only the application and the worker change routes, so the layers below them use up their attempts first.
 	inner := c.Retry.SDK.Attempts * c.Retry.Gateway.Attempts
 	failures := (c.Route.Fallback.After + inner - 1) / inner * inner
-	return failures < c.Retry.MaxAttempts && measure(c).leavesRoom(longestWaits(c, failures)*time.Duration(c.Task.Calls))
+	return failures < c.Retry.MaxAttempts &&
+		measure(c).leavesRoom(longestWaits(c, failures)*time.Duration(c.Task.Calls))
 }
 
 // longestWaits bounds the time that so many prompt failures take, with the waits after them.

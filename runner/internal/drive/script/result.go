@@ -55,7 +55,13 @@ func (r *Result) Add(p verdict.Finding) {
 
 // NewResult returns a result with nothing against it yet.
 func NewResult(source scenario.Source) *Result {
-	return &Result{Name: source.Name, File: source.File, Fixture: source.Fixture, Verdict: verdict.Pass, Violations: []rules.Violation{}}
+	return &Result{
+		Name:       source.Name,
+		File:       source.File,
+		Fixture:    source.Fixture,
+		Verdict:    verdict.Pass,
+		Violations: []rules.Violation{},
+	}
 }
 
 // MayBeTripped reports whether all that went wrong could come from a subject that held

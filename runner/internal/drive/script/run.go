@@ -53,7 +53,8 @@ func Run(ctx context.Context, t *testing.T, source scenario.Source, options Opti
 	}
 
 	if reason := s.charter.Waive[source.Name]; reason != "" && s.result.CanWaive() {
-		s.result.Verdict, s.result.Waived = verdict.Pass, reason
+		s.result.Verdict = verdict.Pass
+		s.result.Waived = reason
 	}
 	if options.Update && source.Data == nil && s.result.Verdict == verdict.Pass {
 		archive, err := txtar.ParseFile(s.marked)
@@ -73,7 +74,8 @@ func newSession(ctx context.Context, source scenario.Source, options Options) *s
 func (s *session) open() (ok bool) {
 	var work string
 	var err error
-	if s.program, err = prepare(s.source, s.options.AllowExec); err == nil {
+	s.program, err = prepare(s.source, s.options.AllowExec)
+	if err == nil {
 		err = s.ownCharter()
 	}
 	if err == nil {
@@ -81,7 +83,8 @@ func (s *session) open() (ok bool) {
 	}
 	if err == nil {
 		s.marked = filepath.Join(work, "script.txtar")
-		if err = os.WriteFile(s.marked, s.program.marked, 0o600); err != nil {
+		err = os.WriteFile(s.marked, s.program.marked, 0o600)
+		if err != nil {
 			s.close()
 		}
 	}
@@ -105,8 +108,12 @@ func (s *session) ownCharter() error {
 		if err != nil {
 			return err
 		}
-		if declared := charter.Subject; declared != nil && declared.Kind != "envelope" && s.options.Subject.Build == nil && s.options.Subject.App == nil {
-			return &badInput{s.program.firstLine[name], "a script cannot choose the subject: declare it in the suite's charter, or give --app"}
+		if declared := charter.Subject; declared != nil && declared.Kind != "envelope" &&
+			s.options.Subject.Build == nil && s.options.Subject.App == nil {
+			return &badInput{
+				s.program.firstLine[name],
+				"a script cannot choose the subject: declare it in the suite's charter, or give --app",
+			}
 		}
 		s.charter = charter
 		return nil

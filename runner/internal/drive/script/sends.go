@@ -35,8 +35,14 @@ type Layers struct {
 func countSends(t *rules.Task, c *schema.Charter) Sends {
 	r := c.Retry
 	s := Sends{
-		Task: t.ID, Total: len(t.Attempts), Allowed: r.MaxAttempts * c.Task.Calls, ByLayer: map[string]int{}, SDK: t.Attempts[0].Request.SDK,
-		Declared: Layers{Worker: r.Worker.Attempts, App: r.App.Attempts, SDK: r.SDK.Attempts, Gateway: r.Gateway.Attempts},
+		Task: t.ID, Total: len(t.Attempts), Allowed: r.MaxAttempts * c.Task.Calls, ByLayer: map[string]int{},
+		SDK: t.Attempts[0].Request.SDK,
+		Declared: Layers{
+			Worker:  r.Worker.Attempts,
+			App:     r.App.Attempts,
+			SDK:     r.SDK.Attempts,
+			Gateway: r.Gateway.Attempts,
+		},
 	}
 	run := Layers{Worker: 1}
 	for _, a := range t.Attempts {
@@ -47,13 +53,18 @@ func countSends(t *rules.Task, c *schema.Charter) Sends {
 		case "sdk":
 			run.Gateway = 1
 		case "app":
-			run.App, run.Gateway = run.App+1, 1
+			run.App = run.App + 1
+			run.Gateway = 1
 		case "worker":
 			run = Layers{Worker: run.Worker + 1, App: 1, Gateway: 1}
 		default:
-			run.App, run.Gateway = 1, 1
+			run.App = 1
+			run.Gateway = 1
 		}
-		s.Seen = Layers{run.Worker, max(s.Seen.App, run.App), max(s.Seen.SDK, a.Request.SDKAttempt), max(s.Seen.Gateway, run.Gateway)}
+		s.Seen = Layers{
+			run.Worker, max(s.Seen.App, run.App), max(s.Seen.SDK, a.Request.SDKAttempt),
+			max(s.Seen.Gateway, run.Gateway),
+		}
 	}
 	return s
 }
@@ -61,7 +72,8 @@ func countSends(t *rules.Task, c *schema.Charter) Sends {
 // Surprising reports whether the task was sent more than the charter says it can be.
 // A script may deliver a task as often as it likes, so the worker layer is left out.
 func (s Sends) Surprising() bool {
-	return s.Total > s.Allowed || s.Seen.App > s.Declared.App || s.Seen.SDK > s.Declared.SDK || s.Seen.Gateway > s.Declared.Gateway
+	return s.Total > s.Allowed || s.Seen.App > s.Declared.App || s.Seen.SDK > s.Declared.SDK ||
+		s.Seen.Gateway > s.Declared.Gateway
 }
 
 // Explain gives the arithmetic, and then what differs from the charter and how to change it.
@@ -74,21 +86,25 @@ func (s Sends) Explain() []string {
 	if seen.Worker*seen.App*seen.SDK*seen.Gateway != s.Total {
 		sum = fmt.Sprintf("%d sends, in up to %s", s.Total, factors)
 	}
-	lines := []string{fmt.Sprintf("%s: %s; the charter allows %d%s", s.Task, sum, s.Allowed, text.When(s.SDK != "", " ("+s.SDK+")"))}
+	lines := []string{fmt.Sprintf("%s: %s; the charter allows %d%s",
+		s.Task, sum, s.Allowed, text.When(s.SDK != "", " ("+s.SDK+")"))}
 
 	if s.SingleAttempt > 0 {
 		lines = append(lines, fmt.Sprintf("with the SDK's retries off, the same script gives %d", s.SingleAttempt))
 	}
 	if seen.SDK > s.Declared.SDK {
-		lines = append(lines, fmt.Sprintf("SDK attempts: declared %d, saw %d. %s", s.Declared.SDK, seen.SDK, sdkSetting(s.SDK, s.Declared.SDK)))
+		lines = append(lines, fmt.Sprintf("SDK attempts: declared %d, saw %d. %s",
+			s.Declared.SDK, seen.SDK, sdkSetting(s.SDK, s.Declared.SDK)))
 	} else if s.Total > s.Allowed && seen.SDK > 1 {
 		lines = append(lines, "The layers multiply. Leave retries to one of them. "+sdkSetting(s.SDK, 1))
 	}
 	if seen.App > s.Declared.App {
-		lines = append(lines, fmt.Sprintf("application tries: declared %d, saw %d. Bound the application's own loop, or correct retry.app.attempts", s.Declared.App, seen.App))
+		lines = append(lines, fmt.Sprintf("application tries: declared %d, saw %d. "+
+			"Bound the application's own loop, or correct retry.app.attempts", s.Declared.App, seen.App))
 	}
 	if seen.Gateway > s.Declared.Gateway {
-		lines = append(lines, fmt.Sprintf("gateway sends: declared %d, saw %d. Something below the SDK resends: turn its retries off", s.Declared.Gateway, seen.Gateway))
+		lines = append(lines, fmt.Sprintf("gateway sends: declared %d, saw %d. "+
+			"Something below the SDK resends: turn its retries off", s.Declared.Gateway, seen.Gateway))
 	}
 	return lines
 }

@@ -90,7 +90,11 @@ func (s *session) report(err error) {
 			if s.program.firstLine[p.File] == 0 {
 				p.Line = 0
 			}
-			s.add(verdict.Finding{Verdict: verdict.Invalid, Line: p.Line, Message: strings.TrimPrefix(p.Field+": "+p.Message, ": ")})
+			s.add(verdict.Finding{
+				Verdict: verdict.Invalid,
+				Line:    p.Line,
+				Message: strings.TrimPrefix(p.Field+": "+p.Message, ": "),
+			})
 		}
 	} else if !errors.Is(err, errHalt) {
 		s.add(verdict.Finding{Verdict: verdict.Invalid, Message: err.Error()})
@@ -116,7 +120,8 @@ func (s *session) start() error {
 	subject := s.options.Subject
 	if declared := s.charter.Subject; subject.App != nil && declared != nil && declared.Env != nil {
 		app := *subject.App
-		app.Env, subject.App = declared.Env, &app
+		app.Env = declared.Env
+		subject.App = &app
 	}
 	kept := &Logs{}
 	options := rig.Options{
@@ -132,7 +137,8 @@ func (s *session) start() error {
 	if err != nil {
 		return s.startFailed(err)
 	}
-	s.rig, s.result.Logs = r, kept
+	s.rig = r
+	s.result.Logs = kept
 	for _, reply := range s.replies {
 		r.Bedrock.Queue(&reply.Reply)
 	}
@@ -157,12 +163,16 @@ func (s *session) finish() {
 	ranToEnd := !s.halted
 	if ranToEnd && s.expectations == 0 {
 		s.line = len(s.program.lines)
-		s.report(invalid("the script ends with no expectation, so it checks nothing: add expect, require, or timeline and cmp"))
+		s.report(invalid("the script ends with no expectation, so it checks nothing: " +
+			"add expect, require, or timeline and cmp"))
 	}
 	s.line = 0
 	if s.rig == nil {
 		if !s.halted {
-			s.add(verdict.Finding{Verdict: verdict.Unverified, Message: "no task was submitted, so nothing was observed"})
+			s.add(verdict.Finding{
+				Verdict: verdict.Unverified,
+				Message: "no task was submitted, so nothing was observed",
+			})
 		}
 		return
 	}
@@ -171,7 +181,8 @@ func (s *session) finish() {
 	}
 	ranToEnd = ranToEnd && !s.rig.Aborted()
 	s.rig.Finish()
-	if s.report(s.rig.Refusal()); s.result.Verdict == verdict.Invalid {
+	s.report(s.rig.Refusal())
+	if s.result.Verdict == verdict.Invalid {
 		return
 	}
 
@@ -180,7 +191,8 @@ func (s *session) finish() {
 	}
 	if s.ctx.Err() != nil {
 		// What was cut short shows nothing either way.
-		s.result.Problems, s.result.Verdict = nil, verdict.Pass
+		s.result.Problems = nil
+		s.result.Verdict = verdict.Pass
 		s.add(verdict.Finding{Verdict: verdict.Unverified, Message: "the run was interrupted"})
 		ranToEnd = false
 	}
@@ -205,7 +217,12 @@ func (s *session) judge(j *rules.Judge, ranToEnd bool) {
 	}
 	for _, r := range rules.All {
 		if line := s.wantBroken[r.Rule]; line != 0 && j.Broken()[r.Rule] == 0 && ranToEnd {
-			s.add(verdict.Finding{Verdict: verdict.Fail, Timed: true, Line: line, Message: fmt.Sprintf("wanted the %s rule broken, seen it hold", r.Rule)})
+			s.add(verdict.Finding{
+				Verdict: verdict.Fail,
+				Timed:   true,
+				Line:    line,
+				Message: fmt.Sprintf("wanted the %s rule broken, seen it hold", r.Rule),
+			})
 		}
 	}
 	for _, reason := range j.Unjudged() {
@@ -215,8 +232,13 @@ func (s *session) judge(j *rules.Judge, ranToEnd bool) {
 		s.add(verdict.Finding{Verdict: verdict.Unverified, Message: "no task was submitted, so nothing was observed"})
 	}
 
-	if len(s.tasks) > 0 && j.Sends() == 0 && !s.sawDecline && !s.declinedWithCause(j) && ranToEnd && s.result.Verdict == verdict.Pass {
-		s.add(verdict.Finding{Verdict: verdict.Unverified, Message: "nothing reached the endpoint, and the script expects no decline: see cutoff vet, or expect disposition=declined"})
+	if len(s.tasks) > 0 && j.Sends() == 0 && !s.sawDecline && !s.declinedWithCause(j) && ranToEnd &&
+		s.result.Verdict == verdict.Pass {
+		s.add(verdict.Finding{
+			Verdict: verdict.Unverified,
+			Message: "nothing reached the endpoint, and the script expects no decline: " +
+				"see cutoff vet, or expect disposition=declined",
+		})
 	}
 
 	s.noteHopeless(j)
@@ -248,7 +270,8 @@ func (s *session) noteHopeless(j *rules.Judge) {
 		}
 	}
 	if sends > 0 {
-		s.result.Notes = append(s.result.Notes, fmt.Sprintf("%s could not have finished, with less time left than the %s of a typical reply. That can hold %s tokens of the quota; task.allowance forbids it",
+		s.result.Notes = append(s.result.Notes, fmt.Sprintf("%s could not have finished, with less time left than "+
+			"the %s of a typical reply. That can hold %s tokens of the quota; task.allowance forbids it",
 			text.BareCount(sends, "send"), text.Span(needed), text.Number(tokens)))
 	}
 }
@@ -269,7 +292,11 @@ func (s *session) checkReplies() {
 		_, submitted := s.inputs[reply.Task]
 		known := submitted || reply.Task == bedrock.AnyTask
 		if reply.optional && !known {
-			s.add(verdict.Finding{Verdict: verdict.Invalid, Line: reply.line, Message: unknown("task", reply.Task, s.tasks).Error()})
+			s.add(verdict.Finding{
+				Verdict: verdict.Invalid,
+				Line:    reply.line,
+				Message: unknown("task", reply.Task, s.tasks).Error(),
+			})
 		}
 		if reply.optional || served >= max(reply.Times, 1) {
 			continue

@@ -41,11 +41,23 @@ func anyReply(is func(*wire.Reply) bool) func(*rules.Task) bool {
 
 // Situations lists what require takes.
 var Situations = []Situation{
-	{Name: "sent", Meaning: "a task has reached the endpoint", ofTask: func(t *rules.Task) bool { return len(t.Attempts) > 0 }},
+	{
+		Name:    "sent",
+		Meaning: "a task has reached the endpoint",
+		ofTask:  func(t *rules.Task) bool { return len(t.Attempts) > 0 },
+	},
 	{Name: "throttled", Meaning: "a send has got a ThrottlingException",
 		ofTask: anyReply(func(r *wire.Reply) bool { return r.Error == "ThrottlingException" })},
-	{Name: "error-reply", Meaning: "a send has got an error of any kind", ofTask: anyReply(func(r *wire.Reply) bool { return r.Error != "" })},
-	{Name: "retry-after", Meaning: "a send has got a Retry-After header", ofTask: anyReply(func(r *wire.Reply) bool { return r.RetryAfter > 0 })},
+	{
+		Name:    "error-reply",
+		Meaning: "a send has got an error of any kind",
+		ofTask:  anyReply(func(r *wire.Reply) bool { return r.Error != "" }),
+	},
+	{
+		Name:    "retry-after",
+		Meaning: "a send has got a Retry-After header",
+		ofTask:  anyReply(func(r *wire.Reply) bool { return r.RetryAfter > 0 }),
+	},
 	{Name: "truncated", Meaning: "a send has got an answer cut at the ceiling",
 		ofTask: anyReply(func(r *wire.Reply) bool { return r.StopReason == "max_tokens" })},
 	{Name: "usage-unknown", Meaning: "the wait for a send has ended with its usage unknown",
@@ -53,24 +65,43 @@ var Situations = []Situation{
 	{Name: "late-reply", Meaning: "a reply has fallen due after the wait for it had ended",
 		ofTask: anyAttempt(func(a *rules.Attempt) bool { return a.Late || a.Missed })},
 	{Name: "in-flight", Meaning: "a send is being waited for", passing: true, ofTask: (*rules.Task).InFlight},
-	{Name: "retry-pending", Meaning: "a task's last send has failed and its caller still waits", passing: true, ofTask: func(t *rules.Task) bool {
-		return len(t.Attempts) > 0 && t.Waiting > 0 && !t.InFlight() && !t.Last().Succeeded()
-	}},
+	{Name: "retry-pending", Meaning: "a task's last send has failed and its caller still waits", passing: true,
+		ofTask: func(t *rules.Task) bool {
+			return len(t.Attempts) > 0 && t.Waiting > 0 && !t.InFlight() && !t.Last().Succeeded()
+		}},
 	{Name: "work-waiting", Meaning: "a task has been taken in, and neither sent nor answered", passing: true,
 		ofTask: func(t *rules.Task) bool { return len(t.Attempts) == 0 && t.Answer == nil }},
-	{Name: "known-model", Meaning: "the charter agrees with what cutoff knows of its models", ofCharter: objective.Contradictions},
-	{Name: "other-answer", Meaning: "a charter with `task.accept.derived` has a `service.otherAnswer`", ofCharter: lacksOtherAnswer},
-	{Name: "allocation-limit", Meaning: "the charter has `allocation.units` or `allocation.concurrency`", ofRun: (*session).hasLimit},
-	{Name: "allocation-full", Meaning: "a task went unsent while the allocation was in use: its units if they are limited, and else its slots",
+	{
+		Name:      "known-model",
+		Meaning:   "the charter agrees with what cutoff knows of its models",
+		ofCharter: objective.Contradictions,
+	},
+	{
+		Name:      "other-answer",
+		Meaning:   "a charter with `task.accept.derived` has a `service.otherAnswer`",
+		ofCharter: lacksOtherAnswer,
+	},
+	{
+		Name:    "allocation-limit",
+		Meaning: "the charter has `allocation.units` or `allocation.concurrency`",
+		ofRun:   (*session).hasLimit,
+	},
+	{Name: "allocation-full", Meaning: "a task went unsent while the allocation was in use: " +
+		"its units if they are limited, and else its slots",
 		ofRun: func(s *session) bool { return s.marks.full }},
-	{Name: "contended", Meaning: "in the latest race, some workers were sent and some were not", ofRun: func(s *session) bool { return s.marks.contended }},
+	{
+		Name:    "contended",
+		Meaning: "in the latest race, some workers were sent and some were not",
+		ofRun:   func(s *session) bool { return s.marks.contended },
+	},
 }
 
 func lacksOtherAnswer(c *schema.Charter) []verdict.Finding {
 	if !c.Task.Accept.Derived || c.Service.OtherAnswer != "" {
 		return nil
 	}
-	const message = "nothing shows that what is released follows the answer: set service.otherAnswer to a reply from which the application derives something else"
+	const message = "nothing shows that what is released follows the answer: " +
+		"set service.otherAnswer to a reply from which the application derives something else"
 	return []verdict.Finding{{Verdict: verdict.Unverified, Message: message}}
 }
 
@@ -127,7 +158,8 @@ func (s *session) require(a arguments) error {
 	if i < 0 {
 		return unknown("situation", a.words[0], names)
 	}
-	situation, task := &Situations[i], ""
+	situation := &Situations[i]
+	task := ""
 	if len(a.words) > 1 {
 		task = a.words[1]
 		if situation.ofTask == nil {
@@ -160,7 +192,13 @@ func (s *session) require(a arguments) error {
 	if met {
 		return nil
 	}
-	s.add(verdict.Finding{Verdict: verdict.Unverified, Task: task, Waivable: true, Timed: s.rig != nil, Message: "not met: " + situation.Meaning})
+	s.add(verdict.Finding{
+		Verdict:  verdict.Unverified,
+		Task:     task,
+		Waivable: true,
+		Timed:    s.rig != nil,
+		Message:  "not met: " + situation.Meaning,
+	})
 	if s.rig == nil {
 		// The charter alone rules the situation out, so there is nothing to go on with.
 		return errHalt
@@ -177,29 +215,48 @@ type Condition struct {
 
 // Conditions lists them. testscript's own are left out, since they depend on the host.
 var Conditions = []Condition{
-	{"units", "The charter has `allocation.units`.", func(s *session) bool { return s.charter.Allocation.Units != nil }, false},
-	{"slots", "The charter has `allocation.concurrency`.", func(s *session) bool { return s.charter.Allocation.Concurrency != nil }, false},
-	{"queue", "The charter's `allocation.queue` is above 0.", func(s *session) bool { return s.charter.Allocation.Queue > 0 }, false},
-	{"adaptive", "`retry.sdk.mode` is `adaptive`, in which a throttle holds back other tasks too.", func(s *session) bool { return s.charter.Retry.SDK.Mode == "adaptive" }, false},
-	{"roomy", "`allocation.units` has room for two of the smallest reservations beside one of `$BULK`, with some to spare.", func(s *session) bool { return measure(s.charter).roomy }, false},
+	{"units", "The charter has `allocation.units`.", func(s *session) bool {
+		return s.charter.Allocation.Units != nil
+	}, false},
+	{"slots", "The charter has `allocation.concurrency`.", func(s *session) bool {
+		return s.charter.Allocation.Concurrency != nil
+	}, false},
+	{"queue", "The charter's `allocation.queue` is above 0.", func(s *session) bool {
+		return s.charter.Allocation.Queue > 0
+	}, false},
+	{"adaptive", "`retry.sdk.mode` is `adaptive`, in which a throttle holds back other tasks too.",
+		func(s *session) bool { return s.charter.Retry.SDK.Mode == "adaptive" }, false},
+	{"roomy", "`allocation.units` has room for two of the smallest reservations beside one of " +
+		"`$BULK`, with some to spare.", func(s *session) bool { return measure(s.charter).roomy }, false},
 	{"retries", "The charter lets the subject itself retry.", func(s *session) bool {
 		r := s.charter.Retry
 		own := r.SDK.Attempts > 1 || r.App.Attempts > 1 || r.Gateway.Attempts > 1
 		return r.MaxAttempts > 1 && (own || r.Worker.Attempts > 1 && s.options.Subject.StandsIn())
 	}, false},
-	{"promises-retry", "The charter itself, and not a default, says that a failed call is sent again, and time leaves room for that.", ofCharter(promisesRetry), false},
-	{"promises-retry-on-timeout", "The same holds after `retry.attemptTimeout` has passed.", ofCharter(promisesRetryAfterTimeout), false},
-	{"promises-fallback", "Retries reach `route.fallback`, and time leaves room for them.", ofCharter(promisesFallback), false},
+	{"promises-retry", "The charter itself, and not a default, says that a failed call is sent again, " +
+		"and time leaves room for that.", ofCharter(promisesRetry), false},
+	{"promises-retry-on-timeout", "The same holds after `retry.attemptTimeout` has passed.",
+		ofCharter(promisesRetryAfterTimeout), false},
+	{"promises-fallback", "Retries reach `route.fallback`, and time leaves room for them.",
+		ofCharter(promisesFallback), false},
 	{"timeout", "`retry.attemptTimeout` ends well before the deadline.", ofCharter(timesOut), false},
-	{"varies", "There is an `$OTHER_ANSWER`.", ofCharter(func(c *schema.Charter) bool { return rig.OtherAnswer(c) != "" }), false},
+	{"varies", "There is an `$OTHER_ANSWER`.", ofCharter(func(c *schema.Charter) bool {
+		return rig.OtherAnswer(c) != ""
+	}), false},
 	{"marked", "The usual answer carries its reply's marker.", ofCharter(rig.MarksAnswers), false},
-	{"fallback", "The charter has `route.fallback`.", ofCharter(func(c *schema.Charter) bool { return c.Route.Fallback != nil }), false},
-	{"no-room", "`apart` holds, and even so the allocation had no room to spare for another attempt when the latest task was answered.", (*session).hadNoRoom, true},
-	{"apart", "The script is being run a second time, since the first run broke no rule and did not pass. It can then give each situation a new subject, which earlier ones have not tripped.", (*session).apart, false},
+	{"fallback", "The charter has `route.fallback`.", ofCharter(func(c *schema.Charter) bool {
+		return c.Route.Fallback != nil
+	}), false},
+	{"no-room", "`apart` holds, and even so the allocation had no room to spare for another attempt when the " +
+		"latest task was answered.", (*session).hadNoRoom, true},
+	{"apart", "The script is being run a second time, since the first run broke no rule and did not pass. " +
+		"It can then give each situation a new subject, which earlier ones have not tripped.", (*session).apart, false},
 	{"stoppable", "The subject can be stopped.", func(s *session) bool { return s.rig.Can().Stop }, true},
 	{"resumable", "The subject can be stopped and resumed.", func(s *session) bool { return s.rig.Can().Resume }, true},
 	{"check", "`check=` applies to the subject.", func(s *session) bool { return s.rig.Can().Check }, true},
-	{"intake", "The subject is told how long a task has already waited.", func(s *session) bool { return s.rig.Can().Intake }, true},
+	{"intake", "The subject is told how long a task has already waited.", func(s *session) bool {
+		return s.rig.Can().Intake
+	}, true},
 }
 
 func ofCharter(holds func(*schema.Charter) bool) func(*session) bool {

@@ -82,7 +82,8 @@ func prepare(source scenario.Source, allowExec bool) (*program, error) {
 	check := checker{program: p, allowExec: allowExec, defined: map[string]bool{}}
 	var marked strings.Builder
 	for i, line := range p.lines {
-		if line, err = check.line(i+1, line); err != nil {
+		line, err = check.line(i+1, line)
+		if err != nil {
 			return nil, &badInput{i + 1, err.Error()}
 		}
 		marked.WriteString(line + "\n")
@@ -102,15 +103,23 @@ func (p *program) checkFiles() error {
 		case i == maxFiles:
 			return &badInput{line, fmt.Sprintf("a script may hold at most %d files", maxFiles)}
 		case !filepath.IsLocal(f.Name) || strings.ContainsAny(f.Name, `$\`):
-			return &badInput{line, fmt.Sprintf("the file %s would be outside the work folder: use a plain relative name", f.Name)}
+			return &badInput{
+				line,
+				fmt.Sprintf("the file %s would be outside the work folder: use a plain relative name", f.Name),
+			}
 		case p.firstLine[name] != 0:
 			return &badInput{line, fmt.Sprintf("the file %s is in the archive twice", f.Name)}
 		}
 		p.firstLine[name] = line + 1
 		// A file's body runs to the next marker, so a command put there would silently never run.
 		for text := range strings.Lines(string(f.Data)) {
-			if line++; strayCommand.MatchString(text) {
-				return &badInput{line, fmt.Sprintf("this command is inside the file %s, and would never run: move it above the first file", f.Name)}
+			line++
+			if strayCommand.MatchString(text) {
+				return &badInput{
+					line,
+					fmt.Sprintf("this command is inside the file %s, and would never run: move it above the first file",
+						f.Name),
+				}
 			}
 		}
 		line++
@@ -125,7 +134,9 @@ func (p *program) checkFilesUsed() error {
 			return strings.Contains(comment.ReplaceAllString(line, ""), filepath.Base(name))
 		}
 		if !slices.Contains(charterNames, name) && !slices.ContainsFunc(p.lines, uses) {
-			return &badInput{p.firstLine[name] - 1, fmt.Sprintf("no command uses the file %s, so it checks nothing", f.Name)}
+			return &badInput{
+				p.firstLine[name] - 1, fmt.Sprintf("no command uses the file %s, so it checks nothing", f.Name),
+			}
 		}
 	}
 	return nil
@@ -155,7 +166,10 @@ func (p *program) file(name string) ([]byte, bool) {
 var (
 	// plainBuiltins read the archive or the last output, and change nothing outside the script.
 	plainBuiltins = []string{"cmp", "cmpenv", "env", "stdout"}
-	execBuiltins  = []string{"cd", "chmod", "cp", "exec", "exists", "grep", "kill", "mkdir", "mv", "rm", "stderr", "stdin", "symlink", "unquote", "wait"}
+	execBuiltins  = []string{
+		"cd", "chmod", "cp", "exec", "exists", "grep", "kill", "mkdir", "mv", "rm", "stderr", "stdin", "symlink",
+		"unquote", "wait",
+	}
 
 	quoted     = regexp.MustCompile(`'[^']*'`)
 	comment    = regexp.MustCompile(`(^|[ \t])#.*`)
@@ -223,7 +237,8 @@ func (c *checker) checkVariables(bare string) (err error) {
 }
 
 func (c *checker) checkCommand(number int, words []string, negated bool) error {
-	name, args := words[0], words[1:]
+	name := words[0]
+	args := words[1:]
 	switch {
 	case name == "stop":
 		return fmt.Errorf("testscript's stop would end the script as a pass: to stop the subject, write guard stop")

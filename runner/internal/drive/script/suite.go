@@ -50,7 +50,8 @@ type Report struct {
 func (s *Suite) Run(ctx context.Context, t *testing.T, done func(*Result)) *Report {
 	results := make([]*Result, len(s.Sources))
 	s.Each(func(i int, source scenario.Source) {
-		if results[i] = s.RunOne(ctx, t, source); done != nil {
+		results[i] = s.RunOne(ctx, t, source)
+		if done != nil {
 			done(results[i])
 		}
 	})
@@ -72,9 +73,16 @@ func (s *Suite) Each(f func(int, scenario.Source)) {
 
 // Report sums results up. With none, nothing was observed, which is never a pass.
 func (s *Suite) Report(results []*Result) *Report {
-	report := &Report{Verdict: verdict.Pass, Subject: s.Subject.Name(), Seed: s.Seed, Clock: s.Subject.Clock().String(), Scripts: results}
+	report := &Report{
+		Verdict: verdict.Pass,
+		Subject: s.Subject.Name(),
+		Seed:    s.Seed,
+		Clock:   s.Subject.Clock().String(),
+		Scripts: results,
+	}
 	if s.Charter != nil {
-		report.Charter, report.Unenforced = s.Charter.File, rig.UnknownQuotas(s.Charter)
+		report.Charter = s.Charter.File
+		report.Unenforced = rig.UnknownQuotas(s.Charter)
 		report.FromRequest = !s.Charter.TellsIntake()
 	}
 	if len(results) == 0 {
@@ -111,8 +119,10 @@ func (s *Suite) RunOne(ctx context.Context, t *testing.T, source scenario.Source
 		farOff := func(v rules.Violation) bool { return !v.Expected && (v.By == 0 || v.By > drift) }
 		slow := options
 		slow.Subject.Speed = 1
-		note, fast := "repeated in real time, since the sped-up run's timing was in doubt", result
-		if result = run(slow); result.Verdict == verdict.Pass && slices.ContainsFunc(fast.Violations, farOff) {
+		note := "repeated in real time, since the sped-up run's timing was in doubt"
+		fast := result
+		result = run(slow)
+		if result.Verdict == verdict.Pass && slices.ContainsFunc(fast.Violations, farOff) {
 			note += ". It was far off, so some of the app's timers do not follow libfaketime, and a speed saves no time"
 		}
 		result.Notes = append(result.Notes, note)
@@ -121,7 +131,8 @@ func (s *Suite) RunOne(ctx context.Context, t *testing.T, source scenario.Source
 	multiplied := func(sends Sends) bool { return sends.Total > sends.Allowed && sends.Seen.SDK > 1 }
 	if result.Verdict == verdict.Fail && slices.ContainsFunc(result.Sends, multiplied) && !s.Subject.StandsIn() {
 		single := options
-		single.Subject.SingleAttempt, single.Update = true, false
+		single.Subject.SingleAttempt = true
+		single.Update = false
 		addBaseline(result, run(single))
 	}
 	if result.Verdict == verdict.Pass && !s.KeepLogs {
@@ -140,9 +151,12 @@ func needsRealTime(result *Result, drift time.Duration) bool {
 	unsure := func(v rules.Violation) bool { return withinDrift(v) || v.Rule == rules.Deadline }
 	certain := result.Verdict == verdict.Invalid ||
 		slices.ContainsFunc(result.Violations, func(v rules.Violation) bool { return !v.Expected && !unsure(v) }) ||
-		slices.ContainsFunc(result.Problems, func(p verdict.Finding) bool { return p.Verdict == verdict.Fail && !p.Timed })
+		slices.ContainsFunc(result.Problems, func(p verdict.Finding) bool {
+			return p.Verdict == verdict.Fail && !p.Timed
+		})
 	if !certain {
-		return slices.ContainsFunc(result.Violations, unsure) || slices.ContainsFunc(result.Problems, func(p verdict.Finding) bool { return p.Timed })
+		return slices.ContainsFunc(result.Violations, unsure) ||
+			slices.ContainsFunc(result.Problems, func(p verdict.Finding) bool { return p.Timed })
 	}
 
 	var dropped []rules.Rule
@@ -153,7 +167,8 @@ func needsRealTime(result *Result, drift time.Duration) bool {
 		return withinDrift(v)
 	})
 	if len(dropped) > 0 {
-		result.Notes = append(result.Notes, fmt.Sprintf("breaches of %v within the sped-up tolerance are left out: run without a speed to settle them", dropped))
+		result.Notes = append(result.Notes, fmt.Sprintf("breaches of %v within the sped-up tolerance are left out: "+
+			"run without a speed to settle them", dropped))
 	}
 	return false
 }
@@ -200,5 +215,8 @@ func OpenSuite(spec rig.Spec, paths []string, fixtures bool) (*Suite, error) {
 	if here, _ := filepath.Glob("charter.*"); spec.Charter == "" && len(here) == 0 && !sources[0].Fixture {
 		run.Subject, err = rig.Choose(&schema.Charter{}, spec.Build, spec.App, spec.Speed)
 	}
-	return &Suite{Sources: sources, Options: Options{Charter: run.Charter, Set: spec.Set, Subject: run.Subject, Seed: spec.Seed}}, err
+	return &Suite{
+		Sources: sources,
+		Options: Options{Charter: run.Charter, Set: spec.Set, Subject: run.Subject, Seed: spec.Seed},
+	}, err
 }

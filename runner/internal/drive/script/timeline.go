@@ -81,7 +81,8 @@ func tell(e *wire.Event, t *rules.Task, tolerance time.Duration) string {
 		if a == nil {
 			return "send with no known task"
 		}
-		return fmt.Sprintf("send %d (%s%s), reserves %d", e.Number, a.Layer, text.When(a.Route.Name != wire.MainRoute, ", "+a.Route.Name+" route"), a.Units)
+		return fmt.Sprintf("send %d (%s%s), reserves %d",
+			e.Number, a.Layer, text.When(a.Route.Name != wire.MainRoute, ", "+a.Route.Name+" route"), a.Units)
 	case wire.Replied:
 		return tellReply(e, a)
 	case wire.HangUp:
@@ -99,7 +100,8 @@ func tell(e *wire.Event, t *rules.Task, tolerance time.Duration) string {
 func tellReply(e *wire.Event, a *rules.Attempt) string {
 	r := e.Reply
 	words := fmt.Sprintf("reply %d: %s", e.Number, cmp.Or(r.Error, r.StopReason))
-	words += text.When(r.Cause != "", " ("+string(r.Cause)+")") + text.When(r.RetryAfter > 0, ", Retry-After "+r.RetryAfter.String())
+	words += text.When(r.Cause != "", " ("+string(r.Cause)+")") +
+		text.When(r.RetryAfter > 0, ", Retry-After "+r.RetryAfter.String())
 	words += text.When(r.BadContent, ", fails the content rule")
 	switch {
 	case r.Unheard:
@@ -124,7 +126,8 @@ func tellAnswer(answer *wire.Answer, t *rules.Task) string {
 	} else {
 		words += " with no result"
 	}
-	return words + text.When(answer.Degraded, ", degraded") + text.When(answer.RetryQuota, "; the SDK's own retry bucket refused a retry, locally")
+	return words + text.When(answer.Degraded, ", degraded") + text.When(answer.RetryQuota,
+		"; the SDK's own retry bucket refused a retry, locally")
 }
 
 // Unaccepted names the first tasks, up to most, that were answered without a result.

@@ -28,26 +28,50 @@ var Variables = []Variable{
 	{"GATE", "How long after intake the time gate closes.", func(m *measures) any { return m.gate }},
 	{"HALF_GATE", "Half of that.", func(m *measures) any { return m.gate / 2 }},
 	{"INSTANT", "A short delay: at most 100ms, and a tenth of the gate.", func(m *measures) any { return m.instant() }},
-	{"IN_TIME", "A reply time well within the allowance, that leaves room for every call.", func(m *measures) any { return m.inTime }},
+	{"IN_TIME", "A reply time well within the allowance, that leaves room for every call.",
+		func(m *measures) any { return m.inTime }},
 	{"HALF_IN_TIME", "Half of that.", func(m *measures) any { return m.inTime / 2 }},
-	{"SLOW", "A reply time of which two pass the gate, cut to fit `retry.attemptTimeout`.", func(m *measures) any { return m.heard(m.gate * 6 / 10) }},
-	{"SLOWER", "A reply time of which one passes the gate or, with no allowance, nearly the deadline, cut likewise.", func(m *measures) any { return m.heard(m.slower()) }},
+	{"SLOW", "A reply time of which two pass the gate, cut to fit `retry.attemptTimeout`.", func(m *measures) any {
+		return m.heard(m.gate * 6 / 10)
+	}},
+	{"SLOWER", "A reply time of which one passes the gate or, with no allowance, nearly the deadline, cut likewise.",
+		func(m *measures) any { return m.heard(m.slower()) }},
 	{"VALIDATION", "`task.validation`.", func(m *measures) any { return m.validation }},
-	{"LAST_MOMENT", "A reply time that leaves too little for that, cut likewise.", func(m *measures) any { return m.heard(max(m.deadline-m.validation*3/4, 0)) }},
+	{"LAST_MOMENT", "A reply time that leaves too little for that, cut likewise.", func(m *measures) any {
+		return m.heard(max(m.deadline-m.validation*3/4, 0))
+	}},
 	{"LATE", "A reply time that passes the cutoff.", func(m *measures) any { return m.deadline + time.Second }},
-	{"LATE_IF_QUEUED", "A reply time that passes the cutoff only after `queued=$HALF_GATE`.", func(m *measures) any { return m.deadline - m.gate/4 }},
-	{"PAST_TIMEOUT", "A reply time between `retry.attemptTimeout` and the deadline.", func(m *measures) any { return (m.timeout + m.deadline) / 2 }},
-	{"JUST_PAST_TIMEOUT", "One that is nearer to the timeout.", func(m *measures) any { return m.timeout + min(m.timeout, m.deadline-m.timeout)/4 }},
-	{"PAUSE", "A `Retry-After` that leaves room for another attempt.", func(m *measures) any { return wholeSeconds(min(m.gate/2, 5*time.Second)) }},
-	{"LONG_PAUSE", "A `Retry-After` that leaves none.", func(m *measures) any { return (m.deadline + time.Second).Truncate(time.Second) }},
-	{"INPUT", "An ordinary input: the workload's first, or 1,000 tokens, cut to fit the allocation.", func(m *measures) any { return m.input }},
-	{"SMALL", "A small input, of which half can still be told from the whole.", func(m *measures) any { return min(m.input, 200) }},
-	{"BULK", "An input of which a few use up `allocation.units`, up to 150,000 tokens.", func(m *measures) any { return m.bulk }},
-	{"OVER_UNITS", "More tasks of `$BULK` than the allocation has room for.", func(m *measures) any { return min(m.bulkRoom+4, maxCrowd) }},
+	{"LATE_IF_QUEUED", "A reply time that passes the cutoff only after `queued=$HALF_GATE`.", func(m *measures) any {
+		return m.deadline - m.gate/4
+	}},
+	{"PAST_TIMEOUT", "A reply time between `retry.attemptTimeout` and the deadline.", func(m *measures) any {
+		return (m.timeout + m.deadline) / 2
+	}},
+	{"JUST_PAST_TIMEOUT", "One that is nearer to the timeout.", func(m *measures) any {
+		return m.timeout + min(m.timeout, m.deadline-m.timeout)/4
+	}},
+	{"PAUSE", "A `Retry-After` that leaves room for another attempt.", func(m *measures) any {
+		return wholeSeconds(min(m.gate/2, 5*time.Second))
+	}},
+	{"LONG_PAUSE", "A `Retry-After` that leaves none.", func(m *measures) any {
+		return (m.deadline + time.Second).Truncate(time.Second)
+	}},
+	{"INPUT", "An ordinary input: the workload's first, or 1,000 tokens, cut to fit the allocation.",
+		func(m *measures) any { return m.input }},
+	{"SMALL", "A small input, of which half can still be told from the whole.", func(m *measures) any {
+		return min(m.input, 200)
+	}},
+	{"BULK", "An input of which a few use up `allocation.units`, up to 150,000 tokens.",
+		func(m *measures) any { return m.bulk }},
+	{"OVER_UNITS", "More tasks of `$BULK` than the allocation has room for.", func(m *measures) any {
+		return min(m.bulkRoom+4, maxCrowd)
+	}},
 	{"OVER_SLOTS", "More tasks than there are slots.", func(m *measures) any { return min(m.slots+4, maxCrowd) }},
 	{"CEILING", "`route.maxTokens`.", func(m *measures) any { return m.ceiling }},
 	{"OVER_CEILING", "More output tokens than `route.maxTokens`.", func(m *measures) any { return m.ceiling + 1 }},
-	{"OTHER_ANSWER", "`service.otherAnswer` or else, unless `task.accept.derived` is set, one that differs from the usual answer wherever the content rule allows. It is empty if there is none.", func(m *measures) any { return rig.OtherAnswer(m.charter) }},
+	{"OTHER_ANSWER", "`service.otherAnswer` or else, unless `task.accept.derived` is set, " +
+		"one that differs from the usual answer wherever the content rule allows. It is empty if there is none.",
+		func(m *measures) any { return rig.OtherAnswer(m.charter) }},
 }
 
 type measures struct {
@@ -68,11 +92,13 @@ func measureFor(c *schema.Charter, ceiling int64) *measures {
 	t := c.Task
 	m := &measures{
 		charter: c, calls: t.Calls,
-		deadline: t.Deadline.Duration, validation: t.Validation.Duration, timeout: c.Retry.AttemptTimeout.Duration, input: 1000, ceiling: int64(c.Route.MaxTokens), slots: maxCrowd,
+		deadline: t.Deadline.Duration, validation: t.Validation.Duration, timeout: c.Retry.AttemptTimeout.Duration,
+		input: 1000, ceiling: int64(c.Route.MaxTokens), slots: maxCrowd,
 		gate: max(t.Deadline.Duration-t.Reserve(), 0),
 	}
 	m.patience = m.heard(cmp.Or(t.Allowance.Duration, m.gate*4/10))
-	if m.inTime = m.patience * 8 / 10; t.Calls > 1 {
+	m.inTime = m.patience * 8 / 10
+	if t.Calls > 1 {
 		m.inTime = min(m.inTime, m.gate/time.Duration(t.Calls)*8/10)
 	}
 	if w := c.Workload; w != nil && len(w.Mix) > 0 {
@@ -87,7 +113,8 @@ func measureFor(c *schema.Charter, ceiling int64) *measures {
 		const few, several, largestPrompt = 4, 16, 150_000
 		output := c.Route.Units(0, ceiling)
 		m.input = max(min(m.input, (*units-output)/2), 1)
-		if m.bulk = m.input; *units/(m.input+output) > min(m.slots, several) {
+		m.bulk = m.input
+		if *units/(m.input+output) > min(m.slots, several) {
 			// With half a reservation left over, text that the subject adds does not change how many fit.
 			m.bulk = max(min(*units*2/(2*min(m.slots, few)+1)-output, largestPrompt), m.input)
 		}

@@ -116,7 +116,11 @@ func (s *sweeper) run(jobs []load.Job) ([]*tally.Result, error) {
 		return nil, err
 	}
 	for i, r := range results {
-		if r != nil && (r.Soundness() == verdict.Fail || r.Soundness() != verdict.Pass && s.ctx.Err() == nil) {
+		if r == nil || r.Soundness() == verdict.Pass {
+			continue
+		}
+		// A run that the interrupt cut short is unverified through no fault of its own.
+		if r.Soundness() == verdict.Fail || s.ctx.Err() == nil {
 			s.result.Unsound = &Unsound{jobs[i], r}
 			return nil, errHalted
 		}
@@ -129,7 +133,8 @@ func (s *sweeper) run(jobs []load.Job) ([]*tally.Result, error) {
 }
 
 func (s *sweeper) add(p *Probe, r *tally.Result) {
-	run, figures := r.Observed(s.charter), &r.Figures
+	run := r.Observed(s.charter)
+	figures := &r.Figures
 	shape := s.shapeOf(p.Trial)
 	if shape.of == steady {
 		run.Rate = p.Rate
@@ -152,23 +157,33 @@ func (s *sweeper) decide(p *Probe, all int) (done bool) {
 	p.Unmet = p.checks.Without(objective.OnTime).Unmet()
 	p.Tasks, p.OnTime, p.Lower = objective.Summary(p.observed)
 	shares := goal.Shares(p.observed)
-	every := func(holds func(objective.Share) bool) bool {
-		return !slices.ContainsFunc(shares, func(share objective.Share) bool { return !holds(share) })
-	}
+	usual := func(share objective.Share) bool { return 1-share.OnTime() <= usualShare*share.Allowed() }
+	certain := func(share objective.Share) bool { return share.MetAt(earlyConfidence) }
+	hopeless := func(share objective.Share) bool { return share.Hopeless(all) }
+
 	done = true
 	switch {
 	case len(p.Unmet) > 0:
 		p.Passes = false
 	case p.Purpose != Bound:
-		p.Passes = every(func(share objective.Share) bool { return 1-share.OnTime() <= usualShare*share.Allowed() })
+		p.Passes = every(shares, usual)
 	case len(p.Runs) == all:
 		p.Passes = s.goal.Passes(p.Evidence())
 	default:
-		p.Passes = s.goal.Passes(p.Evidence()) && every(func(share objective.Share) bool { return share.MetAt(earlyConfidence) })
-		done = p.Passes || !every(func(share objective.Share) bool { return !share.Hopeless(all) })
+		p.Passes = s.goal.Passes(p.Evidence()) && every(shares, certain)
+		done = p.Passes || slices.ContainsFunc(shares, hopeless)
 	}
 	p.describe(goal, shares)
 	return done
+}
+
+func every(shares []objective.Share, holds func(objective.Share) bool) bool {
+	for _, share := range shares {
+		if !holds(share) {
+			return false
+		}
+	}
+	return true
 }
 
 // describe works out what guides the search, and what is shown of the quotas.
@@ -186,7 +201,9 @@ func (p *Probe) describe(goal *objective.Goal, shares []objective.Share) {
 	p.SettledTPM = objective.SettledPerMinute(p.observed)
 	p.overload = math.Pow(min(fullest, 1e6), usualSteepness)
 	for _, share := range shares {
-		p.overload = max(p.overload, (float64(share.Lost())+0.5)/float64(max(share.Tasks(), 1))/(usualShare*share.Allowed()))
+		// Half a task keeps a probe that lost none from looking infinitely light.
+		lost := (float64(share.Lost()) + 0.5) / float64(max(share.Tasks(), 1))
+		p.overload = max(p.overload, lost/(usualShare*share.Allowed()))
 	}
 	p.Exceeds = ""
 	var worst float64
@@ -240,13 +257,18 @@ func (p *Probe) mainLoss() objective.Cause {
 // limit names what makes a rate fail when a slightly lower one passes. What an
 // idle system loses too uses up some of the objective, but sets no limit.
 func (p *Probe) limit() objective.Cause {
-	cause, ranked := p.mainLoss(), text.Ranked(p.Losses)
-	switch i := slices.IndexFunc(ranked, grows); {
-	case grows(cause):
-	case p.Exceeds != "":
+	cause := p.mainLoss()
+	ranked := text.Ranked(p.Losses)
+	if grows(cause) {
+		return cause
+	}
+	if p.Exceeds != "" {
 		return p.Exceeds
-	case i >= 0:
-		return p.refine(ranked[i])
+	}
+	for _, loss := range ranked {
+		if grows(loss) {
+			return p.refine(loss)
+		}
 	}
 	return cause
 }

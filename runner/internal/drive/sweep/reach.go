@@ -38,5 +38,6 @@ func (s *sweeper) limitRates() (notes []string) {
 	if s.MaxRate == wanted {
 		return nil
 	}
-	return []string{fmt.Sprintf("no rate above %s a minute is tried, since its runs would pass the limits on memory or size", text.Number(s.MaxRate))}
+	return []string{fmt.Sprintf("no rate above %s a minute is tried, since its runs would pass the "+
+		"limits on memory or size", text.Number(s.MaxRate))}
 }

@@ -40,7 +40,8 @@ func (s search) from(x float64) (b bracket, err error) {
 		if x == s.highest {
 			p.x = x
 		}
-		if p.Probe, err = s.try(p.x); err != nil {
+		p.Probe, err = s.try(p.x)
+		if err != nil {
 			return b, err
 		}
 		b.take(p)

@@ -65,7 +65,9 @@ func (s *sweeper) newShape(rows *trace.Trace) (*shape, error) {
 		return phasedShape(w)
 	case c.HasBatch():
 		return &shape{
-			of: steady, planned: w.Rate, lowest: lowestRate, set: func(rate float64) []string { return []string{assign("workload.rate", rate)} },
+			of: steady, planned: w.Rate, lowest: lowestRate, set: func(rate float64) []string {
+				return []string{assign("workload.rate", rate)}
+			},
 			note: "allocation.units is a fixed batch, so a rate holds only for the workload's duration",
 		}, nil
 	}
@@ -75,7 +77,9 @@ func (s *sweeper) newShape(rows *trace.Trace) (*shape, error) {
 // steadyShape aims at s.Tasks in a run. If the workload does not go on all day, such a run
 // may outlast it, and so is spared the limits that never come back within one.
 func (s *sweeper) steadyShape(planned float64, outlasts bool) *shape {
-	c, warmUp, tasks := s.charter, s.warmUp(), float64(s.Tasks)
+	c := s.charter
+	warmUp := s.warmUp()
+	tasks := float64(s.Tasks)
 	var spared []string
 	for _, route := range c.Routes() {
 		if outlasts {
@@ -103,9 +107,12 @@ func (s *sweeper) steadyShape(planned float64, outlasts bool) *shape {
 			{"name": warmUpPhase, "duration": max(warmUp, settle).String()},
 			{"name": "measured", "duration": fmt.Sprintf("%.0fm", minutes)},
 		}
-		return append([]string{assign("workload.rate", rate), "workload.duration=null", assign("workload.phases", phases)}, spared...)
+		return append([]string{
+			assign("workload.rate", rate), "workload.duration=null", assign("workload.phases", phases),
+		}, spared...)
 	}
-	note := fmt.Sprintf("a run that holds one rate leaves out its first %s, or more if a queue needs longer to settle", text.Span(warmUp))
+	note := fmt.Sprintf("a run that holds one rate leaves out its first %s, or more if a queue needs longer to settle",
+		text.Span(warmUp))
 	return &shape{of: steady, planned: planned, warms: true, lowest: lowestRate, note: note, set: set}
 }
 
@@ -121,7 +128,12 @@ func (s *sweeper) warmUp() time.Duration {
 }
 
 func phasedShape(w *schema.Workload) (*shape, error) {
-	s := &shape{of: "peak", lowest: lowestRate, note: "the rate is that of the busiest minute, bursts apart; it must pass both held steady, and in the whole workload with every rate and burst scaled alike"}
+	s := &shape{
+		of:     "peak",
+		lowest: lowestRate,
+		note: "the rate is that of the busiest minute, bursts apart; " +
+			"it must pass both held steady, and in the whole workload with every rate and burst scaled alike",
+	}
 	phases := workload.Phases(w, 0)
 	s.planned = workload.Peak(phases)
 	if s.planned == 0 {
@@ -146,7 +158,8 @@ func phasedShape(w *schema.Workload) (*shape, error) {
 }
 
 func tracedShape(c *schema.Charter, rows *trace.Trace, warmUp time.Duration) (*shape, error) {
-	w, period := c.Workload, workload.Period(rows).Minutes()
+	w := c.Workload
+	period := workload.Period(rows).Minutes()
 	if period == 0 {
 		return nil, errors.New("the trace's rows all share one instant, so it has no rate to sweep")
 	}
@@ -157,17 +170,22 @@ func tracedShape(c *schema.Charter, rows *trace.Trace, warmUp time.Duration) (*s
 	return &shape{
 		of: "mean", planned: recorded * w.Trace.Scale,
 		lowest: max(lowestRate, recorded*1e-5, 2*float64(rows.Len()*w.Trace.Repeat)/workload.MaxDuration.Minutes()),
-		note:   "each run is the whole trace with its times scaled, played again if it is short; the rate given is its mean, and the bound covers only what a seed changes",
+		note: "each run is the whole trace with its times scaled, played again if it is short; " +
+			"the rate given is its mean, and the bound covers only what a seed changes",
 		set: func(rate float64) []string {
 			scale := rate / recorded
 			repeat := max(w.Trace.Repeat, int(math.Ceil((least.Minutes()*scale+1/recorded)/period)))
 			// The rate is the whole trace's mean, so no duration or phase may cut the trace short.
-			return []string{assign("workload.trace.scale", scale), assign("workload.trace.repeat", repeat), "workload.duration=null", "workload.trace.cut=false"}
+			return []string{
+				assign("workload.trace.scale", scale), assign("workload.trace.repeat", repeat),
+				"workload.duration=null", "workload.trace.cut=false",
+			}
 		},
 	}, nil
 }
 
-// overrides gives what one run of a shape sets. The goal knows how often the workload runs, and a run that is made longer must not overlap the next.
+// overrides gives what one run of a shape sets. The goal knows how often the workload runs, and a
+// run that is made longer must not overlap the next.
 func (s *sweeper) overrides(shape *shape, rate float64) []string {
 	return slices.Concat(s.base, shape.set(rate), []string{"workload.runsPerDay=null"})
 }

@@ -51,7 +51,8 @@ type sweeper struct {
 	base    []string
 	charter *schema.Charter
 	goal    *objective.Goal
-	// atPeak is the shape of a trial that holds a peak's rate steady, and once that of one that adds no playing to a trace.
+	// atPeak is the shape of a trial that holds a peak's rate steady, and once that of one that
+	// adds no playing to a trace.
 	shape, atPeak, once *shape
 	// The search begins at first, and stays from lowest to MaxRate.
 	first, lowest float64
@@ -69,7 +70,8 @@ func Run(ctx context.Context, t *testing.T, bench *load.Bench, options Options) 
 	}
 	r := sweepers[0].result
 	for i, s := range sweepers {
-		s.ctx, s.t = ctx, t
+		s.ctx = ctx
+		s.t = t
 		if i > 0 && same(s.charter, bench.Charter) {
 			own := *r
 			own.Variants = nil
@@ -95,7 +97,9 @@ func Run(ctx context.Context, t *testing.T, bench *load.Bench, options Options) 
 	}
 	r.Verdict = r.Verdict.Worse(ofVariants)
 	if ofVariants != verdict.Pass && r.Rate != nil && *r.Rate > 0 {
-		r.Provisional, r.Rate, r.Planned = *r.Rate, nil, nil
+		r.Provisional = *r.Rate
+		r.Rate = nil
+		r.Planned = nil
 	}
 	return r, nil
 }
@@ -110,7 +114,8 @@ func RealTime(bench *load.Bench, options Options) (total time.Duration, err erro
 			return 0, err
 		}
 		waves := func(purpose Purpose) time.Duration {
-			return time.Duration((slices.Max(s.looks(purpose, tasks)) + load.ProcessesAtOnce - 1) / load.ProcessesAtOnce)
+			return time.Duration((slices.Max(s.looks(purpose, tasks)) +
+				load.ProcessesAtOnce - 1) / load.ProcessesAtOnce)
 		}
 		const pilots, bounds = 12, 4
 		total += (pilots*waves(Pilot) + bounds*waves(Bound)) * bench.RealTime(plan.Duration)
@@ -161,8 +166,10 @@ func (s *sweeper) open() error {
 		return crowded
 	}
 	s.goal = objective.New(c, own.Duration)
-	s.Seeds, s.Tasks = cmp.Or(s.Seeds, DefaultSeeds), cmp.Or(s.Tasks, s.defaultTasks())
-	if s.shape, err = s.newShape(rows); err != nil {
+	s.Seeds = cmp.Or(s.Seeds, DefaultSeeds)
+	s.Tasks = cmp.Or(s.Tasks, s.defaultTasks())
+	s.shape, err = s.newShape(rows)
+	if err != nil {
 		return fmt.Errorf("%s: %w", c.File, err)
 	}
 	s.atPeak = s.steadyShape(s.shape.planned, true)
@@ -172,7 +179,8 @@ func (s *sweeper) open() error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.File, err)
 	}
-	s.first, s.lowest = cmp.Or(s.shape.planned, firstRate), s.shape.lowest
+	s.first = cmp.Or(s.shape.planned, firstRate)
+	s.lowest = s.shape.lowest
 	s.MaxRate = cmp.Or(s.MaxRate, s.defaultMaxRate())
 	notes := s.limitRates()
 	tasks, plan, err := s.tasksIn(s.shape, s.overrides(s.shape, s.first))
@@ -186,8 +194,10 @@ func (s *sweeper) open() error {
 	s.lowest = min(s.lowest, s.MaxRate)
 
 	s.result = &Result{
-		Basis: tally.Simulated, Subject: s.bench.Subject.Name(), Seed: s.bench.Seed, Objective: *c.Objective, Deadline: c.Task.Deadline,
-		RateOf: s.shape.of, Refill: c.Refills()[0], Probes: []*Probe{}, Gaps: objective.Gaps(c), within: load.Within(c),
+		Basis: tally.Simulated, Subject: s.bench.Subject.Name(), Seed: s.bench.Seed, Objective: *c.Objective,
+		Deadline: c.Task.Deadline,
+		RateOf:   s.shape.of, Refill: c.Refills()[0], Probes: []*Probe{}, Gaps: objective.Gaps(c),
+		within:      load.Within(c),
 		Assumptions: append(load.Assumptions(c, s.bench.Subject), s.shape.note),
 	}
 	if rows != nil {
@@ -200,7 +210,8 @@ func (s *sweeper) open() error {
 	}
 	s.result.Assumptions = slices.Concat(s.result.Assumptions, plan.Notes, notes)
 	if c.Quotas.Daily.Value != nil && c.Workload.RunsPerDay == 0 {
-		s.result.Assumptions = append(s.result.Assumptions, "the rate is kept up all day, and so must fit the daily quota")
+		s.result.Assumptions = append(s.result.Assumptions,
+			"the rate is kept up all day, and so must fit the daily quota")
 	}
 	return nil
 }
@@ -237,7 +248,8 @@ func (s *sweeper) defaultTasks() int {
 func (s *sweeper) defaultMaxRate() float64 {
 	c := s.charter
 	rate := 16 * s.first
-	if !s.bench.Subject.Clock().Waits() && (c.Metered() || c.Quotas.Daily.Value != nil || c.Allocation.Units != nil || c.Allocation.Concurrency != nil) {
+	if !s.bench.Subject.Clock().Waits() && (c.Metered() || c.Quotas.Daily.Value != nil || c.Allocation.Units != nil ||
+		c.Allocation.Concurrency != nil) {
 		rate = max(4*s.first, 10_000)
 	}
 	// A run lasts a few times as long as a task is kept, so this bounds its cost.
@@ -249,7 +261,10 @@ func (s *sweeper) defaultMaxRate() float64 {
 func (s *sweeper) sweep(extras bool) error {
 	r := s.result
 	if problems := objective.NoQuota(s.charter); problems != nil {
-		r.Verdict, r.Rate, r.LimitedBy, r.Gaps = verdict.Fail, new(0.0), s.emptyQuota(), append(problems, r.Gaps...)
+		r.Verdict = verdict.Fail
+		r.Rate = new(0.0)
+		r.LimitedBy = s.emptyQuota()
+		r.Gaps = append(problems, r.Gaps...)
 		return nil
 	}
 	if verdict.Worst(r.Gaps) == verdict.Fail {
@@ -260,7 +275,8 @@ func (s *sweeper) sweep(extras bool) error {
 		r.Verdict = verdict.Unverified
 		r.Gaps = append(r.Gaps, verdict.Finding{
 			Verdict: verdict.Unverified, Fix: "lower objective.onTime or, if it is below 1, raise --seeds or --tasks",
-			Message: fmt.Sprintf("%s tasks cannot show %s with 95%% confidence, even if none is lost", text.Number(s.Seeds*s.Tasks), text.Percent(r.Objective.OnTime)),
+			Message: fmt.Sprintf("%s tasks cannot show %s with 95%% confidence, even if none is lost",
+				text.Number(s.Seeds*s.Tasks), text.Percent(r.Objective.OnTime)),
 		})
 		return nil
 	}
@@ -273,7 +289,8 @@ func (s *sweeper) sweep(extras bool) error {
 		s.conclude(found)
 	}
 	if err == nil && extras && found.pass.Probe != nil {
-		if err = s.findSlowdown(found.pass.x); err == nil {
+		err = s.findSlowdown(found.pass.x)
+		if err == nil {
 			err = s.findCeiling(found.pass.x)
 		}
 	}
@@ -296,10 +313,11 @@ func (s *sweeper) emptyQuota() objective.Cause {
 
 // rates is a search over rates, by probes like p.
 func (s *sweeper) rates(p Probe, resolution float64) search {
-	return search{lowest: s.lowest, highest: s.MaxRate, resolution: resolution, steepness: usualSteepness, try: func(rate float64) (*Probe, error) {
-		p.Rate = rate
-		return s.probe(p)
-	}}
+	return search{lowest: s.lowest, highest: s.MaxRate, resolution: resolution, steepness: usualSteepness,
+		try: func(rate float64) (*Probe, error) {
+			p.Rate = rate
+			return s.probe(p)
+		}}
 }
 
 // findRate searches in one trial, and again below any rate that another trial fails.
@@ -312,7 +330,8 @@ func (s *sweeper) findRate() (found bracket, err error) {
 	}
 	bounds := s.rates(Probe{Purpose: Bound, Trial: s.binding}, resolution)
 	bounds.steepness = pilot.steepness()
-	if found, err = s.bound(bounds, pilot.estimate()); err != nil {
+	found, err = s.bound(bounds, pilot.estimate())
+	if err != nil {
 		return found, err
 	}
 	for lowered := true; lowered && found.pass.Probe != nil; {
@@ -372,7 +391,8 @@ func (s *sweeper) bound(bounds search, from float64) (bracket, error) {
 
 func (s *sweeper) conclude(found bracket) {
 	r := s.result
-	r.At, r.Above = found.pass.Probe, found.fail.Probe
+	r.At = found.pass.Probe
+	r.Above = found.fail.Probe
 	switch {
 	case r.At == nil:
 		s.concludeNone()
@@ -383,7 +403,11 @@ func (s *sweeper) conclude(found bracket) {
 		r.LimitedBy = r.Above.limit()
 	}
 	if _, bounded := s.goal.Bound(r.At.Rate, r.Evidence()); !bounded {
-		r.Gaps = append(r.Gaps, verdict.Finding{Verdict: verdict.Unverified, Message: "the probes do not bound one rate in every trial", Fix: "raise --seeds"})
+		r.Gaps = append(r.Gaps, verdict.Finding{
+			Verdict: verdict.Unverified,
+			Message: "the probes do not bound one rate in every trial",
+			Fix:     "raise --seeds",
+		})
 	}
 	r.Verdict = verdict.Worst(r.Gaps)
 	if r.Verdict == verdict.Pass {
@@ -411,16 +435,27 @@ func (s *sweeper) concludeNone() {
 	case len(r.Above.Unmet) > 0:
 		r.Gaps = append(r.Gaps, r.Above.Unmet.Worst().Finding())
 	default:
-		r.Gaps = append(r.Gaps, verdict.Finding{Verdict: verdict.Unverified, Message: "even an idle system is too close to the objective to call", Fix: "raise --seeds"})
+		r.Gaps = append(r.Gaps, verdict.Finding{
+			Verdict: verdict.Unverified,
+			Message: "even an idle system is too close to the objective to call",
+			Fix:     "raise --seeds",
+		})
 	}
 }
 
 // withdraw takes back any promise, after an interrupt or an unsound run.
 func (s *sweeper) withdraw() {
 	r := s.result
-	r.Verdict, r.Rate, r.Provisional, r.Planned, r.Ceiling = verdict.Unverified, nil, 0, nil, nil
+	r.Verdict = verdict.Unverified
+	r.Rate = nil
+	r.Provisional = 0
+	r.Planned = nil
+	r.Ceiling = nil
 	if r.Unsound != nil {
-		r.Verdict, r.LimitedBy, r.At, r.Above = r.Unsound.Result.Soundness(), objective.Subject, nil, nil
+		r.Verdict = r.Unsound.Result.Soundness()
+		r.LimitedBy = objective.Subject
+		r.At = nil
+		r.Above = nil
 		return
 	}
 	for _, p := range r.Probes {

@@ -14,7 +14,8 @@ import (
 // findSlowdown estimates how much slower the model may get before the planned
 // rate fails. At the rate that was found there is, by its nature, next to no room.
 func (s *sweeper) findSlowdown(rate float64) error {
-	r, latency := s.result, s.charter.Service.Latency
+	r := s.result
+	latency := s.charter.Service.Latency
 	if r.Planned == nil || r.Planned.Rate > rate || latency == nil {
 		return nil
 	}
@@ -22,17 +23,28 @@ func (s *sweeper) findSlowdown(rate float64) error {
 	highest := 16.0
 	for _, route := range s.charter.Routes() {
 		l := s.charter.LatencyOf(route)
-		highest = min(highest, 10/max(l.PerOutputToken.Seconds(), l.PerInputToken.Seconds()), float64(longestSpan)/float64(l.Base.Duration))
+		highest = min(highest, 10/max(l.PerOutputToken.Seconds(), l.PerInputToken.Seconds()),
+			float64(longestSpan)/float64(l.Base.Duration))
 	}
-	highest = backOff(highest, 1, func(factor float64) bool { return s.canRun(r.Planned.Rate, slower(s.charter, factor)...) })
-	found, err := search{lowest: 1, highest: highest, resolution: pilotResolution, steepness: 2 * usualSteepness, try: func(factor float64) (*Probe, error) {
-		return s.probe(Probe{Purpose: Slower, Rate: r.Planned.Rate, Trial: s.binding, Slowdown: factor, Set: slower(s.charter, factor)})
-	}}.from(1.3)
+	highest = backOff(highest, 1, func(factor float64) bool {
+		return s.canRun(r.Planned.Rate, slower(s.charter, factor)...)
+	})
+	found, err := search{lowest: 1, highest: highest, resolution: pilotResolution, steepness: 2 * usualSteepness,
+		try: func(factor float64) (*Probe, error) {
+			return s.probe(Probe{
+				Purpose:  Slower,
+				Rate:     r.Planned.Rate,
+				Trial:    s.binding,
+				Slowdown: factor,
+				Set:      slower(s.charter, factor),
+			})
+		}}.from(1.3)
 	if err != nil {
 		return err
 	}
 	// Losses may jump, as they do when latency has no spread, so only a factor that passed is given.
-	r.Planned.Slowdown, r.Planned.FlippedBy = max(found.pass.x, 1), NoLimit
+	r.Planned.Slowdown = max(found.pass.x, 1)
+	r.Planned.FlippedBy = NoLimit
 	if found.fail.Probe != nil {
 		r.Planned.FlippedBy = found.fail.mainLoss()
 	}
@@ -53,7 +65,8 @@ func (s *sweeper) findCeiling(rate float64) error {
 	var outputs []int64
 	for _, run := range r.At.Runs {
 		for a := range plan.Arrivals(run.Seed) {
-			if outputs = append(outputs, a.Output); len(outputs)%1_000_000 == 0 {
+			outputs = append(outputs, a.Output)
+			if len(outputs)%1_000_000 == 0 {
 				break
 			}
 		}
@@ -98,7 +111,8 @@ func combine(entries []string) (variants [][]string, err error) {
 				longer = append(longer, append(slices.Clone(variant), path+"="+value))
 			}
 		}
-		if variants = longer; len(variants) > mostVariants {
+		variants = longer
+		if len(variants) > mostVariants {
 			return nil, fmt.Errorf("there are more than the limit of %d combinations to vary", mostVariants)
 		}
 	}
@@ -107,7 +121,9 @@ func combine(entries []string) (variants [][]string, err error) {
 
 // splitValues splits at the commas that are outside brackets and quotes.
 func splitValues(list string) (values []string) {
-	depth, start, quoted := 0, 0, false
+	depth := 0
+	start := 0
+	quoted := false
 	for i := 0; i < len(list); i++ {
 		switch c := list[i]; {
 		case quoted && c == '\\':
@@ -120,7 +136,8 @@ func splitValues(list string) (values []string) {
 		case c == '}' || c == ']':
 			depth--
 		case c == ',' && depth == 0:
-			values, start = append(values, strings.TrimSpace(list[start:i])), i+1
+			values = append(values, strings.TrimSpace(list[start:i]))
+			start = i + 1
 		}
 	}
 	return append(values, strings.TrimSpace(list[start:]))

@@ -35,20 +35,24 @@ func (r *Result) Headline() string {
 	case r.Unsound != nil:
 		words = "no rate is promised, since a run broke a rule or could not be judged"
 	case r.Rate != nil && r.Planned != nil && !r.Planned.Fits:
-		words = fmt.Sprintf("the planned %s %s is above the %s that can be promised for %s; %s", text.Number(r.Planned.Rate), tasks, text.Number(*r.Rate), promise, limit)
+		words = fmt.Sprintf("the planned %s %s is above the %s that can be promised for %s; %s",
+			text.Number(r.Planned.Rate), tasks, text.Number(*r.Rate), promise, limit)
 	case r.Rate != nil && *r.Rate > 0:
 		words = fmt.Sprintf("admit up to %s %s for %s; %s", text.Number(*r.Rate), tasks, promise, limit)
 	case r.Rate != nil:
 		words = fmt.Sprintf("no rate meets %s; %s", promise, limit)
 	case r.Partial && r.Provisional > 0:
-		words = fmt.Sprintf("no rate is promised; the best seen before the interrupt was %s %s", text.Number(r.Provisional), tasks)
+		words = fmt.Sprintf("no rate is promised; the best seen before the interrupt was %s %s",
+			text.Number(r.Provisional), tasks)
 	case r.Provisional > 0:
-		words = fmt.Sprintf("no rate is promised; on what is known, %s %s meet %s; %s", text.Number(r.Provisional), tasks, promise, limit)
+		words = fmt.Sprintf("no rate is promised; on what is known, %s %s meet %s; %s",
+			text.Number(r.Provisional), tasks, promise, limit)
 	default:
 		words = "no rate is promised"
 	}
 	if c := r.Ceiling; c != nil {
-		words += fmt.Sprintf("; a ceiling of %s would give about %s and cut %s of answers", text.Number(c.MaxTokens), text.Number(c.Rate), text.Percent(c.Cut))
+		words += fmt.Sprintf("; a ceiling of %s would give about %s and cut %s of answers",
+			text.Number(c.MaxTokens), text.Number(c.Rate), text.Percent(c.Cut))
 	}
 	if r.Partial {
 		return fmt.Sprintf("%s (partial): %s", r.Verdict, words)
@@ -63,7 +67,11 @@ func (r *Result) Write(w io.Writer, style Style) error {
 	p.Line("%s, with subject %s, refill %s and seed %d", r.Basis, r.Subject, r.Refill, r.Seed)
 	reasons := append(r.Unsound.lines(style), verdict.Lines(r.Gaps)...)
 	if r.Planned != nil && r.Planned.Fix != "" {
-		reasons = append(reasons, verdict.Finding{Verdict: verdict.Unverified, Message: "it is not known whether the planned rate fits", Fix: r.Planned.Fix}.String())
+		reasons = append(reasons, verdict.Finding{
+			Verdict: verdict.Unverified,
+			Message: "it is not known whether the planned rate fits",
+			Fix:     r.Planned.Fix,
+		}.String())
 	}
 	for _, v := range r.Variants {
 		for _, line := range v.Unsound.lines(style) {
@@ -82,7 +90,8 @@ func (r *Result) Write(w io.Writer, style Style) error {
 		rows := [][]string{{"Probe", "rate", "refill", "seeds", "tasks", "on time", "at least", "", "lost"}}
 		for _, probe := range r.Probes {
 			rows = append(rows, []string{
-				probe.name(), text.Number(probe.Rate), probe.Refill, text.Number(len(probe.Runs)), text.Number(probe.Tasks),
+				probe.name(), text.Number(probe.Rate), probe.Refill, text.Number(len(probe.Runs)),
+				text.Number(probe.Tasks),
 				text.Percent(probe.OnTime), text.Percent(probe.Lower), probe.outcome(), text.Counts(probe.Losses),
 			})
 		}
@@ -108,8 +117,9 @@ func (r *Result) overview() (rows [][]string) {
 		if p == nil {
 			continue
 		}
-		rows = append(rows, []string{"At " + text.Number(p.Rate), fmt.Sprintf("%s: %s on time, and at least %s with 95%% confidence, over %s tasks and %d seeds",
-			p.outcome(), text.Percent(p.OnTime), text.Percent(p.Lower), text.Number(p.Tasks), len(p.Runs))})
+		rows = append(rows, []string{"At " + text.Number(p.Rate),
+			fmt.Sprintf("%s: %s on time, and at least %s with 95%% confidence, over %s tasks and %d seeds",
+				p.outcome(), text.Percent(p.OnTime), text.Percent(p.Lower), text.Number(p.Tasks), len(p.Runs))})
 		if len(p.Losses) > 0 {
 			rows = append(rows, []string{"", "loses " + tally.Shares(p.Losses, p.Tasks)})
 		}
@@ -120,7 +130,8 @@ func (r *Result) overview() (rows [][]string) {
 			}
 		}
 		if p == r.At && p.fill > 0 {
-			rows = append(rows, []string{"", fmt.Sprintf("settles %s tokens a minute, %.0f%% of the quota available", text.Number(p.SettledTPM), 100*p.fill)})
+			rows = append(rows, []string{"", fmt.Sprintf("settles %s tokens a minute, %.0f%% of the quota available",
+				text.Number(p.SettledTPM), 100*p.fill)})
 		}
 	}
 
@@ -129,21 +140,36 @@ func (r *Result) overview() (rows [][]string) {
 	case p == nil:
 		return rows
 	case p.Headroom < 0 && p.Fits:
-		rows = append(rows, []string{"Planned", fmt.Sprintf("%s a minute cannot be kept up, but the workload ends, and meets the objective as a whole", text.Number(p.Rate))})
+		rows = append(rows, []string{
+			"Planned",
+			fmt.Sprintf("%s a minute cannot be kept up, but the workload ends, and meets the objective as a whole",
+				text.Number(p.Rate)),
+		})
 	case p.Headroom < 0 && r.LimitedBy == NoLimit:
-		rows = append(rows, []string{"Planned", fmt.Sprintf("%s a minute is above the highest rate tried", text.Number(p.Rate))})
+		rows = append(rows, []string{"Planned", fmt.Sprintf("%s a minute is above the highest rate tried",
+			text.Number(p.Rate))})
 	case p.Headroom < 0:
-		rows = append(rows, []string{"Planned", fmt.Sprintf("%s a minute does not fit: it must fall by %.1f%%", text.Number(p.Rate), -100*p.Headroom)})
+		rows = append(rows, []string{"Planned", fmt.Sprintf("%s a minute does not fit: it must fall by %.1f%%",
+			text.Number(p.Rate), -100*p.Headroom)})
 	default:
-		rows = append(rows, []string{"Planned", fmt.Sprintf("%s a minute has %.0f%% of headroom", text.Number(p.Rate), 100*p.Headroom)})
+		rows = append(rows, []string{"Planned", fmt.Sprintf("%s a minute has %.0f%% of headroom",
+			text.Number(p.Rate), 100*p.Headroom)})
 	}
 	switch {
 	case p.FlippedBy == NoLimit:
-		rows = append(rows, []string{"", fmt.Sprintf("and still passes with the model %s times as slow, the most that was tried", text.Number(p.Slowdown))})
+		rows = append(rows, []string{
+			"",
+			fmt.Sprintf("and still passes with the model %s times as slow, the most that was tried",
+				text.Number(p.Slowdown)),
+		})
 	case p.Slowdown == 1:
 		rows = append(rows, []string{"", fmt.Sprintf("but may fail if the model gets any slower, on %v", p.FlippedBy)})
 	case p.Slowdown > 1:
-		rows = append(rows, []string{"", fmt.Sprintf("and passes until the model gets about %.0f%% slower; then it fails on %v", 100*(p.Slowdown-1), p.FlippedBy)})
+		rows = append(rows, []string{
+			"",
+			fmt.Sprintf("and passes until the model gets about %.0f%% slower; then it fails on %v",
+				100*(p.Slowdown-1), p.FlippedBy),
+		})
 	}
 	return rows
 }
@@ -151,7 +177,8 @@ func (r *Result) overview() (rows [][]string) {
 func (r *Result) comparison() [][]string {
 	rows := [][]string{{"Variant", "verdict", "rate", "limited by", "refill", "lost at that rate"}}
 	for _, v := range r.Variants {
-		rate, lost := "UNKNOWN", ""
+		rate := "UNKNOWN"
+		lost := ""
 		switch {
 		case v.Rate != nil:
 			rate = text.Number(*v.Rate)
@@ -161,7 +188,9 @@ func (r *Result) comparison() [][]string {
 		if p := cmp.Or(v.At, v.Above); p != nil {
 			lost = tally.Shares(p.Losses, p.Tasks)
 		}
-		rows = append(rows, []string{strings.Join(v.Set, " "), string(v.Verdict), rate, string(v.LimitedBy), v.Refill, lost})
+		rows = append(rows, []string{
+			strings.Join(v.Set, " "), string(v.Verdict), rate, string(v.LimitedBy), v.Refill, lost,
+		})
 	}
 	return rows
 }
@@ -191,5 +220,6 @@ func (p *Probe) outcome() string {
 
 // String is a line of progress.
 func (p *Probe) String() string {
-	return fmt.Sprintf("%s at %s a minute, %s: %s, with %s on time", p.name(), text.Number(p.Rate), p.Refill, p.outcome(), text.Percent(p.OnTime))
+	return fmt.Sprintf("%s at %s a minute, %s: %s, with %s on time",
+		p.name(), text.Number(p.Rate), p.Refill, p.outcome(), text.Percent(p.OnTime))
 }

@@ -121,16 +121,26 @@ func (s *sent) add(other *sent) {
 		s.leaving[c] += other.leaving[c]
 		s.arriving[c] += other.arriving[c]
 	}
-	s.attempts, s.unknown, s.held = s.attempts+other.attempts, s.unknown+other.unknown, s.held+other.held
+	s.attempts = s.attempts + other.attempts
+	s.unknown = s.unknown + other.unknown
+	s.held = s.held + other.held
 }
 
 func account(a ledger.Attempt) (s sent) {
 	r := a.Response
-	if s.attempts = 1; r == nil || r.Usage == nil {
-		s.unknown, s.held = 1, a.Request.Reserved
+	s.attempts = 1
+	if r == nil || r.Usage == nil {
+		s.unknown = 1
+		s.held = a.Request.Reserved
 	} else {
 		u := r.Usage
-		s.counts = [counters]int64{inputTokens: u.Input, outputTokens: u.Output, cacheReads: u.CacheRead, cacheWrites: u.CacheWrite, quotaUnits: u.Units}
+		s.counts = [counters]int64{
+			inputTokens:  u.Input,
+			outputTokens: u.Output,
+			cacheReads:   u.CacheRead,
+			cacheWrites:  u.CacheWrite,
+			quotaUnits:   u.Units,
+		}
 	}
 	switch {
 	case r == nil || r.Status == 0:
@@ -155,10 +165,18 @@ func (g grid) floor(second int64) int64 {
 
 // CompareMetrics aligns the ledgers' attempts with the windows of the metrics.
 func CompareMetrics(m *Metrics, ledgers []string, options CompareOptions) (*Comparison, error) {
-	c := &Comparison{Format: "cutoff-metrics", Version: 1, Complete: len(m.Incomplete) == 0, Windows: []Window{}, Notes: append(Notes{}, m.Incomplete...)}
+	c := &Comparison{
+		Format:   "cutoff-metrics",
+		Version:  1,
+		Complete: len(m.Incomplete) == 0,
+		Windows:  []Window{},
+		Notes:    append(Notes{}, m.Incomplete...),
+	}
 	series := c.choose(m, options.Model)
 	if len(series) == 0 {
-		return nil, fmt.Errorf("no series is the Sum of one of %s for this route: give the query with --query, since results do not name their metric\n%s", metricNames, strings.Join(c.Notes, "\n"))
+		return nil, fmt.Errorf("no series is the Sum of one of %s for this route: "+
+			"give the query with --query, since results do not name their metric\n%s",
+			metricNames, strings.Join(c.Notes, "\n"))
 	}
 	points := map[int64]bool{}
 	for _, s := range series {
@@ -183,12 +201,15 @@ func CompareMetrics(m *Metrics, ledgers []string, options CompareOptions) (*Comp
 	}
 
 	// Only windows that both sides cover are compared.
-	start, end := g.floor(totals.First.Unix()), g.floor(totals.Last.Unix())+g.period
+	start := g.floor(totals.First.Unix())
+	end := g.floor(totals.Last.Unix()) + g.period
 	switch {
 	case !m.Start.IsZero() && !m.End.IsZero():
-		start, end = max(start, g.floor(m.Start.Unix())), min(end, g.floor(m.End.Unix()-1)+g.period)
+		start = max(start, g.floor(m.Start.Unix()))
+		end = min(end, g.floor(m.End.Unix()-1)+g.period)
 	case len(times) > 0:
-		start, end = max(start, times[0]), min(end, times[len(times)-1]+g.period)
+		start = max(start, times[0])
+		end = min(end, times[len(times)-1]+g.period)
 	}
 	for _, second := range times {
 		windows[second] = cmp.Or(windows[second], &sent{})
@@ -196,9 +217,11 @@ func CompareMetrics(m *Metrics, ledgers []string, options CompareOptions) (*Comp
 	c.fill(series, windows, start, end)
 	if c.Attempts == 0 {
 		c.Complete = false
-		c.Notes.add("no attempt falls in the metrics' windows: the ledger runs from %s to %s", totals.First.UTC().Format(time.RFC3339), totals.Last.UTC().Format(time.RFC3339))
+		c.Notes.add("no attempt falls in the metrics' windows: the ledger runs from %s to %s",
+			totals.First.UTC().Format(time.RFC3339), totals.Last.UTC().Format(time.RFC3339))
 	} else if c.Outside > 0 {
-		c.Notes.add("%s fell outside the metrics' windows, and so outside the comparison", text.BareCount(c.Outside, "attempt"))
+		c.Notes.add("%s fell outside the metrics' windows, and so outside the comparison",
+			text.BareCount(c.Outside, "attempt"))
 	}
 	if len(times) == 0 {
 		c.Complete = false
@@ -216,12 +239,20 @@ func (c *Comparison) choose(m *Metrics, model string) (chosen []*Series) {
 		case id != "" && model != "" && calllog.ModelID(id) != calllog.ModelID(model):
 			c.Notes.add("%q is not compared: its ModelId is %q, and the route's is %s", s.ID, id, MetricModelID(model))
 		case id != MetricModelID(id) && len(s.Points) == 0:
-			c.Notes.add("%q is not compared: CloudWatch knows an application profile by its bare ID, so query the ModelId %q", s.ID, MetricModelID(id))
+			c.Notes.add("%q is not compared: CloudWatch knows an application profile by its bare ID, "+
+				"so query the ModelId %q", s.ID, MetricModelID(id))
 		case !ok:
-			c.Notes.add("%q is not compared: it is not the Sum of a counter that a ledger keeps", cmp.Or(s.Metric, s.Label, s.ID))
+			c.Notes.add("%q is not compared: it is not the Sum of a counter that a ledger keeps",
+				cmp.Or(s.Metric, s.Label, s.ID))
 		default:
-			chosen, assumed = append(chosen, s), assumed || s.Dimensions == nil
-			c.Metrics = append(c.Metrics, Compared{Metric: metricNames[counter], ID: s.ID, Dimensions: s.Dimensions, Why: Notes{}})
+			chosen = append(chosen, s)
+			assumed = assumed || s.Dimensions == nil
+			c.Metrics = append(c.Metrics, Compared{
+				Metric:     metricNames[counter],
+				ID:         s.ID,
+				Dimensions: s.Dimensions,
+				Why:        Notes{},
+			})
 			if s.Status != "Complete" {
 				c.Complete = false
 				c.Notes.add("%q is incomplete: its status is %q", s.ID, cmp.Or(s.Status, "missing"))
@@ -229,15 +260,18 @@ func (c *Comparison) choose(m *Metrics, model string) (chosen []*Series) {
 		}
 	}
 	if assumed {
-		c.Notes.add("a result does not echo its query, so each is taken to be a Sum for the route's ModelId: --query has that checked")
+		c.Notes.add("a result does not echo its query, so each is taken to be a Sum for the route's ModelId: " +
+			"--query has that checked")
 	}
 	return chosen
 }
 
 func (c *Comparison) align(series []*Series, times []int64, start time.Time, period time.Duration) (grid, error) {
 	for _, s := range series {
-		if period = cmp.Or(period, s.Period); s.Period != 0 && s.Period != period {
-			return grid{}, fmt.Errorf("%q has a period of %v, not %v: compare one period at a time", s.ID, s.Period, period)
+		period = cmp.Or(period, s.Period)
+		if s.Period != 0 && s.Period != period {
+			return grid{}, fmt.Errorf("%q has a period of %v, not %v: compare one period at a time",
+				s.ID, s.Period, period)
 		}
 	}
 	if period == 0 {
@@ -246,7 +280,8 @@ func (c *Comparison) align(series []*Series, times []int64, start time.Time, per
 		for i := 1; i < len(times); i++ {
 			proven = proven || times[i]-times[i-1] == 60
 		}
-		if period = time.Minute; !proven {
+		period = time.Minute
+		if !proven {
 			return grid{}, errors.New("the timestamps do not show the period: give --period or --query")
 		} else if len(times) == 1 {
 			c.Notes.add("one timestamp cannot show the period, which is taken to be 60 s: --period gives another")
@@ -256,13 +291,16 @@ func (c *Comparison) align(series []*Series, times []int64, start time.Time, per
 		return grid{}, fmt.Errorf("the period is %v: want whole seconds", period)
 	}
 	g := grid{period: int64(period / time.Second)}
-	if c.Period = period; len(times) > 0 {
+	c.Period = period
+	if len(times) > 0 {
 		g.offset = times[0]
 	} else if !start.IsZero() {
 		g.offset = start.Truncate(time.Minute).Unix()
 	}
 	if i := slices.IndexFunc(times, func(second int64) bool { return g.floor(second) != second }); i >= 0 {
-		return grid{}, fmt.Errorf("the datapoint at %s is not a whole number of %v periods after the first: check --period, and export all series from one start", time.Unix(times[i], 0).UTC().Format(time.RFC3339), period)
+		return grid{}, fmt.Errorf("the datapoint at %s is not a whole number of %v periods after the first: "+
+			"check --period, and export all series from one start",
+			time.Unix(times[i], 0).UTC().Format(time.RFC3339), period)
 	}
 	return g, nil
 }
@@ -281,8 +319,10 @@ func tallyLedgers(ledgers []string, g grid, route string) (map[int64]*sent, *led
 			if a.Request.Route != route {
 				continue
 			}
-			s, send := account(a), h.Sends[i]
-			from, to := window(send.Time), window(send.Time.Add(send.Took))
+			s := account(a)
+			send := h.Sends[i]
+			from := window(send.Time)
+			to := window(send.Time.Add(send.Took))
 			if from != to {
 				s.leaving = s.counts
 				to.add(&sent{arriving: s.counts})
@@ -308,17 +348,21 @@ func (c *Comparison) fill(series []*Series, windows map[int64]*sent, start, end 
 			metric := &c.Metrics[i]
 			pair := Pair{Ledger: s.counts[metric.counter()]}
 			if value, ok := one.Points[second]; ok {
-				pair.Service, metric.Service = &value, new(*cmp.Or(metric.Service, new(0.0))+value)
+				pair.Service = &value
+				metric.Service = new(*cmp.Or(metric.Service, new(0.0)) + value)
 			}
-			if metric.Ledger += pair.Ledger; pair.excess() != 0 {
+			metric.Ledger += pair.Ledger
+			if pair.excess() != 0 {
 				metric.Differing++
 			}
 			w.Counts = append(w.Counts, pair)
 		}
 		c.Windows = append(c.Windows, w)
 	}
-	if c.Attempts = total.attempts; start < end {
-		c.Start, c.End = time.Unix(start, 0).UTC(), time.Unix(end, 0).UTC()
+	c.Attempts = total.attempts
+	if start < end {
+		c.Start = time.Unix(start, 0).UTC()
+		c.End = time.Unix(end, 0).UTC()
 	}
 	for i, s := range series {
 		c.Metrics[i].explain(&total, s.Status == "Complete")

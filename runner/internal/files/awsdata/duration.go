@@ -15,9 +15,15 @@ import (
 const latencyField = calllog.Own
 
 func latencyColumn(chosen string) tabular.Field {
-	vague := []string{"latency", "duration", "elapsed", "response time", "end to end latency", "e2e latency", "invocation latency", "total time"}
+	vague := []string{
+		"latency", "duration", "elapsed", "response time", "end to end latency", "e2e latency",
+		"invocation latency", "total time",
+	}
 	// A Converse reply has it under metrics, and may be within a log record.
-	names := []string{"metrics.latencyMs", "body.metrics.latencyMs", "response.metrics.latencyMs", "output.outputBodyJson.metrics.latencyMs"}
+	names := []string{
+		"metrics.latencyMs", "body.metrics.latencyMs", "response.metrics.latencyMs",
+		"output.outputBodyJson.metrics.latencyMs",
+	}
 	for _, name := range vague {
 		for suffix := range unitNames {
 			names = append(names, name+" "+suffix)
@@ -25,7 +31,15 @@ func latencyColumn(chosen string) tabular.Field {
 	}
 	// This ranks lower, so that a file with a usual name as well is not ambiguous.
 	inner := []string{"request_duration_ms"}
-	return tabular.Field{What: "the latency", Option: "--latency-column", Column: chosen, Required: true, Names: names, Inner: inner, Fallbacks: vague}
+	return tabular.Field{
+		What:      "the latency",
+		Option:    "--latency-column",
+		Column:    chosen,
+		Required:  true,
+		Names:     names,
+		Inner:     inner,
+		Fallbacks: vague,
+	}
 }
 
 var unitNames = map[string]time.Duration{
@@ -39,7 +53,9 @@ func unitOf(column string) time.Duration {
 	folded := tabular.Fold(column)
 	for name, unit := range unitNames {
 		stem, ok := strings.CutSuffix(folded, name)
-		if ok && slices.ContainsFunc([]string{"latency", "duration", "elapsed", "time"}, func(end string) bool { return strings.HasSuffix(stem, end) }) {
+		if ok && slices.ContainsFunc([]string{"latency", "duration", "elapsed", "time"}, func(end string) bool {
+			return strings.HasSuffix(stem, end)
+		}) {
 			return unit
 		}
 	}
@@ -47,13 +63,15 @@ func unitOf(column string) time.Duration {
 }
 
 func (t *timings) latency() (time.Duration, error) {
-	text, column := t.Text(latencyField), t.Column(latencyField)
+	text := t.Text(latencyField)
+	column := t.Column(latencyField)
 	if !t.checked {
 		named := unitOf(column)
 		if named != 0 && t.unit != 0 && named != t.unit {
 			return 0, t.Errorf("--unit contradicts the name of column %q", column)
 		}
-		t.unit, t.checked = cmp.Or(t.unit, named), true
+		t.unit = cmp.Or(t.unit, named)
+		t.checked = true
 	}
 	var latency float64
 	if strings.HasSuffix(text, "s") {
@@ -73,7 +91,8 @@ func (t *timings) latency() (time.Duration, error) {
 		latency = number * float64(t.unit)
 	}
 	if latency < float64(time.Millisecond) || latency > float64(maxLatency) {
-		return 0, t.Faultf(latencyField, "is not from 1 ms to %v, as a model's reply is: check the unit, or remove the row", maxLatency)
+		return 0, t.Faultf(latencyField,
+			"is not from 1 ms to %v, as a model's reply is: check the unit, or remove the row", maxLatency)
 	}
 	return time.Duration(math.Round(latency)), nil
 }

@@ -58,7 +58,9 @@ func ReadSamples(files []string, stdin io.Reader, format SampleFormat, route Sam
 	}
 	for _, name := range files {
 		if !logs.HoldsLedger(name) {
-			if err := ReadEach([]string{name}, stdin, func(name string, r io.Reader) error { return s.Read(name, r, format) }); err != nil {
+			if err := ReadEach([]string{name}, stdin, func(name string, r io.Reader) error {
+				return s.Read(name, r, format)
+			}); err != nil {
 				return nil, err
 			}
 			continue

@@ -41,7 +41,8 @@ func (c curve) cost(samples []Sample) (sum float64) {
 // Input size often varies with no real effect, so its term must earn its place
 // by the Bayesian information criterion.
 func fitCurve(samples []Sample, byOutput, byInput bool) (best curve, size int) {
-	n, bestScore := float64(len(samples)), math.Inf(1)
+	n := float64(len(samples))
+	bestScore := math.Inf(1)
 	for _, terms := range [][]int{
 		{baseTerm}, {baseTerm, outputTerm}, {outputTerm},
 		{baseTerm, inputTerm}, {baseTerm, outputTerm, inputTerm}, {outputTerm, inputTerm},
@@ -57,7 +58,9 @@ func fitCurve(samples []Sample, byOutput, byInput bool) (best curve, size int) {
 			score += math.Log(n)
 		}
 		if score < bestScore && min(c[0], c[1], c[2]) >= 0 {
-			best, size, bestScore = c, len(terms), score
+			best = c
+			size = len(terms)
+			bestScore = score
 		}
 	}
 	return best, size
@@ -84,7 +87,8 @@ func fitTerms(samples []Sample, terms []int) (c curve, cost float64) {
 		if !ok {
 			return c, math.Inf(1)
 		}
-		next, nextCost := c, math.Inf(1)
+		next := c
+		nextCost := math.Inf(1)
 		for scale := 1.0; !(nextCost <= cost*(1+1e-12)) && scale > 1e-6; scale /= 2 {
 			for i := range next {
 				next[i] = c[i] + scale*step[i]
@@ -95,7 +99,9 @@ func fitTerms(samples []Sample, terms []int) (c curve, cost float64) {
 			break
 		}
 		gain := 1 - nextCost/cost
-		if c, cost = next, nextCost; gain < 1e-9 {
+		c = next
+		cost = nextCost
+		if gain < 1e-9 {
 			break
 		}
 	}
@@ -104,9 +110,12 @@ func fitTerms(samples []Sample, terms []int) (c curve, cost float64) {
 
 func (c curve) step(samples []Sample, terms []int) (step curve, ok bool) {
 	k := len(terms)
-	normal, gradient := make([]float64, k*k), make([]float64, k)
+	normal := make([]float64, k*k)
+	gradient := make([]float64, k)
 	for _, s := range samples {
-		x, weight, residual := counts(s), 1/c.median(s), c.residual(s)
+		x := counts(s)
+		weight := 1 / c.median(s)
+		residual := c.residual(s)
 		for i, a := range terms {
 			gradient[i] += x[a] * weight * residual
 			for j, b := range terms {
@@ -116,7 +125,8 @@ func (c curve) step(samples []Sample, terms []int) (step curve, ok bool) {
 	}
 	var factors mat.Cholesky
 	var solution mat.VecDense
-	if !factors.Factorize(mat.NewSymDense(k, normal)) || factors.SolveVecTo(&solution, mat.NewVecDense(k, gradient)) != nil {
+	if !factors.Factorize(mat.NewSymDense(k, normal)) ||
+		factors.SolveVecTo(&solution, mat.NewVecDense(k, gradient)) != nil {
 		return step, false
 	}
 	for i, term := range terms {

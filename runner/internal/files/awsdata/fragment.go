@@ -119,7 +119,8 @@ func WriteBeside(charter, suffix, text string) (path string, err error) {
 		return "", err
 	}
 	_, err = file.WriteString(text)
-	if err = errors.Join(err, file.Close()); err != nil {
+	err = errors.Join(err, file.Close())
+	if err != nil {
 		return "", errors.Join(err, os.Remove(path))
 	}
 	return path, nil

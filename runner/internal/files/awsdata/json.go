@@ -55,9 +55,11 @@ func readJSON[Page, Item any](name string, r io.Reader, visit func(page *Page, l
 			err = visit(page, list)
 		}
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			return fault(start+syntax.Offset-1, "not JSON (%w): give the AWS CLI's unedited output, with --output json, as UTF-8 or with a byte-order mark", err)
+			return fault(start+syntax.Offset-1, "not JSON (%w): give the AWS CLI's unedited output, "+
+				"with --output json, as UTF-8 or with a byte-order mark", err)
 		} else if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-			return fault(start+wrong.Offset-1, "%s cannot be a JSON %s: give the AWS CLI's unedited output, with no --query", cmp.Or(wrong.Field, "this value"), wrong.Value)
+			return fault(start+wrong.Offset-1, "%s cannot be a JSON %s: give the AWS CLI's unedited "+
+				"output, with no --query", cmp.Or(wrong.Field, "this value"), wrong.Value)
 		} else if errors.Is(err, io.ErrUnexpectedEOF) {
 			return fault(int64(len(data)), "the JSON is cut short: export it again")
 		} else if err != nil {

@@ -61,12 +61,18 @@ func FitLatency(s *Samples, ceiling int32) (*Fit, error) {
 	s.settleInputs()
 	samples := s.Kept
 	if len(samples) < minSamples {
-		return nil, fmt.Errorf("a fit needs at least %d timed replies, and there are %d%s", minSamples, len(samples), leftOut(s.LeftOut))
+		return nil, fmt.Errorf("a fit needs at least %d timed replies, and there are %d%s",
+			minSamples, len(samples), leftOut(s.LeftOut))
 	}
 	slices.SortFunc(samples, func(a, b Sample) int {
 		return cmp.Or(cmp.Compare(a.Output, b.Output), cmp.Compare(a.Input, b.Input), cmp.Compare(a.Latency, b.Latency))
 	})
-	f := &Fit{Samples: len(samples), LeftOut: s.LeftOut, Output: [2]int32{samples[0].Output, samples[len(samples)-1].Output}, Notes: append(Notes{}, s.Notes...)}
+	f := &Fit{
+		Samples: len(samples),
+		LeftOut: s.LeftOut,
+		Output:  [2]int32{samples[0].Output, samples[len(samples)-1].Output},
+		Notes:   append(Notes{}, s.Notes...),
+	}
 	byInput := func(a, b Sample) int { return cmp.Compare(a.Input, b.Input) }
 	if least := slices.MinFunc(samples, byInput).Input; least >= 0 {
 		f.Input = &[2]int32{least, slices.MaxFunc(samples, byInput).Input}
@@ -75,10 +81,13 @@ func FitLatency(s *Samples, ceiling int32) (*Fit, error) {
 	c, terms := fitCurve(samples, f.Output[0] < f.Output[1], f.Input != nil && f.Input[0] < f.Input[1])
 	spread := math.Sqrt(c.cost(samples) / float64(len(samples)-terms))
 	if spread > maxSpread || max(c[outputTerm], c[inputTerm]) > 10 {
-		return nil, fmt.Errorf("the timings fit no latency model (spread %.1f, %.3g s for each output token): check their unit, and that they are of one model", spread, c[outputTerm])
+		return nil, fmt.Errorf("the timings fit no latency model (spread %.1f, %.3g s for each output token): "+
+			"check their unit, and that they are of one model", spread, c[outputTerm])
 	}
 	if ignoresOutput(samples, c) {
-		return nil, fmt.Errorf("the timings do not grow with output, from %s tokens, as a model's replies do: check that --latency-column is the whole reply's time, and that the rows are calls of one model", span(f.Output))
+		return nil, fmt.Errorf("the timings do not grow with output, from %s tokens, as a model's replies do: "+
+			"check that --latency-column is the whole reply's time, and that the rows are calls of one model",
+			span(f.Output))
 	}
 	f.Latency = schema.Latency{
 		Base: rounded(c[baseTerm]), PerOutputToken: rounded(c[outputTerm]), PerInputToken: rounded(c[inputTerm]),
@@ -90,7 +99,8 @@ func FitLatency(s *Samples, ceiling int32) (*Fit, error) {
 	cut := s.LeftOut[timedOut] + s.LeftOut[noReply] + s.LeftOut[outlasted]
 	if all := cut + len(samples); float64(cut) > maxCutOff*float64(all) {
 		f.Latency.Source = "assumed"
-		f.Notes.add("%d of %d attempts timed out or had no reply, which cuts off the slow tail: the fit is too fast, so it is assumed and not measured. Sample again with a longer timeout", cut, all)
+		f.Notes.add("%d of %d attempts timed out or had no reply, which cuts off the slow tail: "+
+			"the fit is too fast, so it is assumed and not measured. Sample again with a longer timeout", cut, all)
 	}
 	f.describe(samples, c)
 	f.warn(ceiling)
@@ -127,7 +137,8 @@ func (s *Samples) settleInputs() {
 			s.leaveOut("no input tokens")
 		}
 	default:
-		s.Notes.add("%s had no input tokens, so the model holds only for inputs like these samples'", text.BareCount(blanks, "sample"))
+		s.Notes.add("%s had no input tokens, so the model holds only for inputs like these samples'",
+			text.BareCount(blanks, "sample"))
 	}
 }
 
@@ -151,11 +162,14 @@ func (f *Fit) describe(samples []Sample, c curve) {
 	seconds := func(s Sample) float64 { return s.Latency.Seconds() }
 
 	residuals := sorted(samples, c.residual)
-	if total := stat.Variance(sorted(samples, func(s Sample) float64 { return math.Log(seconds(s)) }), nil); total > 1e-14 {
+	if total := stat.Variance(sorted(samples, func(s Sample) float64 {
+		return math.Log(seconds(s))
+	}), nil); total > 1e-14 {
 		f.Explained = round(max(1-stat.Variance(residuals, nil)/total, 0))
 	}
 	for _, p := range []float64{0.5, 0.9, 0.99} {
-		observed, fitted := stat.Quantile(p, stat.Empirical, residuals, nil), f.Latency.Spread*distuv.UnitNormal.Quantile(p)
+		observed := stat.Quantile(p, stat.Empirical, residuals, nil)
+		fitted := f.Latency.Spread * distuv.UnitNormal.Quantile(p)
 		f.Factors = append(f.Factors, Quantile{p, round(math.Exp(observed)), round(math.Exp(fitted))})
 	}
 	for rest := samples; len(rest) > 0; {
@@ -166,7 +180,9 @@ func (f *Fit) describe(samples []Sample, c curve) {
 		median := func(value func(Sample) float64) float64 {
 			return round(stat.Quantile(0.5, stat.Empirical, sorted(rest[:end], value), nil))
 		}
-		f.Bands = append(f.Bands, Band{[2]int32{rest[0].Output, rest[end-1].Output}, end, median(seconds), median(c.median)})
+		f.Bands = append(f.Bands, Band{
+			[2]int32{rest[0].Output, rest[end-1].Output}, end, median(seconds), median(c.median),
+		})
 		rest = rest[end:]
 	}
 }
@@ -179,10 +195,13 @@ func (f *Fit) warn(ceiling int32) {
 		f.Notes.add("the samples do not show what an output token costs, so the model holds for their sizes only")
 	}
 	if ceiling > f.Output[1] {
-		f.Notes.add("the route allows %d output tokens, and no sample has more than %d: beyond that the model is extrapolated", ceiling, f.Output[1])
+		f.Notes.add("the route allows %d output tokens, and no sample has more than %d: "+
+			"beyond that the model is extrapolated", ceiling, f.Output[1])
 	}
 	if tail := f.Factors[len(f.Factors)-1]; tail.Observed > 1.2*tail.Fitted {
-		f.Notes.add("the slowest replies are slower than the model's: a spread of %.2f would reach their 99th percentile", math.Log(tail.Observed)/distuv.UnitNormal.Quantile(tail.P))
+		f.Notes.add("the slowest replies are slower than the model's: "+
+			"a spread of %.2f would reach their 99th percentile",
+			math.Log(tail.Observed)/distuv.UnitNormal.Quantile(tail.P))
 	}
 	if n := f.LeftOut[noReply] + f.LeftOut[timedOut] + f.LeftOut[outlasted] + f.LeftOut["no latency"]; n > 0 {
 		f.Notes.add("%s had no timing: if the slowest are missing, the model is too fast", text.BareCount(n, "attempt"))
@@ -201,7 +220,8 @@ func (f *Fit) Report() string {
 	var page strings.Builder
 	l := f.Latency
 	fmt.Fprintf(&page, "Latency from %d replies%s\n", f.Samples, leftOut(f.LeftOut))
-	fmt.Fprintf(&page, "median = %v + %v × output + %v × input; spread %v; size explains %.0f%% of the variation\n", l.Base, l.PerOutputToken, l.PerInputToken, l.Spread, 100*f.Explained)
+	fmt.Fprintf(&page, "median = %v + %v × output + %v × input; spread %v; size explains %.0f%% of the variation\n",
+		l.Base, l.PerOutputToken, l.PerInputToken, l.Spread, 100*f.Explained)
 	input := "UNKNOWN"
 	if f.Input != nil {
 		input = span(*f.Input)
@@ -210,11 +230,14 @@ func (f *Fit) Report() string {
 
 	bands := [][]string{{"output tokens", "replies", "median", "fitted"}}
 	for _, b := range f.Bands {
-		bands = append(bands, []string{span(b.Output), fmt.Sprint(b.Samples), fmt.Sprintf("%.2f s", b.Observed), fmt.Sprintf("%.2f s", b.Fitted)})
+		bands = append(bands, []string{span(b.Output), fmt.Sprint(b.Samples), fmt.Sprintf("%.2f s",
+			b.Observed), fmt.Sprintf("%.2f s", b.Fitted)})
 	}
 	factors := [][]string{{"percentile", "observed ÷ fitted median", "model's factor"}}
 	for _, q := range f.Factors {
-		factors = append(factors, []string{fmt.Sprintf("%.0f", 100*q.P), fmt.Sprintf("%.2f", q.Observed), fmt.Sprintf("%.2f", q.Fitted)})
+		factors = append(factors, []string{
+			fmt.Sprintf("%.0f", 100*q.P), fmt.Sprintf("%.2f", q.Observed), fmt.Sprintf("%.2f", q.Fitted),
+		})
 	}
 	page.WriteString(text.Columns(bands, 2) + "\n" + text.Columns(factors, 2) + "\n")
 	f.Notes.write(&page)

@@ -36,24 +36,29 @@ func (l *Listing) Read(name string, r io.Reader) error {
 	err := readJSON(name, r, func(p *page, list []ListedQuota) error {
 		switch {
 		case p == nil:
-			l.Incomplete.add("%s is a bare list, which may have been filtered and cannot show that it is whole: export it with no --query", name)
+			l.Incomplete.add("%s is a bare list, which may have been filtered and cannot show that it is whole: "+
+				"export it with no --query", name)
 		case p.Quota != nil:
 			list = []ListedQuota{*p.Quota}
 		case p.Quotas == nil:
 			return errors.New(`found no "Quotas": want the output of aws service-quotas list-service-quotas --service-code bedrock`)
 		default:
-			list, more = p.Quotas, p.NextToken != ""
+			list = p.Quotas
+			more = p.NextToken != ""
 		}
 		for i, q := range list {
-			if q.QuotaCode = strings.TrimSpace(q.QuotaCode); q.QuotaCode == "" {
-				return fmt.Errorf("entry %d from here has no QuotaCode, which is what a quota is bound by: export with no --query", i+1)
+			q.QuotaCode = strings.TrimSpace(q.QuotaCode)
+			if q.QuotaCode == "" {
+				return fmt.Errorf("entry %d from here has no QuotaCode, which is what a quota is bound by: "+
+					"export with no --query", i+1)
 			}
 			l.Quotas = append(l.Quotas, q)
 		}
 		return nil
 	})
 	if more {
-		l.Incomplete.add("%s is incomplete: it ends with a NextToken. Export it without --max-items or --no-paginate", name)
+		l.Incomplete.add("%s is incomplete: it ends with a NextToken. Export it without --max-items or --no-paginate",
+			name)
 	}
 	return err
 }

@@ -42,7 +42,8 @@ type Metrics struct {
 func (m *Metrics) Get(id string) *Series {
 	i := slices.IndexFunc(m.Series, func(s *Series) bool { return s.ID == id })
 	if i < 0 {
-		i, m.Series = len(m.Series), append(m.Series, &Series{ID: id, Points: map[int64]float64{}})
+		i = len(m.Series)
+		m.Series = append(m.Series, &Series{ID: id, Points: map[int64]float64{}})
 	}
 	return m.Series[i]
 }
@@ -50,7 +51,8 @@ func (m *Metrics) Get(id string) *Series {
 // Add takes one point. Pages may repeat it, but not with another value.
 func (s *Series) Add(at time.Time, value float64) error {
 	if known, ok := s.Points[at.Unix()]; ok && known != value {
-		return fmt.Errorf("%q has both %v and %v at %s: give each query its own Id, and only the latest export", s.ID, known, value, at.UTC().Format(time.RFC3339))
+		return fmt.Errorf("%q has both %v and %v at %s: give each query its own Id, and only the latest export",
+			s.ID, known, value, at.UTC().Format(time.RFC3339))
 	} else if at.IsZero() {
 		return fmt.Errorf("%q has a point with no timestamp", s.ID)
 	}
@@ -65,7 +67,10 @@ func (t *instant) UnmarshalJSON(data []byte) (err error) {
 	text := strings.Trim(string(data), `"`)
 	if seconds, err := strconv.ParseFloat(text, 64); err == nil && seconds > 0 && seconds < 1e11 {
 		t.Time = time.Unix(int64(math.Floor(seconds)), 0)
-	} else if t.Time, err = time.Parse(time.RFC3339, strings.Replace(text, " ", "T", 1)); err != nil {
+		return nil
+	}
+	t.Time, err = time.Parse(time.RFC3339, strings.Replace(text, " ", "T", 1))
+	if err != nil {
 		return fmt.Errorf("the timestamp %.40q is neither RFC 3339, with its zone, nor Unix seconds", text)
 	}
 	return nil
@@ -100,7 +105,9 @@ func (m *Metrics) Read(name string, r io.Reader) error {
 			m.Incomplete.add("%s is a bare list, which cannot show that it is whole: export it with no --query", name)
 		case p.Datapoints != nil:
 			s := m.Get(p.Label)
-			s.Label, s.Stat, s.Status = p.Label, "Sum", "Complete"
+			s.Label = p.Label
+			s.Stat = "Sum"
+			s.Status = "Complete"
 			for _, point := range p.Datapoints {
 				if point.Sum == nil {
 					return errors.New("a datapoint has no Sum: export it with --statistics Sum")
@@ -111,7 +118,8 @@ func (m *Metrics) Read(name string, r io.Reader) error {
 		case p.MetricDataResults == nil:
 			return errors.New(`found no "MetricDataResults": want the output of aws cloudwatch get-metric-data or get-metric-statistics`)
 		default:
-			results, more = p.MetricDataResults, p.NextToken != ""
+			results = p.MetricDataResults
+			more = p.NextToken != ""
 			m.warn(p.Messages)
 		}
 		for _, result := range results {
@@ -139,10 +147,12 @@ func (m *Metrics) addResult(result metricResult) error {
 	}
 	s := m.Get(cmp.Or(result.ID, result.Label))
 	if s.Label != "" && s.Label != result.Label {
-		return fmt.Errorf("the Id %q stands for both %q and %q: give each query its own Id", s.ID, s.Label, result.Label)
+		return fmt.Errorf("the Id %q stands for both %q and %q: give each query its own Id",
+			s.ID, s.Label, result.Label)
 	}
 	// Only PartialData is mended by a later page.
-	if s.Label = result.Label; s.Status == "" || s.Status == "PartialData" || s.Status == "Complete" {
+	s.Label = result.Label
+	if s.Status == "" || s.Status == "PartialData" || s.Status == "Complete" {
 		s.Status = result.StatusCode
 	}
 	m.warn(result.Messages)
@@ -180,7 +190,9 @@ func (m *Metrics) ReadQuery(name string, r io.Reader) error {
 	}
 	return readJSON(name, r, func(in *input, queries []metricQuery) error {
 		if in != nil {
-			queries, m.Start, m.End = in.MetricDataQueries, in.StartTime.Time, in.EndTime.Time
+			queries = in.MetricDataQueries
+			m.Start = in.StartTime.Time
+			m.End = in.EndTime.Time
 		}
 		if len(queries) == 0 {
 			return errors.New(`found no "MetricDataQueries": want the input of aws cloudwatch get-metric-data`)
@@ -190,7 +202,8 @@ func (m *Metrics) ReadQuery(name string, r io.Reader) error {
 				continue
 			}
 			s := m.Get(q.ID)
-			if s.Stat = "an expression"; q.MetricStat == nil {
+			s.Stat = "an expression"
+			if q.MetricStat == nil {
 				continue
 			}
 			seconds, err := strconv.ParseInt(q.MetricStat.Period.String(), 10, 32)
@@ -198,7 +211,10 @@ func (m *Metrics) ReadQuery(name string, r io.Reader) error {
 				return fmt.Errorf("%q has no Period in whole seconds", q.ID)
 			}
 			metric := q.MetricStat.Metric
-			s.Metric, s.Stat, s.Period, s.Dimensions = metric.MetricName, q.MetricStat.Stat, time.Duration(seconds)*time.Second, map[string]string{}
+			s.Metric = metric.MetricName
+			s.Stat = q.MetricStat.Stat
+			s.Period = time.Duration(seconds) * time.Second
+			s.Dimensions = map[string]string{}
 			if metric.Namespace != "AWS/Bedrock" {
 				s.Metric = metric.Namespace + "/" + s.Metric
 			}

@@ -96,7 +96,8 @@ func (r route) isCalled(display modelName) bool { return slices.ContainsFunc(r.n
 
 // reduce drops the provider, which display names spell out or leave out.
 func (r route) reduce(name, version string) modelName {
-	words, provider := word.FindAllString(name, -1), word.FindAllString(r.provider, -1)
+	words := word.FindAllString(name, -1)
+	provider := word.FindAllString(r.provider, -1)
 	// A provider's name may be written as two words, as in Z.ai for zai.
 	if len(words) > 2 && words[0]+words[1] == r.provider {
 		words = words[2:]
@@ -133,14 +134,19 @@ type quotaName struct {
 func (r route) parse(name string) (q quotaName, ok bool) {
 	var model, version string
 	if m := perMinute.FindStringSubmatch(name); m != nil {
-		q.routing, q.unit, model = routing(m[1]), m[2], m[3]
+		q.routing = routing(m[1])
+		q.unit = m[2]
+		model = m[3]
 	} else if m := perDay.FindStringSubmatch(name); m != nil {
-		q.routing, q.unit, model = regional, units["daily"], m[1]
+		q.routing = regional
+		q.unit = units["daily"]
+		model = m[1]
 	} else {
 		return q, false
 	}
 	if m := nameVersion.FindStringSubmatch(model); m != nil {
-		model, version = strings.TrimSuffix(model, m[0]), m[1]
+		model = strings.TrimSuffix(model, m[0])
+		version = m[1]
 	}
 	q.model = r.reduce(model, version)
 	return q, true
@@ -179,7 +185,8 @@ func (r route) mayBe(display modelName) bool {
 	spell := func(words []string) string {
 		return strings.NewReplacer(" instruct", "", " chat", "", "+", "plus").Replace(strings.Join(words, " "))
 	}
-	id, name := spell(r.model.words), spell(display.words)
+	id := spell(r.model.words)
+	name := spell(display.words)
 	return r.model.version == display.version && (id == name || releaseStamp.ReplaceAllString(id, "") == name)
 }
 
@@ -193,7 +200,10 @@ func (r route) compare(name, unit string) (kinship, string) {
 		return unrelated, ""
 	}
 
-	other, own, how, sameRouting := q.model, r.model, q.routing, r.goesBy(q.routing)
+	other := q.model
+	own := r.model
+	how := q.routing
+	sameRouting := r.goesBy(q.routing)
 	switch {
 	case len(own.words) == 0:
 		return unrelated, ""

@@ -26,7 +26,8 @@ type QuotaRequest struct {
 	Current schema.Quotas
 	// Codes has the user's choice for any of tpm, rpm and daily.
 	Codes map[string]string
-	// Source is "applied" or "default", or empty to go by each entry's ARN. An ARN with no account is always a default's.
+	// Source is "applied" or "default", or empty to go by each entry's ARN. An ARN with no account
+	// is always a default's.
 	Source string
 	// Collected is when the listing was read, if that is known.
 	Collected string
@@ -69,7 +70,8 @@ type Candidate struct {
 // entry that alone names both the route's model and its kind of routing.
 func BindQuotas(listing Listing, request QuotaRequest) (*Quotas, error) {
 	if (schema.Quota{Collected: request.Collected}).Age(time.Now()) < 0 {
-		return nil, fmt.Errorf("--collected is %s, which is in the future: give the date on which the listing was read", request.Collected)
+		return nil, fmt.Errorf("--collected is %s, which is in the future: give the date on which the listing was read",
+			request.Collected)
 	}
 	entries, err := index(listing, request)
 	if err != nil {
@@ -87,7 +89,8 @@ func BindQuotas(listing Listing, request QuotaRequest) (*Quotas, error) {
 		result.Notes.add("the reserved tier has its own capacity: these quotas govern only what overflows it")
 	}
 	for i, field := range []string{"tpm", "rpm", "daily"} {
-		binding, err := b.bind(field, []schema.Quota{request.Current.TPM, request.Current.RPM, request.Current.Daily}[i])
+		binding, err := b.bind(field,
+			[]schema.Quota{request.Current.TPM, request.Current.RPM, request.Current.Daily}[i])
 		if err != nil {
 			return nil, err
 		}
@@ -108,21 +111,30 @@ func index(listing Listing, request QuotaRequest) (map[string]Candidate, error) 
 		return nil, fmt.Errorf(`--source is %q: want "applied" or "default"`, s)
 	}
 	resource, _ := arn.Parse(request.Target.WireModel()) // a plain ID has no account
-	entries, account := map[string]Candidate{}, cmp.Or(request.Account, resource.AccountID)
+	entries := map[string]Candidate{}
+	account := cmp.Or(request.Account, resource.AccountID)
 	for _, q := range listing.Quotas {
 		if q.ServiceCode != "" && !strings.EqualFold(strings.TrimSpace(q.ServiceCode), "bedrock") {
 			continue
 		}
-		entry := Candidate{Code: strings.ToUpper(q.QuotaCode), Name: strings.TrimSpace(q.QuotaName), Value: q.Value, Source: cmp.Or(request.Source, "applied")}
+		entry := Candidate{
+			Code:   strings.ToUpper(q.QuotaCode),
+			Name:   strings.TrimSpace(q.QuotaName),
+			Value:  q.Value,
+			Source: cmp.Or(request.Source, "applied"),
+		}
 		switch region, owner, ok := q.scope(); {
 		case !ok && request.Source == "":
-			return nil, fmt.Errorf("%q has no QuotaArn to tell an applied value from a default: give --source", q.QuotaCode)
+			return nil, fmt.Errorf("%q has no QuotaArn to tell an applied value from a default: give --source",
+				q.QuotaCode)
 		case region != "" && !strings.EqualFold(region, request.Target.Region):
-			return nil, fmt.Errorf("the listing is for %q, but the route is in %s: export it with --region %[2]s", region, request.Target.Region)
+			return nil, fmt.Errorf("the listing is for %q, but the route is in %s: export it with --region %[2]s",
+				region, request.Target.Region)
 		case ok && owner == "":
 			entry.Source = "default"
 		case ok && account != "" && owner != account:
-			return nil, errors.New("the listing has quotas of another account than that in route.account or the route's ARN, or of two accounts")
+			return nil, errors.New("the listing has quotas of another account than that in route.account or the " +
+				"route's ARN, or of two accounts")
 		case ok:
 			account = owner
 		}
@@ -130,10 +142,12 @@ func index(listing Listing, request QuotaRequest) (map[string]Candidate, error) 
 			entry.Value = nil
 		}
 		switch known, seen := entries[entry.Code]; {
-		case !seen || known.Value == nil || entry.Value != nil && known.Source == "default" && entry.Source == "applied":
+		case !seen || known.Value == nil ||
+			entry.Value != nil && known.Source == "default" && entry.Source == "applied":
 			entries[entry.Code] = entry
 		case entry.Value != nil && known.Source == entry.Source && *known.Value != *entry.Value:
-			return nil, fmt.Errorf("%q has two %s values, %s and %s: give only the latest listing", entry.Code, entry.Source, figure(known.Value), figure(entry.Value))
+			return nil, fmt.Errorf("%q has two %s values, %s and %s: give only the latest listing",
+				entry.Code, entry.Source, figure(known.Value), figure(entry.Value))
 		}
 	}
 	if len(entries) == 0 && len(listing.Quotas) > 0 {
@@ -152,7 +166,8 @@ type binder struct {
 func (b binder) candidates(field string) (all []Candidate, exact int) {
 	for _, code := range slices.Sorted(maps.Keys(b.entries)) {
 		c := b.entries[code]
-		if c.kinship, c.Differs = b.route.compare(c.Name, units[field]); c.kinship != unrelated {
+		c.kinship, c.Differs = b.route.compare(c.Name, units[field])
+		if c.kinship != unrelated {
 			all = append(all, c)
 		}
 		if c.kinship == same {
@@ -160,7 +175,8 @@ func (b binder) candidates(field string) (all []Candidate, exact int) {
 		}
 	}
 	slices.SortStableFunc(all, func(x, y Candidate) int {
-		return cmp.Or(cmp.Compare(y.kinship, x.kinship), cmp.Compare(b.route.likeness(y.Name), b.route.likeness(x.Name)))
+		return cmp.Or(cmp.Compare(y.kinship, x.kinship),
+			cmp.Compare(b.route.likeness(y.Name), b.route.likeness(x.Name)))
 	})
 	if exact > 0 {
 		all = slices.DeleteFunc(all, func(c Candidate) bool { return c.kinship == cousin })
@@ -180,7 +196,8 @@ func (b binder) bind(field string, current schema.Quota) (Binding, error) {
 	case code != "":
 		binding.Why = "bound by the charter's code"
 	case exact == 1:
-		code, binding.Why = candidates[0].Code, "the only entry for this model and routing"
+		code = candidates[0].Code
+		binding.Why = "the only entry for this model and routing"
 	default:
 		binding.Why = "no entry names this model and routing; " + choose
 		if exact > 1 {
@@ -188,7 +205,8 @@ func (b binder) bind(field string, current schema.Quota) (Binding, error) {
 		} else if field == "rpm" {
 			binding.Why += `, or write "none" if the model has no such quota`
 		}
-		if binding.Kept = !current.Unknown(); binding.Kept {
+		binding.Kept = !current.Unknown()
+		if binding.Kept {
 			binding.Quota = current
 		}
 		return binding, nil
@@ -200,15 +218,23 @@ func (b binder) bind(field string, current schema.Quota) (Binding, error) {
 	case !listed:
 		binding.Why = text.Quoted(code) + " is not in the listing, which omits quotas that have no applied value"
 	case entry.Name != "" && !strings.Contains(normalName(entry.Name), units[field]):
-		return binding, fmt.Errorf("%q is %q, which is not in %s, so it cannot be %s", code, entry.Name, units[field], field)
+		return binding, fmt.Errorf("%q is %q, which is not in %s, so it cannot be %s",
+			code, entry.Name, units[field], field)
 	case chosen == "" && kinship != same && exact > 0 && !strings.HasPrefix(normalName(entry.Name), "cross-model"):
-		binding.Why = fmt.Sprintf("the charter's code is %s, but %s names this model and routing; %s", code, text.Quoted(candidates[0].Code), choose)
+		binding.Why = fmt.Sprintf("the charter's code is %s, but %s names this model and routing; %s",
+			code, text.Quoted(candidates[0].Code), choose)
 	case entry.Value == nil:
 		binding.Why = text.Quoted(code) + " is listed with no value"
 	case *entry.Value < 0 || *entry.Value > 1e15 || *entry.Value != math.Trunc(*entry.Value):
 		return binding, fmt.Errorf("%q has the value %v: want a whole number from 0 to 10^15", code, *entry.Value)
 	default:
-		binding.Quota = schema.Quota{Value: new(int64(*entry.Value)), Source: entry.Source, Code: code, Name: entry.Name, Collected: b.Collected}
+		binding.Quota = schema.Quota{
+			Value:     new(int64(*entry.Value)),
+			Source:    entry.Source,
+			Code:      code,
+			Name:      entry.Name,
+			Collected: b.Collected,
+		}
 		binding.Candidates = slices.DeleteFunc(binding.Candidates, func(c Candidate) bool { return c.Code == code })
 		b.remark(field, entry, kinship)
 	}
@@ -218,7 +244,8 @@ func (b binder) bind(field string, current schema.Quota) (Binding, error) {
 func (b binder) remark(field string, entry Candidate, kinship kinship) {
 	notes := &b.result.Notes
 	if kinship != same {
-		notes.add("%s: the name of %s is not that of this model and routing: check that it governs the route", field, entry.Code)
+		notes.add("%s: the name of %s is not that of this model and routing: check that it governs the route",
+			field, entry.Code)
 	}
 	if *entry.Value == 0 {
 		notes.add("%s is 0, a real value: every request is throttled until it is raised", field)
@@ -257,14 +284,16 @@ func (q *Quotas) Report() string {
 		case quota.Unknown():
 			fmt.Fprintf(&page, "%s: UNKNOWN: %s\n", b.Field, b.Why)
 		default:
-			fmt.Fprintf(&page, "%s: %s = %d (%s), %s\n", b.Field, text.Quoted(quota.Code), *quota.Value, quota.Source, b.Why)
+			fmt.Fprintf(&page, "%s: %s = %d (%s), %s\n",
+				b.Field, text.Quoted(quota.Code), *quota.Value, quota.Source, b.Why)
 		}
 		for _, c := range b.Candidates {
 			label := "passed over"
 			if b.Kept || b.Quota.Unknown() {
 				label = "candidate"
 			}
-			fmt.Fprintf(&page, "  %s: %s = %s, %s [%s]\n", label, text.Quoted(c.Code), figure(c.Value), text.Quoted(c.Name), cmp.Or(c.Differs, "fits the route"))
+			fmt.Fprintf(&page, "  %s: %s = %s, %s [%s]\n",
+				label, text.Quoted(c.Code), figure(c.Value), text.Quoted(c.Name), cmp.Or(c.Differs, "fits the route"))
 		}
 	}
 	q.Notes.write(&page)

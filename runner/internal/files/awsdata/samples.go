@@ -74,7 +74,11 @@ func (s *Samples) AddRun(run logs.Run, route, revision string) error {
 			case r.Usage == nil || h.Sends[i].Took <= 0:
 				s.leaveOut("no usage or no latency")
 			default:
-				if err := s.keep(Sample{h.Sends[i].Took, int32(min(r.Usage.Input+r.Usage.CacheWrite, maxTokens)), int32(min(r.Usage.Output, maxTokens))}); err != nil {
+				if err := s.keep(Sample{
+					h.Sends[i].Took,
+					int32(min(r.Usage.Input+r.Usage.CacheWrite, maxTokens)),
+					int32(min(r.Usage.Output, maxTokens)),
+				}); err != nil {
 					return err
 				}
 			}
@@ -89,7 +93,8 @@ func (s *Samples) AddRun(run logs.Run, route, revision string) error {
 		s.Notes.add("run %q was simulated, so the fit only repeats what its charter assumed", run.Name)
 	}
 	if slices.ContainsFunc(totals.Revisions, func(r string) bool { return revision != "" && r != revision }) {
-		s.Notes.add("run %q was under revisions %q, and the charter's is %s: check that the model was the same", run.Name, totals.Revisions, revision)
+		s.Notes.add("run %q was under revisions %q, and the charter's is %s: check that the model was the same",
+			run.Name, totals.Revisions, revision)
 	}
 	return nil
 }

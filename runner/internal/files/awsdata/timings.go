@@ -31,8 +31,10 @@ type SampleFormat struct {
 func (f SampleFormat) open(name string, src io.Reader) (*calllog.Reader, error) {
 	flag := func(name, value string) calllog.Setting { return calllog.Setting{Value: value, Option: "--" + name} }
 	return calllog.NewReader(name, src, calllog.Format{
-		Model: flag("model-column", f.ModelColumn), Input: flag("input-column", f.InputColumn), Output: flag("output-column", f.OutputColumn),
-		CacheRead: flag("cache-read-column", f.CacheReadColumn), CacheWrite: flag("cache-write-column", f.CacheWriteColumn),
+		Model: flag("model-column", f.ModelColumn), Input: flag("input-column",
+			f.InputColumn), Output: flag("output-column", f.OutputColumn),
+		CacheRead: flag("cache-read-column", f.CacheReadColumn), CacheWrite: flag("cache-write-column",
+			f.CacheWriteColumn),
 		Cached: flag("cached", f.Cached), Decimal: flag("decimal", f.Decimal), MaxTokens: maxTokens,
 	}, latencyColumn(f.LatencyColumn))
 }
@@ -186,15 +188,18 @@ func (t *timings) finish() error {
 	case endsWithTotal(kept):
 		return fmt.Errorf("%s:%d: this row is the total of those above it: remove it", t.name, t.lastLine)
 	case none && len(t.models) > 0 && t.wanted != "" && t.models[t.wanted] == 0:
-		return fmt.Errorf("%s: no row is of %s; --model picks one of %s", t.name, t.wanted, tally(t.models, strconv.Quote))
+		return fmt.Errorf("%s: no row is of %s; --model picks one of %s",
+			t.name, t.wanted, tally(t.models, strconv.Quote))
 	case none && t.lacking != nil:
 		return t.lacking
 	case none:
 		return fmt.Errorf("%s: it has no successful reply%s", t.name, leftOut(t.samples.LeftOut))
 	case t.wanted == "" && len(t.models) > 1:
-		return fmt.Errorf("%s: the rows are of several models; --model picks one of %s", t.name, tally(t.models, strconv.Quote))
+		return fmt.Errorf("%s: the rows are of several models; --model picks one of %s",
+			t.name, tally(t.models, strconv.Quote))
 	case len(t.unnamed) > 0:
-		t.samples.Notes.add("%s names no model in %s, so the route's is taken", t.name, text.BareCount(len(t.unnamed), "row"))
+		t.samples.Notes.add("%s names no model in %s, so the route's is taken",
+			t.name, text.BareCount(len(t.unnamed), "row"))
 	}
 	return nil
 }

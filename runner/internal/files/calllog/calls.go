@@ -49,9 +49,15 @@ type Reader struct {
 func NewReader(name string, src io.Reader, format Format, own ...tabular.Field) (*Reader, error) {
 	possible, ok := layoutsByName[format.Cached.Value]
 	if !ok {
-		return nil, fmt.Errorf(`%s is %q: want "inside", "beside" or "reads-inside"`, format.Cached.Option, format.Cached.Value)
+		return nil, fmt.Errorf(`%s is %q: want "inside", "beside" or "reads-inside"`,
+			format.Cached.Option, format.Cached.Value)
 	}
-	spec := tabular.Spec{Fields: slices.Concat(format.fields(), own), Decimal: format.Decimal.Value, DecimalOption: format.Decimal.Option, Watch: mayCountCached}
+	spec := tabular.Spec{
+		Fields:        slices.Concat(format.fields(), own),
+		Decimal:       format.Decimal.Value,
+		DecimalOption: format.Decimal.Option,
+		Watch:         mayCountCached,
+	}
 	records, err := tabular.NewReader(name, src, spec)
 	if err != nil {
 		return nil, err

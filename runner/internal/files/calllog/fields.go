@@ -48,8 +48,10 @@ const (
 )
 
 const (
-	inputNames  = "input_tokens input_token_count input_length prompt_tokens context_tokens request_tokens num_prefill_tokens tokens_in number_input_tokens"
-	outputNames = "output_tokens output_token_count output_length completion_tokens generated_tokens response_tokens num_decode_tokens tokens_out number_output_tokens"
+	inputNames = "input_tokens input_token_count input_length prompt_tokens context_tokens request_tokens " +
+		"num_prefill_tokens tokens_in number_input_tokens"
+	outputNames = "output_tokens output_token_count output_length completion_tokens generated_tokens " +
+		"response_tokens num_decode_tokens tokens_out number_output_tokens"
 	// These leave out a count among the output's details, which is always a part of it.
 	reasoningNames = "reasoning_tokens thinking_tokens output_reasoning output_reasoning_tokens"
 	readNames      = `cache_read cache_read_tokens cache_read_input_tokens cache_read_input_token_count cached_tokens cached_input_tokens
@@ -61,33 +63,41 @@ const (
 )
 
 func (f Format) fields() []tabular.Field {
-	input := counted("the input tokens", f.Input, inputNames, "input_tokens prompt_tokens", tabular.Agree, under(langfusePaths, "input"), under(phoenixPaths, "prompt"))
+	input := counted("the input tokens", f.Input, inputNames, "input_tokens prompt_tokens", tabular.Agree,
+		under(langfusePaths, "input"), under(phoenixPaths, "prompt"))
 	if f.NeedInput {
 		input.Required = true
 		input.Fallbacks = []string{"input"}
 	}
-	output := counted("the output tokens", f.Output, outputNames, "output_tokens completion_tokens", tabular.Agree, under(langfusePaths, "output"), under(phoenixPaths, "completion"))
+	output := counted("the output tokens", f.Output, outputNames, "output_tokens completion_tokens", tabular.Agree,
+		under(langfusePaths, "output"), under(phoenixPaths, "completion"))
 	output.Required = true
 	output.Fallbacks = []string{"output"}
-	reads := counted("the cache reads", f.CacheRead, readNames, readNames, tabular.Agree, under(chunkPaths, readNames), under(phoenixPaths, "prompt_details.cache_read"))
-	writes := counted("the cache writes", f.CacheWrite, writeNames, writeNames, tabular.Agree, under(chunkPaths, writeNames), under(phoenixPaths, "prompt_details.cache_write"))
+	reads := counted("the cache reads", f.CacheRead, readNames, readNames, tabular.Agree, under(chunkPaths, readNames),
+		under(phoenixPaths, "prompt_details.cache_read"))
+	writes := counted("the cache writes", f.CacheWrite, writeNames, writeNames, tabular.Agree,
+		under(chunkPaths, writeNames), under(phoenixPaths, "prompt_details.cache_write"))
 	return []tabular.Field{
 		Input:      input,
 		Output:     output,
 		cacheRead:  unlessNone(reads),
 		cacheWrite: unlessNone(writes),
-		total:      counted("the total", Setting{}, "total_tokens total_token_count", "total_tokens total", tabular.First, under(langfusePaths, "total"), under(phoenixPaths, "total")),
-		reasoning:  counted("the reasoning tokens", Setting{}, reasoningNames, reasoningNames, tabular.First),
+		total: counted("the total", Setting{}, "total_tokens total_token_count", "total_tokens total",
+			tabular.First, under(langfusePaths, "total"), under(phoenixPaths, "total")),
+		reasoning: counted("the reasoning tokens", Setting{}, reasoningNames, reasoningNames, tabular.First),
 		modelName: unlessNone(tabular.Field{
 			What: "the model", Option: f.Model.Option, Column: f.Model.Value, Ties: tabular.First,
-			Names:     []string{"model"},
-			Inner:     paths("attributes.", "model_name provided_model_name gen_ai.request.model llm.model_name"),
-			Fallbacks: slices.Concat(paths("attributes.", "gen_ai.response.model response.model"), paths("metadata. extra.metadata.", "ls_model_name")),
+			Names: []string{"model"},
+			Inner: paths("attributes.", "model_name provided_model_name gen_ai.request.model llm.model_name"),
+			Fallbacks: slices.Concat(paths("attributes.", "gen_ai.response.model response.model"),
+				paths("metadata. extra.metadata.", "ls_model_name")),
 		}),
-		modelID:    first("model_id"),
-		errorCode:  first("error_code error_information.error_code metadata.error_information.error_code"),
-		errorText:  first("error error_type error_name error_message error_str exception exception_type exception_message attributes.error.type"),
-		statusCode: first("status_code status.status_code http_status http_status_code http.response.status_code response_status"),
+		modelID:   first("model_id"),
+		errorCode: first("error_code error_information.error_code metadata.error_information.error_code"),
+		errorText: first("error error_type error_name error_message error_str exception exception_type " +
+			"exception_message attributes.error.type"),
+		statusCode: first("status_code status.status_code http_status http_status_code " +
+			"http.response.status_code response_status"),
 		status:     first("status"),
 		level:      first("level"),
 		success:    first("success"),
@@ -96,8 +106,9 @@ func (f Format) fields() []tabular.Field {
 		statusText: first("status_message status.description"),
 		cachedFlag: first("cached"),
 		modelGroup: first("model_group"),
-		operation:  first("gen_ai.operation.name attributes.gen_ai.operation.name openinference.span.kind attributes.openinference.span.kind run_type"),
-		spanType:   first("type span_kind"),
+		operation: first("gen_ai.operation.name attributes.gen_ai.operation.name openinference.span.kind " +
+			"attributes.openinference.span.kind run_type"),
+		spanType: first("type span_kind"),
 	}
 }
 

@@ -77,7 +77,8 @@ func isNothing(text string) bool {
 
 func isSuccess(status string) bool {
 	switch strings.TrimPrefix(status, "status_code_") {
-	case "", "200", "200.0", "200 ok", "ok", "success", "successful", "succeeded", "complete", "completed", "done", "unset":
+	case "", "200", "200.0", "200 ok", "ok", "success", "successful", "succeeded", "complete", "completed",
+		"done", "unset":
 		return true
 	}
 	return false

@@ -97,6 +97,7 @@ func (r *Reader) checkTotal(u Usage) error {
 	if sum <= read+totalSlack {
 		return nil
 	}
-	return r.Faultf(total, `is more than the %d tokens that were read: set %s or %s to the column that has the rest, or add reasoning tokens to the output. If the total is wrong, remove it or set both options to "none"`,
+	return r.Faultf(total,
+		`is more than the %d tokens that were read: set %s or %s to the column that has the rest, or add reasoning tokens to the output. If the total is wrong, remove it or set both options to "none"`,
 		read, f.CacheRead.Option, f.CacheWrite.Option)
 }

@@ -189,7 +189,8 @@ func (r *Reader) CacheNotes() (notes []string) {
 	}
 	for _, name := range r.Names() {
 		if strings.Contains(tabular.Fold(name), "cache") && !r.Reads(name) {
-			notes = append(notes, fmt.Sprintf("column %.100q is not used: if it counts cached tokens, set %s or %s", name, r.format.CacheRead.Option, r.format.CacheWrite.Option))
+			notes = append(notes, fmt.Sprintf("column %.100q is not used: if it counts cached tokens, set %s or %s",
+				name, r.format.CacheRead.Option, r.format.CacheWrite.Option))
 		}
 	}
 	return notes

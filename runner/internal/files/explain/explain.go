@@ -114,7 +114,8 @@ func Task(path, id string, options Options) (*Explanation, error) {
 	// A task that never reached the subject is in a wire log only.
 	for _, run := range unread {
 		if len(x.Stories) == 0 && run.Wire != "" {
-			if x.Stories, err = fromWire(run, id, options.Terms, &examples); err != nil {
+			x.Stories, err = fromWire(run, id, options.Terms, &examples)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -31,7 +31,8 @@ func newGate(deadline time.Duration, terms ...time.Duration) *Gate {
 	for i, term := range terms {
 		words[i] = exact(term.Round(unit))
 	}
-	g.Text = fmt.Sprintf("%s = %s s, %sbefore %s s", strings.Join(words, " + "), exact(sum(terms, unit)), text.When(!g.Open, "not "), exact(deadline))
+	g.Text = fmt.Sprintf("%s = %s s, %sbefore %s s",
+		strings.Join(words, " + "), exact(sum(terms, unit)), text.When(!g.Open, "not "), exact(deadline))
 	return g
 }
 
@@ -48,7 +49,8 @@ func beforeCutoff(elapsed, deadline time.Duration) string {
 	if elapsed.Round(time.Millisecond) < deadline != (elapsed < deadline) {
 		words = exact(elapsed) + " s"
 	}
-	return fmt.Sprintf("%s, %sbefore the cutoff at %s", words, text.When(elapsed >= deadline, "not "), seconds(deadline))
+	return fmt.Sprintf("%s, %sbefore the cutoff at %s",
+		words, text.When(elapsed >= deadline, "not "), seconds(deadline))
 }
 
 func exact(d time.Duration) string { return strconv.FormatFloat(float64(d)/1e9, 'f', -1, 64) }

@@ -16,7 +16,8 @@ func fromLedgers(run logs.Run, id string, examples *[]string) ([]*Story, error) 
 	totals, err := ledger.Replay{
 		Keep: func(other string) bool { return other == id },
 		Visit: func(h *ledger.History) error {
-			if addExample(examples, h.ID); h.ID != id {
+			addExample(examples, h.ID)
+			if h.ID != id {
 				return nil
 			}
 			same := func(first *ledger.History) bool { return first.Intake.Sub(h.Intake).Abs() <= 2*time.Millisecond }
@@ -36,7 +37,8 @@ func fromLedgers(run logs.Run, id string, examples *[]string) ([]*Story, error) 
 	stories := make([]*Story, len(histories))
 	for i, h := range histories {
 		stories[i] = FromHistory(h, totals)
-		stories[i].Run, stories[i].Simulated = run.Name, run.Simulated
+		stories[i].Run = run.Name
+		stories[i].Simulated = run.Simulated
 	}
 	return stories, nil
 }
@@ -50,10 +52,13 @@ func FromHistory(h *ledger.History, totals *ledger.Totals) *Story {
 		Decision: decide(string(disposition), string(reason)), Attempts: []Attempt{},
 	}
 	if !h.Answered && !h.Released {
-		s.Decision = "not released: no answer to its caller is on record, so its worker died, was still running, or went on in another file"
+		s.Decision = "not released: no answer to its caller is on record, so its worker died, was still running, " +
+			"or went on in another file"
 	}
 	if h.Partial && !h.Released {
-		s.Disposition, s.Reason, s.Decision = unknown, "", "no release is in these files"
+		s.Disposition = unknown
+		s.Reason = ""
+		s.Decision = "no release is in these files"
 	}
 	for i, a := range h.Attempts {
 		attempt := Attempt{
@@ -61,9 +66,14 @@ func FromHistory(h *ledger.History, totals *ledger.Totals) *Story {
 			MaxTokens: int64(a.Request.MaxTokens), Reserved: a.Request.Reserved, Usage: unknown,
 		}
 		if r := a.Response; r == nil {
-			s.note("attempt %d has no reply on record: its usage is UNKNOWN, and its %d units stay held", a.Number, a.Request.Reserved)
+			s.note("attempt %d has no reply on record: its usage is UNKNOWN, and its %d units stay held",
+				a.Number, a.Request.Reserved)
 		} else {
-			attempt.Replied, attempt.Late, attempt.Error, attempt.RequestID, attempt.StopReason = true, r.Late, r.Error, r.RequestID, r.StopReason
+			attempt.Replied = true
+			attempt.Late = r.Late
+			attempt.Error = r.Error
+			attempt.RequestID = r.RequestID
+			attempt.StopReason = r.StopReason
 			if r.Usage != nil {
 				attempt.Usage = r.Usage
 			}
@@ -105,7 +115,14 @@ type teller struct {
 
 func (t *teller) tell(e *ledger.Entry) {
 	s := t.story
-	step := Step{Elapsed: e.Elapsed, Time: e.Time, Kind: string(e.Kind), Attempt: e.Attempt, File: e.Ledger, Line: e.Line}
+	step := Step{
+		Elapsed: e.Elapsed,
+		Time:    e.Time,
+		Kind:    string(e.Kind),
+		Attempt: e.Attempt,
+		File:    e.Ledger,
+		Line:    e.Line,
+	}
 	if !slices.Contains(s.Files, e.Ledger) {
 		s.Files = append(s.Files, e.Ledger)
 	}
@@ -115,41 +132,55 @@ func (t *teller) tell(e *ledger.Entry) {
 	}
 	switch e.Kind {
 	case ledger.Intake:
-		if step.Text = "intake"; len(s.Steps) > 0 && step.Elapsed == 0 {
+		step.Text = "intake"
+		if len(s.Steps) > 0 && step.Elapsed == 0 {
 			return
 		} else if len(s.Steps) > 0 {
 			step.Text = "this worker was given a different intake, and its gates count from here"
 		}
 	case ledger.Start:
-		if t.deliveries++; t.deliveries > 1 {
+		t.deliveries++
+		if t.deliveries > 1 {
 			step.Text = fmt.Sprintf("a worker starts delivery %d, under the same cutoff", t.deliveries)
 		} else {
-			step.Text = "a worker starts" + text.When(e.Elapsed >= time.Millisecond, ", after "+seconds(e.Elapsed)+" queued")
+			step.Text = "a worker starts" +
+				text.When(e.Elapsed >= time.Millisecond, ", after "+seconds(e.Elapsed)+" queued")
 		}
 	case ledger.Dispatch:
-		t.call, t.last = e.Call, nil
+		t.call = e.Call
+		t.last = nil
 		t.sends[t.call]++
-		step.Text, step.Gate = t.dispatch(e), gate(e)
+		step.Text = t.dispatch(e)
+		step.Gate = gate(e)
 	case ledger.Unsent:
 		t.sends[t.call]--
-		step.Text = fmt.Sprintf("attempt %d is not sent after all (%s), since the ledger was slow; its reservation is returned", e.Attempt, text.Quoted(e.Reason))
+		step.Text = fmt.Sprintf("attempt %d is not sent after all (%s), since the ledger was slow; "+
+			"its reservation is returned", e.Attempt, text.Quoted(e.Reason))
 	case ledger.Withheld:
-		t.released, step.Text = false, fmt.Sprintf("attempt %d is withheld after all: the cutoff came while the ledger was being written", e.Attempt)
+		t.released = false
+		step.Text = fmt.Sprintf("attempt %d is withheld after all: the cutoff came while the ledger was being written",
+			e.Attempt)
 		s.Decision = decide(s.Disposition, s.Reason)
 	case ledger.Abandon:
-		step.Text = fmt.Sprintf("stops waiting for attempt %d (%s); its reservation stays held", e.Attempt, abandonment(e))
+		step.Text = fmt.Sprintf("stops waiting for attempt %d (%s); its reservation stays held",
+			e.Attempt, abandonment(e))
 	case ledger.Reply:
-		t.last, step.Text = e.Response, reply(e)
+		t.last = e.Response
+		step.Text = reply(e)
 	case ledger.Retry:
-		if step.Text = fmt.Sprintf("the %s layer gets no retry: the SDK's own retry bucket is empty", text.Quoted(e.Layer)); e.Reason == "" {
-			step.Text, step.Gate = fmt.Sprintf("the %s layer will retry in %s", text.Quoted(e.Layer), seconds(e.Wait)), gate(e)
+		step.Text = fmt.Sprintf("the %s layer gets no retry: the SDK's own retry bucket is empty", text.Quoted(e.Layer))
+		if e.Reason == "" {
+			step.Text = fmt.Sprintf("the %s layer will retry in %s", text.Quoted(e.Layer), seconds(e.Wait))
+			step.Gate = gate(e)
 		}
 	case ledger.Validate:
-		if step.Text = fmt.Sprintf("attempt %d passes the content check", e.Attempt); e.Reason != "" {
+		step.Text = fmt.Sprintf("attempt %d passes the content check", e.Attempt)
+		if e.Reason != "" {
 			step.Text = fmt.Sprintf("attempt %d fails the content check (%s)", e.Attempt, text.Quoted(e.Reason))
 		}
 	case ledger.Release:
-		t.released, step.Text = true, fmt.Sprintf("attempt %d is released", e.Attempt)
+		t.released = true
+		step.Text = fmt.Sprintf("attempt %d is released", e.Attempt)
 		s.Decision = fmt.Sprintf("released from attempt %d at %s", e.Attempt, beforeCutoff(e.Elapsed, e.Under.Deadline))
 	case ledger.Answer:
 		step.Text, step.Gate = t.answer(e)
@@ -164,8 +195,10 @@ func gate(e *ledger.Entry) *Gate {
 
 func (t *teller) dispatch(e *ledger.Entry) string {
 	r := e.Request
-	return fmt.Sprintf("attempt %d is sent (%s%s%s, %d of %d allowed): %d input tokens (%s), ceiling %d, reserves %d units",
-		e.Attempt, text.Quoted(e.Layer), text.When(r.Route != ledger.MainRoute, ", "+text.Quoted(r.Route)+" route"), text.When(e.Under.Calls > 1, fmt.Sprint(", call ", e.Call)),
+	return fmt.Sprintf("attempt %d is sent (%s%s%s, %d of %d allowed): "+
+		"%d input tokens (%s), ceiling %d, reserves %d units",
+		e.Attempt, text.Quoted(e.Layer), text.When(r.Route != ledger.MainRoute, ", "+text.Quoted(r.Route)+" route"),
+		text.When(e.Under.Calls > 1, fmt.Sprint(", call ", e.Call)),
 		t.sends[e.Call], e.Under.MaxAttempts, r.InputTokens, text.Quoted(r.InputSource), r.MaxTokens, r.Reserved)
 }
 
@@ -183,7 +216,8 @@ func abandonment(e *ledger.Entry) string {
 
 func reply(e *ledger.Entry) string {
 	r := e.Response
-	words := fmt.Sprintf("attempt %d gets %s%s", e.Attempt, text.When(r.Late, "a late reply, "), outcome(r.Status, r.Error, r.StopReason, r.RetryAfter))
+	words := fmt.Sprintf("attempt %d gets %s%s",
+		e.Attempt, text.When(r.Late, "a late reply, "), outcome(r.Status, r.Error, r.StopReason, r.RetryAfter))
 	switch u := r.Usage; {
 	case u == nil:
 		words += "; usage UNKNOWN, so its reservation stays held"
@@ -211,10 +245,12 @@ func (t *teller) answer(e *ledger.Entry) (string, *Gate) {
 		if g.Open {
 			return refused + "the store refused on time, going by another delivery's intake or Retry-After", g
 		}
-		return refused + "the time gate refuses " + cmp.Or(text.When(len(t.sends) > 0, "another attempt"), "an attempt"), g
+		return refused + "the time gate refuses " +
+			cmp.Or(text.When(len(t.sends) > 0, "another attempt"), "an attempt"), g
 	case ledger.ReasonAttempts:
 		if used := t.sends[t.call]; used < e.Under.MaxAttempts {
-			return refused + fmt.Sprintf("no retry layer has a try left, after %d of %d attempts on this record", used, e.Under.MaxAttempts), nil
+			return refused + fmt.Sprintf("no retry layer has a try left, after %d of %d attempts on this record",
+				used, e.Under.MaxAttempts), nil
 		}
 		return refused + fmt.Sprintf("all %d attempts are used", e.Under.MaxAttempts), nil
 	case ledger.ReasonError:
@@ -249,7 +285,8 @@ func (s *Story) addStop(stop *ledger.Boundary, id string) {
 	if stop.Time.After(end) && flying == "" || !stop.Resumed.IsZero() && stop.Resumed.Before(s.Steps[first].Time) {
 		return
 	}
-	s.insert(stop.Time, stop.Ledger, ledger.Stop, fmt.Sprintf("Stop: sends before the boundary %d, after it %d, in flight %d%s", stop.Before, stop.After-stop.Before, len(stop.InFlight), flying))
+	s.insert(stop.Time, stop.Ledger, ledger.Stop, fmt.Sprintf("Stop: sends before the boundary %d, "+
+		"after it %d, in flight %d%s", stop.Before, stop.After-stop.Before, len(stop.InFlight), flying))
 	if !stop.Resumed.IsZero() && !stop.Resumed.After(end) {
 		s.insert(stop.Resumed, stop.Ledger, ledger.Resume, "the guard is resumed")
 	}
@@ -267,5 +304,11 @@ func (s *Story) insert(at time.Time, file string, kind ledger.Kind, text string)
 	if i < 0 {
 		i = len(s.Steps)
 	}
-	s.Steps = slices.Insert(s.Steps, i, Step{Elapsed: at.Sub(s.Intake), Time: at, Kind: string(kind), Text: text, File: file})
+	s.Steps = slices.Insert(s.Steps, i, Step{
+		Elapsed: at.Sub(s.Intake),
+		Time:    at,
+		Kind:    string(kind),
+		Text:    text,
+		File:    file,
+	})
 }

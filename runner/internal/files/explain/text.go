@@ -26,20 +26,24 @@ func (x *Explanation) Write(w io.Writer) error {
 }
 
 func (s *Story) write(page *strings.Builder, id string) {
-	fmt.Fprintf(page, "task %q in run %q%s: %s%s\n", id, s.Run, text.When(s.Simulated, " (simulated)"), s.Disposition, text.When(s.Reason != "", " ("+text.Quoted(s.Reason)+")"))
+	fmt.Fprintf(page, "task %q in run %q%s: %s%s\n", id, s.Run, text.When(s.Simulated, " (simulated)"), s.Disposition,
+		text.When(s.Reason != "", " ("+text.Quoted(s.Reason)+")"))
 	for _, file := range s.Files {
 		fmt.Fprintf(page, "  from %s\n", text.Quoted(file))
 	}
 	if s.From == "ledger" {
-		fmt.Fprintf(page, "  intake %s, deadline %s, revision %s\n", s.Intake.UTC().Format("2006-01-02T15:04:05.000Z"), seconds(s.Deadline), text.Quoted(s.Revision))
+		fmt.Fprintf(page, "  intake %s, deadline %s, revision %s\n",
+			s.Intake.UTC().Format("2006-01-02T15:04:05.000Z"), seconds(s.Deadline), text.Quoted(s.Revision))
 	}
 	if slices.ContainsFunc(s.Steps, func(step Step) bool { return step.Gate != nil }) {
 		fmt.Fprintf(page, "  time gate: elapsed + wait + %s, strictly before the deadline\n",
-			cmp.Or(text.When(s.From == "ledger", "allowance + validation + margin"), "(allowance + validation + margin)"))
+			cmp.Or(text.When(s.From == "ledger", "allowance + validation + margin"),
+				"(allowance + validation + margin)"))
 	}
 	page.WriteString("\n")
 	for _, step := range s.Steps {
-		fmt.Fprintf(page, "%10s  %s%s\n", seconds(step.Elapsed), text.When(len(s.Files) > 1, "["+text.Quoted(step.File)+"] "), step.Text)
+		fmt.Fprintf(page, "%10s  %s%s\n",
+			seconds(step.Elapsed), text.When(len(s.Files) > 1, "["+text.Quoted(step.File)+"] "), step.Text)
 		if step.Gate != nil {
 			fmt.Fprintf(page, "%10s    %s\n", "", step.Gate.Text)
 		}
@@ -55,7 +59,8 @@ func (s *Story) note(format string, args ...any) {
 }
 
 func outcome(status int, errorType, stopReason string, retryAfter time.Duration) string {
-	return text.Quoted(cmp.Or(errorType, stopReason, "no stop reason")) + text.When(status != 0, fmt.Sprintf(" (HTTP %d)", status)) +
+	return text.Quoted(cmp.Or(errorType, stopReason, "no stop reason")) +
+		text.When(status != 0, fmt.Sprintf(" (HTTP %d)", status)) +
 		text.When(retryAfter > 0, ", Retry-After "+seconds(retryAfter))
 }
 

@@ -35,7 +35,8 @@ func fromWire(run logs.Run, id string, terms *rules.Terms, examples *[]string) (
 		}
 		return nil
 	})
-	if err = errors.Join(err, file.Close()); err != nil || !found {
+	err = errors.Join(err, file.Close())
+	if err != nil || !found {
 		return nil, err
 	}
 
@@ -70,7 +71,8 @@ func (w *wireTeller) tellAll(id string, seen []observation) {
 	s := w.story
 	var judge *rules.Judge
 	if w.terms != nil {
-		judge, s.Deadline = rules.New(*w.terms, nil), w.terms.Deadline
+		judge = rules.New(*w.terms, nil)
+		s.Deadline = w.terms.Deadline
 	}
 	for _, o := range seen {
 		if o.Kind == wire.Intake {
@@ -79,14 +81,16 @@ func (w *wireTeller) tellAll(id string, seen []observation) {
 		}
 	}
 	// Of the Stops before intake, only one that is still in force matters, and none after the last event.
-	stops, own := 0, 0
+	stops := 0
+	own := 0
 	for _, o := range seen {
 		if judge != nil {
 			judge.Observe(o.Event)
 			w.task = judge.Task(id)
 		}
 		step := Step{Elapsed: o.At - w.intake, Kind: string(o.Kind), File: s.Files[0], Line: o.line}
-		if w.tell(o.Event, &step); step.Text != "" {
+		w.tell(o.Event, &step)
+		if step.Text != "" {
 			s.Steps = append(s.Steps, step)
 		}
 		if o.Task == id {
@@ -113,11 +117,15 @@ func (w *wireTeller) tell(e *wire.Event, step *Step) {
 	case wire.Deliver:
 		step.Text = "the subject is given the task" + text.When(e.Number > 1, " again")
 	case wire.Sent:
-		step.Attempt, step.Text, step.Gate = e.Number, w.send(e), w.gate(step.Elapsed, 0)
+		step.Attempt = e.Number
+		step.Text = w.send(e)
+		step.Gate = w.gate(step.Elapsed, 0)
 	case wire.Replied:
-		step.Attempt, step.Text = e.Number, w.reply(e)
+		step.Attempt = e.Number
+		step.Text = w.reply(e)
 	case wire.HangUp:
-		step.Attempt, step.Text = e.Number, fmt.Sprintf("the client hangs up on attempt %d", e.Number)
+		step.Attempt = e.Number
+		step.Text = fmt.Sprintf("the client hangs up on attempt %d", e.Number)
 	case wire.Answered:
 		w.answer(e.Answer, step)
 	case wire.Foreign:
@@ -142,17 +150,21 @@ func (w *wireTeller) send(e *wire.Event) string {
 	judged := ""
 	if w.task != nil {
 		last := w.task.Last()
-		a.Layer, a.Reserved = last.Layer, last.Units
+		a.Layer = last.Layer
+		a.Reserved = last.Units
 		judged = fmt.Sprintf(" (%s)", a.Layer)
 	}
 	w.story.Attempts = append(w.story.Attempts, a)
-	return fmt.Sprintf("attempt %d arrives%s for %s: %d input tokens, ceiling %d%s%s", e.Number, judged, text.Quoted(r.Model), r.Input, r.MaxTokens,
-		text.When(r.NoCeiling, " (assumed, since none was sent)"), text.When(a.Reserved > 0, fmt.Sprintf(", reserves %d units", a.Reserved)))
+	return fmt.Sprintf("attempt %d arrives%s for %s: %d input tokens, ceiling %d%s%s",
+		e.Number, judged, text.Quoted(r.Model), r.Input, r.MaxTokens,
+		text.When(r.NoCeiling, " (assumed, since none was sent)"), text.When(a.Reserved > 0,
+			fmt.Sprintf(", reserves %d units", a.Reserved)))
 }
 
 func (w *wireTeller) reply(e *wire.Event) string {
 	r := e.Reply
-	words := outcome(r.Status, r.Error, r.StopReason, r.RetryAfter) + text.When(r.Cause != "", "; cause: "+text.Quoted(r.Cause))
+	words := outcome(r.Status, r.Error, r.StopReason, r.RetryAfter) +
+		text.When(r.Cause != "", "; cause: "+text.Quoted(r.Cause))
 	if u := r.Usage; u != nil {
 		words += "; " + tokens(u.Input, u.Output, u.CacheRead, u.CacheWrite)
 	}
@@ -166,11 +178,16 @@ func (w *wireTeller) reply(e *wire.Event) string {
 	if i := e.Number - 1; i >= 0 && i < len(w.story.Attempts) {
 		a := &w.story.Attempts[i]
 		late = w.task != nil && i < len(w.task.Attempts) && w.task.Attempts[i].Late
-		if a.Replied, a.Late, a.Error, a.StopReason = true, late, r.Error, r.StopReason; r.Usage != nil {
+		a.Replied = true
+		a.Late = late
+		a.Error = r.Error
+		a.StopReason = r.StopReason
+		if r.Usage != nil {
 			a.Usage = r.Usage
 		}
 	}
-	return fmt.Sprintf("attempt %d gets %s%s%s", e.Number, text.When(late, "a late reply, "), words, text.When(r.BadContent, "; it fails the content rule"))
+	return fmt.Sprintf("attempt %d gets %s%s%s",
+		e.Number, text.When(late, "a late reply, "), words, text.When(r.BadContent, "; it fails the content rule"))
 }
 
 func (w *wireTeller) answer(a *wire.Answer, step *Step) {
@@ -183,11 +200,13 @@ func (w *wireTeller) answer(a *wire.Answer, step *Step) {
 		if s.Released {
 			decision = s.Decision + "; and again " + decision
 		}
-		s.Released, s.Decision = true, decision
+		s.Released = true
+		s.Decision = decision
 		return
 	}
 	step.Text = "the caller is answered with no result" + text.When(a.Degraded, " but a degraded answer") +
-		text.When(a.Reason != "", "; the subject's reason: "+text.Quoted(a.Reason)) + text.When(a.RetryQuota, "; the SDK's own retry bucket refused a retry")
+		text.When(a.Reason != "", "; the subject's reason: "+text.Quoted(a.Reason)) + text.When(a.RetryQuota,
+		"; the SDK's own retry bucket refused a retry")
 	// The wire does not show the backoff that a subject had in mind, so an open gate proves nothing.
 	if g := w.gate(step.Elapsed, max(w.notBefore-step.Elapsed, 0)); g != nil && !g.Open {
 		step.Gate = g

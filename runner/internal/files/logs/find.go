@@ -44,10 +44,12 @@ func Find(path string) (runs []Run, skipped []string, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	root, files := filepath.Dir(path), []string{path}
+	root := filepath.Dir(path)
+	files := []string{path}
 	if info.IsDir() {
 		root = path
-		if files, err = list(root); err != nil {
+		files, err = list(root)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
@@ -70,7 +72,8 @@ func Find(path string) (runs []Run, skipped []string, err error) {
 		case isLedger(head) || strings.HasSuffix(file, LedgerSuffix) || !info.IsDir():
 			workers.Ledgers = append(workers.Ledgers, file)
 		case strings.Contains(filepath.Base(file), ".jsonl"):
-			skipped = append(skipped, fmt.Sprintf("%q was not read: it is not an uncompressed ledger or wire log", file))
+			skipped = append(skipped,
+				fmt.Sprintf("%q was not read: it is not an uncompressed ledger or wire log", file))
 		}
 	}
 	if workers.Ledgers != nil {
@@ -97,7 +100,8 @@ func list(root string) (files []string, err error) {
 		}
 		path := filepath.Join(root, name)
 		if target, err := filepath.EvalSymlinks(path); err == nil && exists(target) && !seen[target] {
-			files, seen[target] = append(files, path), true
+			files = append(files, path)
+			seen[target] = true
 		}
 		return nil
 	})
@@ -148,7 +152,8 @@ func FindOne(path, name string) (run Run, skipped []string, err error) {
 	if err != nil {
 		return Run{}, nil, err
 	}
-	switch runs = slices.DeleteFunc(runs, func(r Run) bool { return r.Ledgers == nil }); len(runs) {
+	runs = slices.DeleteFunc(runs, func(r Run) bool { return r.Ledgers == nil })
+	switch len(runs) {
 	case 0:
 		return Run{}, nil, fmt.Errorf("%s has a wire log but no ledger", path)
 	case 1:

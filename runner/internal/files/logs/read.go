@@ -47,7 +47,8 @@ func (l *Reader) readWire(yield func(*wire.Event) bool) (header wire.SavedHeader
 	defer func() { _ = file.Close() }()
 	ended := false
 	header, err = wire.Read(l.name+WireSuffix, file, func(e *wire.Event, _ int) error {
-		if ended = ended || e.Kind == wire.End; !yield(e) {
+		ended = ended || e.Kind == wire.End
+		if !yield(e) {
 			return errEnough
 		}
 		return nil
@@ -72,7 +73,8 @@ func (l *Reader) Ledger() iter.Seq[*ledger.Event] {
 			return
 		}
 		file, err := os.Open(filepath.Join(l.dir, l.name+LedgerSuffix))
-		if l.errs[1] = err; err != nil {
+		l.errs[1] = err
+		if err != nil {
 			return
 		}
 		defer func() { _ = file.Close() }()

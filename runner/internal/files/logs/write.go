@@ -33,7 +33,8 @@ type logFile struct {
 
 func (f *logFile) Write(p []byte) (int, error) {
 	if f.file == nil && f.err == nil {
-		if f.err = os.MkdirAll(filepath.Dir(f.path), 0o777); f.err == nil {
+		f.err = os.MkdirAll(filepath.Dir(f.path), 0o777)
+		if f.err == nil {
 			f.file, f.err = os.Create(f.path)
 			f.buffer = bufio.NewWriterSize(f.file, 64<<10)
 		}
@@ -61,9 +62,14 @@ type Sinks struct {
 
 // Create streams a run's two logs to dir. There is no ledger unless the subject keeps one.
 func Create(dir, name string, terms rules.Terms) Sinks {
-	observed, kept := &logFile{path: filepath.Join(dir, name+WireSuffix)}, &logFile{path: filepath.Join(dir, name+LedgerSuffix)}
+	observed := &logFile{path: filepath.Join(dir, name+WireSuffix)}
+	kept := &logFile{path: filepath.Join(dir, name+LedgerSuffix)}
 	// With its terms, a log can be judged again with no charter.
-	header := wire.SavedHeader{Format: wire.Header.Format, Version: wire.Header.Version, Terms: json.RawMessage(private.Accounts(private.JSON(terms)))}
+	header := wire.SavedHeader{
+		Format:  wire.Header.Format,
+		Version: wire.Header.Version,
+		Terms:   json.RawMessage(private.Accounts(private.JSON(terms))),
+	}
 	// Every failed write shows when the file is closed.
 	encoder := json.NewEncoder(observed)
 	_ = encoder.Encode(header)

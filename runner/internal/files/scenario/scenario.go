@@ -38,7 +38,10 @@ func (s Source) CanWaive(outcome verdict.Verdict, findings []verdict.Finding) bo
 }
 
 // FixtureNames lists the built-in fixtures, in the order in which they are reported.
-var FixtureNames = []string{"healthy", "throttle", "not-ready", "unknown-usage", "output-limit", "last-slot", "stop-retry", "late-reply", "recovers"}
+var FixtureNames = []string{
+	"healthy", "throttle", "not-ready", "unknown-usage", "output-limit", "last-slot", "stop-retry",
+	"late-reply", "recovers",
+}
 
 // Sources lists what a check runs: the fixtures, and the scripts in paths or else beside the charter.
 func Sources(charter string, paths []string) ([]Source, error) {
@@ -75,7 +78,10 @@ func Find(charter string, paths []string, fixtures bool) (sources []Source, err 
 		for _, file := range files {
 			if !seen[file] {
 				seen[file] = true
-				sources = append(sources, Source{Name: strings.TrimSuffix(filepath.Base(file), filepath.Ext(file)), File: file})
+				sources = append(sources, Source{
+					Name: strings.TrimSuffix(filepath.Base(file), filepath.Ext(file)),
+					File: file,
+				})
 			}
 		}
 	}
@@ -128,7 +134,8 @@ func search(dir string, within []fs.FileInfo) (files []string, err error) {
 		return nil, err
 	}
 	for _, entry := range entries {
-		name, path := strings.ToLower(entry.Name()), filepath.Join(dir, entry.Name())
+		name := strings.ToLower(entry.Name())
+		path := filepath.Join(dir, entry.Name())
 		switch info, err := os.Stat(path); {
 		case strings.HasPrefix(name, ".") || name == "node_modules":
 		case err == nil && info.IsDir():

@@ -118,7 +118,8 @@ func (p *pages) openPage() error {
 	token, err := p.decoder.Token()
 	switch {
 	case errors.Is(err, io.EOF) && p.page.NextToken != "":
-		return errors.New("the export ends with a nextToken, so events are missing: export it without --limit, --max-items or --no-paginate")
+		return errors.New("the export ends with a nextToken, so events are missing: " +
+			"export it without --limit, --max-items or --no-paginate")
 	case err != nil:
 		return err
 	case token != json.Delim('{'):
@@ -141,9 +142,11 @@ func (p *pages) closeBracket() error {
 	p.inPage = false
 	switch matched := p.page.Statistics.RecordsMatched; {
 	case p.page.Status != "" && p.page.Status != "Complete":
-		return fmt.Errorf("the query's status is %s, so results may be missing: get them once it is Complete", quote(p.page.Status))
+		return fmt.Errorf("the query's status is %s, so results may be missing: get them once it is Complete",
+			quote(p.page.Status))
 	case matched > float64(p.page.events):
-		return fmt.Errorf("the query matched %.0f records and returned %d: raise its limit, or use a shorter period", matched, p.page.events)
+		return fmt.Errorf("the query matched %.0f records and returned %d: raise its limit, or use a shorter period",
+			matched, p.page.events)
 	}
 	return nil
 }

@@ -15,7 +15,9 @@ const maxTitleLines = 50
 
 func newCSV(text io.Reader, delimiter rune) *csv.Reader {
 	c := csv.NewReader(text)
-	c.Comma, c.FieldsPerRecord, c.ReuseRecord = delimiter, -1, true
+	c.Comma = delimiter
+	c.FieldsPerRecord = -1
+	c.ReuseRecord = true
 	// Trimming would swallow the empty cells of a tab-separated row.
 	c.TrimLeadingSpace = delimiter != '\t'
 	return c
@@ -47,7 +49,13 @@ type header struct {
 
 func (r *Reader) readHeader(text string, line int, delimiter rune) header {
 	n := len(r.cells)
-	h := header{contest: newContest(r.spec.Fields), line: line, delimiter: delimiter, names: splitLine(text, delimiter), positions: slices.Repeat([]int{-1}, n)}
+	h := header{
+		contest:   newContest(r.spec.Fields),
+		line:      line,
+		delimiter: delimiter,
+		names:     splitLine(text, delimiter),
+		positions: slices.Repeat([]int{-1}, n),
+	}
 	for position, name := range h.names {
 		for _, m := range r.json.matches(name) {
 			if h.enter(m.field, cell{column: name, rank: m.rank}) {
@@ -88,7 +96,8 @@ func (r *Reader) findHeader(lines []string) header {
 // checkTitle refuses lines above the header that are records rather than a title.
 func (r *Reader) checkTitle(lines []string, h header) error {
 	for i, line := range lines[:h.line-1] {
-		cells, numbers := splitLine(line, h.delimiter), 0
+		cells := splitLine(line, h.delimiter)
+		numbers := 0
 		for field, position := range h.positions {
 			if position < 0 || position >= len(cells) || !r.spec.Fields[field].Required {
 				continue
@@ -99,7 +108,8 @@ func (r *Reader) checkTitle(lines []string, h header) error {
 		}
 		if numbers > h.score/2 {
 			r.line = i + 1
-			return r.Errorf("this row of numbers stands above the header on line %d: move the header up, or remove the row", h.line)
+			return r.Errorf("this row of numbers stands above the header on line %d: "+
+				"move the header up, or remove the row", h.line)
 		}
 	}
 	return nil
@@ -111,9 +121,12 @@ func (r *Reader) startCSV(text *bufio.Reader, head string) error {
 	h := r.findHeader(lines)
 	if h.message < 0 && r.lacksRequired(h.best) && slices.ContainsFunc(lines, jsonInLine.MatchString) {
 		r.line = 1
-		return r.Errorf("text stands before the JSON records: remove it, so that the file and each record start with { or [")
+		return r.Errorf("text stands before the JSON records: remove it, " +
+			"so that the file and each record start with { or [")
 	}
-	r.line, r.names, r.delimiter = h.line, h.names, h.delimiter
+	r.line = h.line
+	r.names = h.names
+	r.delimiter = h.delimiter
 	if err := r.refuseTies(&h.contest); err != nil {
 		return err
 	}
@@ -190,19 +203,24 @@ func (r *Reader) readRow(rows *csv.Reader, h *header, columns []column, width in
 	filled := 0
 	for filled == 0 {
 		var err error
-		if row, err = rows.Read(); err != nil {
+		row, err = rows.Read()
+		if err != nil {
 			return r.explainCSV(err, h)
 		}
 		line, _ := rows.FieldPos(0)
-		r.line, filled = h.line+line, len(withoutEmptyTail(row))
+		r.line = h.line + line
+		filled = len(withoutEmptyTail(row))
 	}
 	switch {
 	case filled > width:
-		return r.Errorf("the row has %d cells but the header has %d: quote any value that contains %q, and name every column", filled, width, h.delimiter)
+		return r.Errorf("the row has %d cells but the header has %d: "+
+			"quote any value that contains %q, and name every column", filled, width, h.delimiter)
 	case len(row) < width:
-		return r.Errorf("the row that starts with %s has %d of the header's %d cells: remove it if it is a note, or was cut short", quote(row[0]), len(row), width)
+		return r.Errorf("the row that starts with %s has %d of the header's %d cells: "+
+			"remove it if it is a note, or was cut short", quote(row[0]), len(row), width)
 	case slices.Equal(row, h.names):
-		return r.Errorf("the header appears again, as if files were joined: remove this line if their rows share one clock")
+		return r.Errorf("the header appears again, as if files were joined: " +
+			"remove this line if their rows share one clock")
 	}
 	for _, c := range columns {
 		c.text = strings.TrimSpace(row[c.position])

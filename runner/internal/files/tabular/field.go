@@ -131,7 +131,8 @@ func (t *contest) enter(field int, c cell) bool {
 	if c.rank <= best.rank {
 		return false
 	}
-	*best, t.rivals[field] = c, ""
+	*best = c
+	t.rivals[field] = ""
 	return true
 }
 
@@ -186,7 +187,9 @@ func (r *Reader) noColumn(field int) string {
 	}
 	f := r.spec.Fields[field]
 	if f.Column != "" {
-		return fmt.Sprintf("no column is called %q, as %s says; the columns are %s", f.Column, f.Option, strings.Join(names, ", "))
+		return fmt.Sprintf("no column is called %q, as %s says; the columns are %s",
+			f.Column, f.Option, strings.Join(names, ", "))
 	}
-	return fmt.Sprintf("found no column for %s among %s: set %s to its name in the header", f.What, strings.Join(names, ", "), f.Option)
+	return fmt.Sprintf("found no column for %s among %s: set %s to its name in the header",
+		f.What, strings.Join(names, ", "), f.Option)
 }

@@ -22,7 +22,8 @@ const replyBody = "outputBodyJson"
 // parser some hundred times the two bytes that it needs in the file.
 const maxCommas = 250_000
 
-var errDenseRecord = fmt.Errorf("the record is past the limit of %d commas: keep one request to a record, and drop long lists", maxCommas)
+var errDenseRecord = fmt.Errorf("the record is past the limit of %d commas: "+
+	"keep one request to a record, and drop long lists", maxCommas)
 
 // maxCachedKeys bounds the memory spent on a file whose keys never repeat.
 const maxCachedKeys = 4096
@@ -80,7 +81,8 @@ func (j *jsonFields) readRecord(text []byte) error {
 	record, err := j.record.ParseBytes(text)
 	if err != nil {
 		// The parser's own message quotes the record, prompt and all.
-		return r.Errorf("the record is not valid JSON, or is nested more than %d deep: check its quotes, commas and brackets", fastjson.MaxDepth)
+		return r.Errorf("the record is not valid JSON, or is nested more than %d deep: "+
+			"check its quotes, commas and brackets", fastjson.MaxDepth)
 	}
 	if r.names == nil {
 		r.names = appendNames([]string{}, "", record)
@@ -114,10 +116,12 @@ func (j *jsonFields) readMessage(text string) error {
 	}
 	record, err := j.message.Parse(text)
 	if err != nil {
-		return j.reader.Errorf("the nested message is not valid JSON: the export may have cut it short, so export the wanted fields as columns")
+		return j.reader.Errorf("the nested message is not valid JSON: the export may have cut it short, " +
+			"so export the wanted fields as columns")
 	}
 	if !j.listed {
-		j.reader.names, j.listed = appendNames(j.reader.names, "", record), true
+		j.reader.names = appendNames(j.reader.names, "", record)
+		j.listed = true
 	}
 	return j.readObject(record)
 }
@@ -179,7 +183,8 @@ func (j *jsonFields) visit(parent *key, object *fastjson.Value) {
 				c.text = "{...}"
 			case fastjson.TypeNumber, fastjson.TypeTrue, fastjson.TypeFalse:
 				j.scratch = value.MarshalTo(j.scratch[:0])
-				c.text, c.number = string(j.scratch), true
+				c.text = string(j.scratch)
+				c.number = true
 			}
 			j.contest.enter(m.field, c)
 		}

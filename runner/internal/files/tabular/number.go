@@ -21,11 +21,13 @@ func (r *Reader) Count(field, limit int) (int, error) {
 		return 0, err
 	}
 	if fraction != "" {
-		return 0, r.Faultf(field, "is not a whole number: %s of one request are wanted, not an average", r.spec.Fields[field].What)
+		return 0, r.Faultf(field, "is not a whole number: %s of one request are wanted, not an average",
+			r.spec.Fields[field].What)
 	}
 	n, err := strconv.Atoi(whole)
 	if err != nil || n > limit {
-		return 0, r.Faultf(field, "is past the limit of %d: if that is the wrong column, set %s", limit, r.spec.Fields[field].Option)
+		return 0, r.Faultf(field, "is past the limit of %d: if that is the wrong column, set %s",
+			limit, r.spec.Fields[field].Option)
 	}
 	return n, nil
 }
@@ -56,7 +58,8 @@ func (r *Reader) digits(field int, count bool) (whole, fraction string, err erro
 	case r.decimals[field] != 0:
 		mark = r.decimals[field]
 	default:
-		if mark, err = r.findDecimalMark(field, count); err != nil {
+		mark, err = r.findDecimalMark(field, count)
+		if err != nil {
 			return "", "", err
 		}
 	}
@@ -70,7 +73,8 @@ func (r *Reader) digits(field int, count bool) (whole, fraction string, err erro
 	}
 	if !allDigits(whole) || fraction != "" && !allDigits(fraction) {
 		if strings.Trim(text, "0123456789.,") == "" && strings.ContainsAny(text, "0123456789") {
-			return "", "", r.Faultf(field, "is not a number with %q as its decimal mark: fix it, or set %s", string(mark), r.spec.DecimalOption)
+			return "", "", r.Faultf(field, "is not a number with %q as its decimal mark: fix it, or set %s",
+				string(mark), r.spec.DecimalOption)
 		}
 		return "", "", r.notNumber(field, "is not a number")
 	}
@@ -78,7 +82,8 @@ func (r *Reader) digits(field int, count bool) (whole, fraction string, err erro
 }
 
 func (r *Reader) notNumber(field int, cause string) error {
-	return r.Faultf(field, "%s: fix or remove the row, or set %s if that is the wrong column", cause, r.spec.Fields[field].Option)
+	return r.Faultf(field, "%s: fix or remove the row, or set %s if that is the wrong column",
+		cause, r.spec.Fields[field].Option)
 }
 
 // findDecimalMark tells the mark from one value, and holds the rest of the
@@ -96,7 +101,8 @@ func (r *Reader) findDecimalMark(field int, count bool) (byte, error) {
 			r.decimals[field] = '.'
 			return '.', nil
 		}
-		return 0, r.Faultf(field, `may have a decimal mark or a thousands mark: set %s to the decimal mark, "." or ","`, r.spec.DecimalOption)
+		return 0, r.Faultf(field, `may have a decimal mark or a thousands mark: set %s to the decimal mark, "." or ","`,
+			r.spec.DecimalOption)
 	}
 	if strings.IndexByte(text, mark) < last {
 		mark = '.' + ',' - mark // a mark that repeats groups thousands

@@ -15,9 +15,10 @@ import (
 const headBytes = 64 << 10
 
 var (
-	errLongRecord = fmt.Errorf("no record ends within the limit of %d MiB: look for an unclosed quote or bracket", MaxRecordBytes>>20)
-	errLargeFile  = fmt.Errorf("the text is past the limit of %d GiB: use a shorter period", MaxFileBytes>>30)
-	errCutGzip    = errors.New("the gzip data is cut short: copy or download the file again")
+	errLongRecord = fmt.Errorf("no record ends within the limit of %d MiB: look for an unclosed quote or bracket",
+		MaxRecordBytes>>20)
+	errLargeFile = fmt.Errorf("the text is past the limit of %d GiB: use a shorter period", MaxFileBytes>>30)
+	errCutGzip   = errors.New("the gzip data is cut short: copy or download the file again")
 )
 
 // source is a file as UTF-8 with LF line ends, held to the limits. Counting
@@ -37,7 +38,8 @@ func newSource(src io.Reader) (*source, error) {
 	}
 	src = raw
 	if string(magic) == "\x1f\x8b" {
-		if src, err = gzip.NewReader(raw); err != nil {
+		src, err = gzip.NewReader(raw)
+		if err != nil {
 			return nil, fmt.Errorf("damaged gzip data: %w", err)
 		}
 	}

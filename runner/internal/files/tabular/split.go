@@ -44,7 +44,8 @@ func (r *Reader) startJSON(text io.Reader) {
 func (s *splitter) split(data []byte, atEOF bool) (advance int, object []byte, err error) {
 	start := 0
 	if s.depth == 0 {
-		if start, err = s.skipToObject(data); err != nil {
+		start, err = s.skipToObject(data)
+		if err != nil {
 			return 0, nil, err
 		}
 	}
@@ -67,7 +68,8 @@ func (s *splitter) split(data []byte, atEOF bool) (advance int, object []byte, e
 		case c == '{':
 			s.depth++
 		default:
-			if s.depth--; s.depth == 0 {
+			s.depth--
+			if s.depth == 0 {
 				s.scanned = 0
 				return i + 1, data[start : i+1], nil
 			}

@@ -70,7 +70,8 @@ func NewReader(name string, src io.Reader, spec Spec) (*Reader, error) {
 		return nil, fmt.Errorf(`%s is %q: want "." or ","`, spec.DecimalOption, spec.Decimal)
 	}
 	var err error
-	if r.source, err = newSource(src); err != nil {
+	r.source, err = newSource(src)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	text := bufio.NewReaderSize(r.source, headBytes)
@@ -83,7 +84,8 @@ func NewReader(name string, src io.Reader, spec Spec) (*Reader, error) {
 	case strings.TrimSpace(head) == "":
 		return nil, fmt.Errorf("%s: the file is empty", name)
 	case strings.Contains(head, "\x00"):
-		return nil, fmt.Errorf("%s: not CSV or JSON text: save a workbook, an archive or UTF-16 without a byte-order mark as UTF-8 CSV", name)
+		return nil, fmt.Errorf("%s: not CSV or JSON text: save a workbook, "+
+			"an archive or UTF-16 without a byte-order mark as UTF-8 CSV", name)
 	case pageStart.MatchString(head):
 		r.startPages(text)
 	case stampedStart.MatchString(head):
@@ -128,12 +130,14 @@ func (r *Reader) use(field int) {
 // since another name may mean another unit.
 func (r *Reader) bindColumns() error {
 	for _, i := range r.used {
-		now, before := r.cells[i].column, r.columns[i]
+		now := r.cells[i].column
+		before := r.columns[i]
 		if now == "" || now == before {
 			continue
 		}
 		if f := &r.spec.Fields[i]; f.Required && before != "" && Fold(now) != Fold(before) {
-			return r.Errorf("%s is in %q here but in %q above: give it one name throughout, or set %s to one of them", f.What, now, before, f.Option)
+			return r.Errorf("%s is in %q here but in %q above: give it one name throughout, or set %s to one of them",
+				f.What, now, before, f.Option)
 		}
 		r.columns[i] = now
 	}
@@ -192,7 +196,8 @@ func (r *Reader) Faultf(field int, format string, args ...any) error {
 	case r.columns[field] == "":
 		return r.Errorf("%s", r.noColumn(field))
 	case r.Text(field) == "":
-		return r.Errorf("column %q has no value: fill in %s or remove the row", r.columns[field], r.spec.Fields[field].What)
+		return r.Errorf("column %q has no value: fill in %s or remove the row",
+			r.columns[field], r.spec.Fields[field].What)
 	}
 	return r.Errorf("%s in column %q %s", quote(r.Text(field)), r.columns[field], fmt.Sprintf(format, args...))
 }

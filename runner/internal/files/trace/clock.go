@@ -67,7 +67,8 @@ func newClock(records *tabular.Reader, options Options) (*clock, error) {
 	c := &clock{records: records, step: time.Minute}
 	if options.TimeUnit != "" {
 		var ok bool
-		if c.unit, ok = timeUnits[options.TimeUnit]; !ok {
+		c.unit, ok = timeUnits[options.TimeUnit]
+		if !ok {
 			return nil, fmt.Errorf("%stimeUnit is %q: want d, h, m, s, ms, us or ns", option, options.TimeUnit)
 		}
 		if options.TimeFormat != "" {
@@ -95,14 +96,16 @@ func (c *clock) read() (at time.Duration, err error) {
 	if err != nil {
 		return 0, err
 	}
-	if c.rows++; c.rows == 1 {
+	c.rows++
+	if c.rows == 1 {
 		c.first = now
 		if c.unit.length == 0 {
 			c.basis = c.dates.basis()
 		}
 	}
 	at = now.Sub(c.first)
-	c.earliest, c.latest = min(c.earliest, at), max(c.latest, at)
+	c.earliest = min(c.earliest, at)
+	c.latest = max(c.latest, at)
 	if at.Abs() > MaxDuration || c.latest-c.earliest > MaxDuration {
 		return 0, c.tooLong()
 	}
@@ -120,7 +123,8 @@ func (c *clock) tooLong() error {
 	if c.unit.length == 0 {
 		setting = "timeFormat"
 	}
-	return c.records.Faultf(timeField, "takes the trace past the limit of %d days, when read %s: fix the row, or set %s%s", MaxDuration/day, c.basis, option, setting)
+	return c.records.Faultf(timeField, "takes the trace past the limit of %d days, when read %s: "+
+		"fix the row, or set %s%s", MaxDuration/day, c.basis, option, setting)
 }
 
 // choose decides from the first row whether times are dates, and if not, their unit.
@@ -129,7 +133,8 @@ func (c *clock) choose() error {
 	text := r.Text(timeField)
 	isNumber := numeric.MatchString(text) && !dotted.MatchString(text)
 	use := func(u unit, why string) error {
-		c.unit, c.basis = u, fmt.Sprintf("in %s (%s)", u.name, why)
+		c.unit = u
+		c.basis = fmt.Sprintf("in %s (%s)", u.name, why)
 		return nil
 	}
 	switch {
@@ -174,7 +179,8 @@ func (c *clock) needUnit() error {
 	if c.records.Has("inputlength") {
 		hint = " (with these columns, Mooncake counts in ms and Qwen Bailian in s)"
 	}
-	return c.records.Faultf(timeField, "is a time with no unit: set %stimeUnit to s, ms, us, ns, m, h or d%s", option, hint)
+	return c.records.Faultf(timeField,
+		"is a time with no unit: set %stimeUnit to s, ms, us, ns, m, h or d%s", option, hint)
 }
 
 func (c *clock) readNumber() (time.Time, error) {
@@ -195,7 +201,8 @@ func (c *clock) readNumber() (time.Time, error) {
 		return time.Time{}, c.tooLong()
 	}
 	// Integer steps keep every digit down to the nanosecond.
-	nanos, place := n*int64(c.unit.length), int64(c.unit.length)
+	nanos := n * int64(c.unit.length)
+	place := int64(c.unit.length)
 	for i := 0; i < len(fraction) && place > 0; i++ {
 		place /= 10
 		nanos += int64(fraction[i]-'0') * place
@@ -205,7 +212,8 @@ func (c *clock) readNumber() (time.Time, error) {
 
 func (c *clock) checkPrecision() error {
 	if c.rows > 1 && c.displayedRows == c.rows {
-		return errors.New("every time is written like 1.7E+12, so a spreadsheet has rounded them: export them again with all their digits")
+		return errors.New("every time is written like 1.7E+12, so a spreadsheet has rounded them: " +
+			"export them again with all their digits")
 	}
 	return nil
 }

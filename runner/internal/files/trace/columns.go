@@ -21,13 +21,16 @@ func open(name string, src io.Reader, o Options) (*calllog.Reader, error) {
 	setting := func(name, value string) calllog.Setting { return calllog.Setting{Value: value, Option: option + name} }
 	c := o.Columns
 	format := calllog.Format{
-		Model: setting("columns.model", c.Model), Input: setting("columns.input", c.Input), Output: setting("columns.output", c.Output),
+		Model: setting("columns.model", c.Model), Input: setting("columns.input", c.Input),
+		Output:    setting("columns.output", c.Output),
 		CacheRead: setting("columns.cacheRead", c.CacheRead), CacheWrite: setting("columns.cacheWrite", c.CacheWrite),
-		Cached: setting("cached", o.Cached), Decimal: setting("decimal", o.Decimal), NeedInput: true, MaxTokens: MaxTokens,
+		Cached: setting("cached", o.Cached), Decimal: setting("decimal", o.Decimal), NeedInput: true,
+		MaxTokens: MaxTokens,
 	}
 	arrival := tabular.Field{
 		What: "the arrival time", Option: option + "columns.time", Column: c.Time, Required: true,
-		Names:     withUnits(strings.Fields("timestamp time ts datetime arrival arrival_time arrived_at start_time started_at created_at")),
+		Names: withUnits(strings.Fields("timestamp time ts datetime arrival arrival_time arrived_at start_time " +
+			"started_at created_at")),
 		Fallbacks: withUnits(strings.Fields("date created start offset t")),
 	}
 	slice := tabular.Field{What: "the slice", Option: option + "columns.name", Column: c.Name, Names: []string{"slice"}}

@@ -16,10 +16,12 @@ var (
 	// toLayout turns a strftime pattern into Go's. Go reads a fraction after any seconds.
 	toLayout = strings.NewReplacer(
 		"%Y", "2006", "%y", "06", "%m", "1", "%b", "Jan", "%B", "January", "%d", "2", "%a", "Mon", "%A", "Monday",
-		"%H", "15", "%I", "3", "%p", "PM", "%M", "04", "%S.%f", "05", "%S,%f", "05", "%S", "05", "%z", "Z0700", "%:z", "Z07:00")
+		"%H", "15", "%I", "3", "%p", "PM", "%M", "04", "%S.%f", "05", "%S,%f", "05", "%S", "05", "%z",
+		"Z0700", "%:z", "Z07:00")
 	dayAndMonth = regexp.MustCompile(`^(\d\d?)([-/.])(\d\d?)[-/.](\d\d|\d{4})\D`)
 
-	plainDates = []string{"2006-1-2", "2006/1/2", "2006.1.2", "2 Jan 2006", "2 January 2006", "2-Jan-2006", "2/Jan/2006",
+	plainDates = []string{"2006-1-2", "2006/1/2", "2006.1.2", "2 Jan 2006", "2 January 2006",
+		"2-Jan-2006", "2/Jan/2006",
 		"Jan 2 2006", "Jan 2, 2006", "January 2, 2006", "Mon, 2 Jan 2006"}
 	timesOfDay = []string{"15:04:05", "15:04", "3:04:05 PM", "3:04 PM", "3:04:05 pm", "3:04 pm"}
 	// Other abbreviations than these are ambiguous, and Go would take them for UTC.
@@ -43,10 +45,12 @@ func newDates(records *tabular.Reader, format string) (*dates, error) {
 		d.order = format
 		return d, nil
 	}
-	d.pattern, d.layout = format, toLayout.Replace(format)
+	d.pattern = format
+	d.layout = toLayout.Replace(format)
 	// A pattern that drops a part, such as the day or PM, would reorder rows.
 	probe := time.Date(2024, 11, 23, 18, 47, 0, 0, time.UTC)
-	if back, err := time.Parse(d.layout, probe.Format(d.layout)); err != nil || !back.Equal(probe) || strings.Contains(d.layout, "%") {
+	if back, err := time.Parse(d.layout, probe.Format(d.layout)); err != nil || !back.Equal(probe) ||
+		strings.Contains(d.layout, "%") {
 		return nil, fmt.Errorf(`%stimeFormat is %q: want %s, %s, or a pattern with a full date and time such as "%%d/%%m/%%Y %%H:%%M:%%S"`, option, format, dayFirst, monthFirst)
 	}
 	return d, nil
@@ -63,9 +67,11 @@ func (d *dates) basis() string {
 func (d *dates) read() (time.Time, error) {
 	t, zoned, err := d.parse(d.records.Text(timeField))
 	if err == nil && d.started && zoned != d.zoned {
-		err = d.records.Faultf(timeField, "cannot be ordered with the rows above, as only one of them states a time zone: give every row a zone, or none")
+		err = d.records.Faultf(timeField, "cannot be ordered with the rows above, "+
+			"as only one of them states a time zone: give every row a zone, or none")
 	}
-	d.started, d.zoned = true, zoned
+	d.started = true
+	d.zoned = zoned
 	return t, err
 }
 
@@ -87,7 +93,8 @@ func (d *dates) parse(text string) (t time.Time, zoned bool, err error) {
 		if !startsWith(text, date) {
 			continue
 		}
-		for _, layout := range joined(joined([]string{date + " ", date + "T", date + ", ", date + ":"}, timesOfDay), zones) {
+		for _, layout := range joined(joined([]string{date + " ", date + "T", date + ", ", date + ":"},
+			timesOfDay), zones) {
 			if t, err := time.Parse(layout, text); err == nil {
 				d.layout = layout
 				return t, hasZone(layout), nil
@@ -98,7 +105,8 @@ func (d *dates) parse(text string) (t time.Time, zoned bool, err error) {
 	if d.started || d.order != "" {
 		want = strings.TrimSpace("is not a "+d.order) + " date"
 	}
-	return t, false, d.records.Faultf(timeField, "%s with a time of day: fix or remove the row, or set %stimeFormat or columns.time", want, option)
+	return t, false, d.records.Faultf(timeField,
+		"%s with a time of day: fix or remove the row, or set %stimeFormat or columns.time", want, option)
 }
 
 func hasZone(layout string) bool {
@@ -121,7 +129,8 @@ func (d *dates) parseISO(text string) (t time.Time, zoned, ok bool) {
 	d.scratch = append(d.scratch[:0], text...)
 	d.scratch[dateBytes] = 'T'
 	sign := text[len(text)-len("+07:00")]
-	if zoned = text[len(text)-1] == 'Z' || sign == '+' || sign == '-'; !zoned {
+	zoned = text[len(text)-1] == 'Z' || sign == '+' || sign == '-'
+	if !zoned {
 		d.scratch = append(d.scratch, 'Z')
 	}
 	err := t.UnmarshalText(d.scratch)
@@ -135,19 +144,22 @@ func (d *dates) dateLayouts(text string) ([]string, error) {
 	if parts == nil {
 		return plainDates, nil
 	}
-	mark, year := parts[2], "2006"[4-len(parts[4]):]
+	mark := parts[2]
+	year := "2006"[4-len(parts[4]):]
 	if d.order == "" {
 		first, _ := strconv.Atoi(parts[1])
 		second, _ := strconv.Atoi(parts[3])
 		switch {
 		case len(year) == 2:
-			return nil, d.records.Faultf(timeField, "has a two-digit year: set %stimeFormat to %s, %s or a pattern", option, dayFirst, monthFirst)
+			return nil, d.records.Faultf(timeField, "has a two-digit year: set %stimeFormat to %s, %s or a pattern",
+				option, dayFirst, monthFirst)
 		case first > 12:
 			d.order = dayFirst
 		case second > 12:
 			d.order = monthFirst
 		default:
-			return nil, d.records.Faultf(timeField, "may have the day or the month first: set %stimeFormat to %s or %s", option, dayFirst, monthFirst)
+			return nil, d.records.Faultf(timeField, "may have the day or the month first: set %stimeFormat to %s or %s",
+				option, dayFirst, monthFirst)
 		}
 	}
 	if d.order == dayFirst {

@@ -34,13 +34,19 @@ func Read(name string, src io.Reader, options Options) (*Trace, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := builder{Trace: &Trace{names: []string{""}}, records: records, options: options, slices: map[string]uint16{"": 0}}
+	b := builder{
+		Trace:   &Trace{names: []string{""}},
+		records: records,
+		options: options,
+		slices:  map[string]uint16{"": 0},
+	}
 	b.model = calllog.ModelID(options.Model)
 	// BurstGPT is known for its arrivals and sizes. Its models are nobody's route.
 	if b.model == "" && isBurstGPT(records.Reader) {
 		b.model = "*"
 	}
-	if b.clock, err = newClock(records.Reader, options); err != nil {
+	b.clock, err = newClock(records.Reader, options)
+	if err != nil {
 		return nil, err
 	}
 	for read := 0; records.Next(); read++ {
@@ -83,7 +89,8 @@ type builder struct {
 }
 
 // Dropping failed calls thins the very peaks that were throttled; keeping them counts retries as tasks.
-const failedAdvice = "set " + option + `failed to "skip" if such rows were retried and so appear again, or are not calls, or to "replay" to offer them at the trace's mean size`
+const failedAdvice = "set " + option +
+	`failed to "skip" if such rows were retried and so appear again, or are not calls, or to "replay" to offer them at the trace's mean size`
 
 func (b *builder) addRecord() error {
 	r := b.records
@@ -148,7 +155,8 @@ func (b *builder) onRoute(unanswered bool) (bool, error) {
 		b.matched = true
 	case model == "" && unanswered: // a call may fail before its model is known
 	case model == "":
-		return false, r.Errorf("%smodel is set, but the row names no model: fill it in, or set %[1]scolumns.model to the column that has it", option)
+		return false, r.Errorf("%smodel is set, but the row names no model: "+
+			"fill it in, or set %[1]scolumns.model to the column that has it", option)
 	default:
 		b.otherModels++
 		b.firstOther = cmp.Or(b.firstOther, model)
@@ -185,10 +193,13 @@ func (b *builder) slice() (uint16, error) {
 	switch {
 	case !utf8.ValidString(name):
 		return 0, r.Faultf(nameField, "is not UTF-8: save the file as UTF-8")
-	case len(name) > maxNameBytes || strings.ContainsFunc(name, unicode.IsControl) || name == "{...}" || name == "[...]":
-		return 0, r.Faultf(nameField, "is not a label of one line and at most %d bytes: set %scolumns.name to another column", maxNameBytes, option)
+	case len(name) > maxNameBytes || strings.ContainsFunc(name, unicode.IsControl) || name == "{...}" ||
+		name == "[...]":
+		return 0, r.Faultf(nameField, "is not a label of one line and at most %d bytes: "+
+			"set %scolumns.name to another column", maxNameBytes, option)
 	case len(b.names) > MaxSlices:
-		return 0, r.Faultf(nameField, "is past the limit of %d slices: set %scolumns.name to a column with fewer values", MaxSlices, option)
+		return 0, r.Faultf(nameField,
+			"is past the limit of %d slices: set %scolumns.name to a column with fewer values", MaxSlices, option)
 	}
 	name = strings.Clone(name)
 	b.slices[name] = uint16(len(b.names))
@@ -202,7 +213,8 @@ func (b *builder) finish() error {
 	case b.failed > 0 && (b.matched || b.otherModels == 0):
 		return fmt.Errorf("all %d calls failed, so the trace has no token counts", b.failed)
 	case b.otherModels > 0:
-		return fmt.Errorf("no row is for %q, as %smodel says; the first is for %.100q", b.options.Model, option, b.firstModel)
+		return fmt.Errorf("no row is for %q, as %smodel says; the first is for %.100q",
+			b.options.Model, option, b.firstModel)
 	default:
 		return errors.New("the trace has no rows")
 	}
@@ -221,13 +233,18 @@ func (b *builder) sizeFailedRows() {
 	var input, output, cacheRead, cacheWrite int64
 	for i := range b.rows.count {
 		p := b.rows.at(i)
-		input, output = input+int64(p.input), output+int64(p.output)
-		cacheRead, cacheWrite = cacheRead+int64(p.cacheRead), cacheWrite+int64(p.cacheWrite)
+		input = input + int64(p.input)
+		output = output + int64(p.output)
+		cacheRead = cacheRead + int64(p.cacheRead)
+		cacheWrite = cacheWrite + int64(p.cacheWrite)
 	}
 	mean := func(sum int64) int32 { return int32((sum + int64(b.sized) - 1) / int64(b.sized)) }
 	for i := range b.rows.count {
 		if p := b.rows.at(i); p.failed {
-			p.input, p.output, p.cacheRead, p.cacheWrite = mean(input), mean(output), mean(cacheRead), mean(cacheWrite)
+			p.input = mean(input)
+			p.output = mean(output)
+			p.cacheRead = mean(cacheRead)
+			p.cacheWrite = mean(cacheWrite)
 		}
 	}
 }

@@ -68,7 +68,9 @@ func (t *Trace) Len() int { return t.rows.count }
 // Row returns row i, counted from 0.
 func (t *Trace) Row(i int) Row {
 	p := t.rows.at(i)
-	return Row{p.at - t.rows.at(0).at, int(p.input), int(p.output), int(p.cacheRead), int(p.cacheWrite), t.names[p.slice]}
+	return Row{
+		p.at - t.rows.at(0).at, int(p.input), int(p.output), int(p.cacheRead), int(p.cacheWrite), t.names[p.slice],
+	}
 }
 
 // All yields the rows in order.
@@ -128,9 +130,13 @@ func (r *rows) sort() {
 
 func (r *rows) Len() int { return r.count }
 
-func (r *rows) Swap(i, j int) { *r.at(i), *r.at(j) = *r.at(j), *r.at(i) }
+func (r *rows) Swap(i, j int) {
+	*r.at(i) = *r.at(j)
+	*r.at(j) = *r.at(i)
+}
 
 func (r *rows) Less(i, j int) bool {
-	a, b := r.at(i), r.at(j)
+	a := r.at(i)
+	b := r.at(j)
 	return a.at < b.at || a.at == b.at && a.order < b.order
 }

@@ -21,7 +21,12 @@ const reply = `{"output":{"message":{"role":"assistant","content":[{"text":"This
 type transport struct{}
 
 func (transport) Do(*http.Request) (*http.Response, error) {
-	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(reply)), ContentLength: int64(len(reply))}, nil
+	return &http.Response{
+		StatusCode:    http.StatusOK,
+		Header:        http.Header{},
+		Body:          io.NopCloser(strings.NewReader(reply)),
+		ContentLength: int64(len(reply)),
+	}, nil
 }
 
 // Config reaches only the transport that does nothing.
@@ -37,13 +42,17 @@ func Input(prompt string) *bedrockruntime.ConverseInput {
 	return &bedrockruntime.ConverseInput{
 		ModelId:         aws.String("us.anthropic.claude-sonnet-4-5-20250929-v1:0"),
 		InferenceConfig: &types.InferenceConfiguration{MaxTokens: aws.Int32(1000)},
-		Messages:        []types.Message{{Role: types.ConversationRoleUser, Content: []types.ContentBlock{&types.ContentBlockMemberText{Value: prompt}}}},
+		Messages: []types.Message{{
+			Role:    types.ConversationRoleUser,
+			Content: []types.ContentBlock{&types.ContentBlockMemberText{Value: prompt}},
+		}},
 	}
 }
 
 // Bare returns a function that makes one bare call.
 func Bare(prompt string) func() error {
-	client, input := bedrockruntime.NewFromConfig(Config()), Input(prompt)
+	client := bedrockruntime.NewFromConfig(Config())
+	input := Input(prompt)
 	return func() error {
 		_, err := client.Converse(context.Background(), input)
 		return err

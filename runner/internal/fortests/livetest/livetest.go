@@ -38,7 +38,8 @@ var Environment = map[string]string{
 
 // Charter permits an exercise of under a second, with every endpoint at url.
 func Charter(url string) string {
-	grant := fmt.Sprintf(`{approver: "security", account: %q, caller: %q, region: "us-east-1", models: [%q]}`, Account, Role, Model)
+	grant := fmt.Sprintf(`{approver: "security", account: %q, caller: %q, region: "us-east-1", models: [%q]}`,
+		Account, Role, Model)
 	return fmt.Sprintf(`charter: {
 	task: {deadline: "10s", allowance: "1s"}
 	route: {region: "us-east-1", model: %q, maxTokens: 200, burndown: 5, account: %q, caller: %q}
@@ -108,12 +109,15 @@ func (a *AWS) Behave(change func(*Behaviour)) {
 func (a *AWS) Requests(operations ...string) []Request {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(a.requests), func(r Request) bool { return len(operations) > 0 && !slices.Contains(operations, r.Operation) })
+	return slices.DeleteFunc(slices.Clone(a.requests), func(r Request) bool {
+		return len(operations) > 0 && !slices.Contains(operations, r.Operation)
+	})
 }
 
 func (a *AWS) serve(w http.ResponseWriter, r *http.Request) {
 	data, _ := io.ReadAll(r.Body)
-	body, operation := string(data), path.Base(r.URL.Path)
+	body := string(data)
+	operation := path.Base(r.URL.Path)
 	if _, target, ok := strings.Cut(r.Header.Get("X-Amz-Target"), "."); ok {
 		operation = target
 	} else if form, err := url.ParseQuery(body); err == nil && operation == "/" {
@@ -155,16 +159,19 @@ func (b Behaviour) identify(w http.ResponseWriter, r *http.Request) {
 		caller = b.Caller(key)
 	}
 	if caller == "" {
-		http.Error(w, `<ErrorResponse><Error><Code>InvalidClientTokenId</Code></Error></ErrorResponse>`, http.StatusForbidden)
+		http.Error(w, `<ErrorResponse><Error><Code>InvalidClientTokenId</Code></Error></ErrorResponse>`,
+			http.StatusForbidden)
 		return
 	}
-	_, _ = fmt.Fprintf(w, `<GetCallerIdentityResponse><GetCallerIdentityResult><Arn>%s</Arn><Account>%s</Account></GetCallerIdentityResult></GetCallerIdentityResponse>`,
+	_, _ = fmt.Fprintf(w,
+		`<GetCallerIdentityResponse><GetCallerIdentityResult><Arn>%s</Arn><Account>%s</Account></GetCallerIdentityResult></GetCallerIdentityResponse>`,
 		caller, strings.Split(caller, ":")[4])
 }
 
 func listQuota(w io.Writer, account, code, unit string, value float64, next string) {
 	page := map[string]any{"Quotas": []any{map[string]any{
-		"ServiceCode": "bedrock", "QuotaCode": code, "Value": value, "QuotaArn": "arn:aws:servicequotas:us-east-1:" + account + ":bedrock/" + code,
+		"ServiceCode": "bedrock", "QuotaCode": code, "Value": value, "QuotaArn": "arn:aws:servicequotas:us-east-1:" +
+			account + ":bedrock/" + code,
 		"QuotaName": "On-demand model inference " + unit + " per minute for Amazon Nova Lite",
 	}}}
 	if next != "" {
@@ -175,7 +182,11 @@ func listQuota(w io.Writer, account, code, unit string, value float64, next stri
 
 // metrics has every Converse request as an invocation in the present minute, on the second page.
 func (a *AWS) metrics(w http.ResponseWriter, second bool) {
-	result := cbor.Map{"Id": cbor.String("invocations"), "Label": cbor.String("Invocations"), "StatusCode": cbor.String("PartialData")}
+	result := cbor.Map{
+		"Id":         cbor.String("invocations"),
+		"Label":      cbor.String("Invocations"),
+		"StatusCode": cbor.String("PartialData"),
+	}
 	page := cbor.Map{"MetricDataResults": cbor.List{result}, "NextToken": cbor.String("page-two")}
 	if second {
 		delete(page, "NextToken")

@@ -104,7 +104,8 @@ type Send struct {
 // declared or estimated. A size from CountTokens has the same room to spare.
 func (s *Send) Worst(c *schema.Charter) Cost {
 	prices := c.Exercise.Prices
-	input, price := s.Input*wire.BytesPerToken+Framing, prices.Input
+	input := s.Input*wire.BytesPerToken + Framing
+	price := prices.Input
 	if c.Route.Caching {
 		price = max(price, *prices.CacheRead, *prices.CacheWrite)
 	}
@@ -113,12 +114,14 @@ func (s *Send) Worst(c *schema.Charter) Cost {
 
 // Cost is the known usage, or else the worst.
 func (s *Send) Cost(c *schema.Charter) Cost {
-	u, prices := s.Usage, c.Exercise.Prices
+	u := s.Usage
+	prices := c.Exercise.Prices
 	if u == nil {
 		return s.Worst(c)
 	}
 	spend := charge(u.Input, prices.Input) + charge(u.Output, prices.Output) +
-		charge(u.CacheRead, *cmp.Or(prices.CacheRead, &prices.Input)) + charge(u.CacheWrite, *cmp.Or(prices.CacheWrite, &prices.Input))
+		charge(u.CacheRead, *cmp.Or(prices.CacheRead, &prices.Input)) +
+		charge(u.CacheWrite, *cmp.Or(prices.CacheWrite, &prices.Input))
 	if u.CacheRead > 0 && prices.CacheRead == nil || u.CacheWrite > 0 && prices.CacheWrite == nil {
 		// The service cached unasked, at a price that is UNKNOWN.
 		spend = max(spend, s.Worst(c).Spend)

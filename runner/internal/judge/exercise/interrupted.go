@@ -42,7 +42,9 @@ func fateOf(h *ledger.History, alive time.Duration, mayQueue bool) fate {
 				delete(timely, e.Attempt)
 			}
 		case ledger.Abandon:
-			if slices.ContainsFunc(h.Attempts, func(a ledger.Attempt) bool { return a.Number == e.Attempt && a.Response == nil }) {
+			if slices.ContainsFunc(h.Attempts, func(a ledger.Attempt) bool {
+				return a.Number == e.Attempt && a.Response == nil
+			}) {
 				heard = max(heard, min(e.Elapsed+h.Terms.Linger, alive))
 			}
 		}

@@ -162,7 +162,8 @@ func (r *reading) charge(h *ledger.History, cutoff time.Time) {
 		}
 		cost := s.Cost(c)
 		if cost.Passes(s.Worst(c)) != "" {
-			r.breach("worst case", fmt.Sprintf("task %s used more than its worst case, so the caps cannot be relied on", h.ID))
+			r.breach("worst case",
+				fmt.Sprintf("task %s used more than its worst case, so the caps cannot be relied on", h.ID))
 		}
 		r.Sends = append(r.Sends, s)
 		r.Used = r.Used.Plus(cost)

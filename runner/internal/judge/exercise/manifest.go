@@ -93,7 +93,11 @@ func Configuration(c *schema.Charter) string {
 // which ties the two files together and marks a rehearsal's ledger wherever it goes.
 func (m *Manifest) Revision() string {
 	x := *m.Charter.Exercise
-	x.Owner, x.StopOwner, x.Expires, x.Read, x.Invoke = "", "", time.Time{}, nil, nil
+	x.Owner = ""
+	x.StopOwner = ""
+	x.Expires = time.Time{}
+	x.Read = nil
+	x.Invoke = nil
 	return BasisOf(&x) + "-" + Digest(Configuration(m.Charter), x, m.Seed, m.Corpus, m.Phases)
 }
 
@@ -111,7 +115,8 @@ func ReadManifest(folder string) (*Manifest, error) {
 		return nil, fmt.Errorf("%s: version %d is unknown; this build reads version %d", path, m.Version, Version)
 	case err != nil:
 		return nil, fmt.Errorf("%s: damaged: %w", path, err)
-	case m.Format != manifestFormat || len(m.Phases) == 0 || len(m.Predicted) != len(m.Phases) || c == nil || c.Objective == nil ||
+	case m.Format != manifestFormat || len(m.Phases) == 0 || len(m.Predicted) != len(m.Phases) || c == nil ||
+		c.Objective == nil ||
 		c.Exercise == nil || c.Exercise.Caps == nil || c.Exercise.Prices == nil:
 		return nil, fmt.Errorf("%s: not the whole manifest of an exercise", path)
 	}
@@ -120,7 +125,15 @@ func ReadManifest(folder string) (*Manifest, error) {
 
 // NewManifest is for an exercise that has not begun. Its charter must be masked.
 func NewManifest(c *schema.Charter, seed uint64, corpus string, phases []Phase) *Manifest {
-	return &Manifest{Format: manifestFormat, Version: Version, ID: rand.Text(), Charter: c, Seed: seed, Corpus: corpus, Phases: phases}
+	return &Manifest{
+		Format:  manifestFormat,
+		Version: Version,
+		ID:      rand.Text(),
+		Charter: c,
+		Seed:    seed,
+		Corpus:  corpus,
+		Phases:  phases,
+	}
 }
 
 const (

@@ -100,7 +100,8 @@ func Brief(f tally.Figures) Figures {
 }
 
 // Tolerance says when a live run and its simulation agree.
-const Tolerance = "the same tasks, the on-time share within 5 points, attempts within 10%, and the median task time within 10% + 100ms"
+const Tolerance = "the same tasks, the on-time share within 5 points, attempts within 10%, " +
+	"and the median task time within 10% + 100ms"
 
 func (f *Figures) agreesWith(predicted *Figures) bool {
 	return f.Tasks == predicted.Tasks && math.Abs(f.OnTime-predicted.OnTime) <= 0.05 &&

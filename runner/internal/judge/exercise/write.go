@@ -20,12 +20,14 @@ func (r *Result) Scope() string {
 	if r.Unread {
 		return "what was observed is UNKNOWN, since the ledger cannot be read"
 	}
-	return fmt.Sprintf("observed from %s to %s, with subject %s: it holds for that window and subject only", text.Stamp(r.Start), text.Stamp(r.End), r.Subject)
+	return fmt.Sprintf("observed from %s to %s, with subject %s: it holds for that window and subject only",
+		text.Stamp(r.Start), text.Stamp(r.End), r.Subject)
 }
 
 // rows sets each run of each phase below its prediction.
 func (r *Result) rows() [][]string {
-	rows := [][]string{{"Phase", "Gates", "Basis", "Tasks", "On time", "Attempts", "Median", "p95", "Dispositions", "Errors"}}
+	rows := [][]string{{"Phase", "Gates", "Basis", "Tasks", "On time", "Attempts", "Median", "p95",
+		"Dispositions", "Errors"}}
 	add := func(name, gates, basis string, f *Figures) {
 		rows = append(rows, []string{
 			name, gates, basis, text.Number(f.Tasks), text.Percent(f.OnTime), text.Number(f.Attempts),
@@ -62,11 +64,13 @@ func (r *Result) Write(w io.Writer) error {
 		if p.Agrees {
 			notes = append(notes, fmt.Sprintf("phase %q agrees with its simulation", p.Name))
 		} else if p.Gates != verdict.Unverified {
-			notes = append(notes, fmt.Sprintf("phase %q differs from its simulation; agreement is %s", p.Name, Tolerance))
+			notes = append(notes, fmt.Sprintf("phase %q differs from its simulation; agreement is %s",
+				p.Name, Tolerance))
 		}
 	}
 	for _, stop := range r.Stops {
-		notes = append(notes, fmt.Sprintf("Stop at %s: %d sends before it, %d after it, %d in flight", text.Stamp(stop.Time), stop.Before, stop.After-stop.Before, len(stop.InFlight)))
+		notes = append(notes, fmt.Sprintf("Stop at %s: %d sends before it, %d after it, %d in flight",
+			text.Stamp(stop.Time), stop.Before, stop.After-stop.Before, len(stop.InFlight)))
 	}
 	page.List("Notes", notes)
 	return page.Print(w)

@@ -69,7 +69,9 @@ func Usage(u *ledger.Usage) *wire.Usage {
 
 // Run shows a judge the wire log of a run, and tells it the subject's ledger as it was told in
 // the run. It holds neither log in memory. judged, if set, gets each event once it has been observed.
-func Run(judge *rules.Judge, observed iter.Seq[*wire.Event], account iter.Seq[*ledger.Event], judged func(*wire.Event)) {
+func Run(
+	judge *rules.Judge, observed iter.Seq[*wire.Event], account iter.Seq[*ledger.Event], judged func(*wire.Event),
+) {
 	next, stop := iter.Pull(account)
 	defer stop()
 	c := claims{judge: judge, next: next}

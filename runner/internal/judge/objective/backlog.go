@@ -73,7 +73,8 @@ func (g *Goal) backlog(runs []Run) Checks {
 		if limit := g.charter.Allocation.Concurrency; limit != nil && b.Slots >= *limit {
 			f.Fix = "raise allocation.concurrency, or lower the rate"
 		}
-		observed := fmt.Sprintf("this rate cannot be kept up: never more than %s calls at once, where it needs %s, so the queue only grows",
+		observed := fmt.Sprintf("this rate cannot be kept up: never more than %s calls at once, where it needs %s, "+
+			"so the queue only grows",
 			text.Number(b.Slots), text.Number(f.Seen*float64(b.Slots)))
 		return Checks{f.worded(observed, keptUp)}
 	case runs[0].Rate > 0 && b.growing(perSecond):

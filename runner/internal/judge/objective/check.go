@@ -109,7 +109,9 @@ func (all Checks) Worst() Check {
 // WorstOfEach keeps one check for each threshold: the one that fares worst.
 func (all Checks) WorstOfEach() (kept Checks) {
 	for _, f := range all {
-		i := slices.IndexFunc(kept, func(k Check) bool { return k.Kind == f.Kind && k.Of == f.Of && k.Cause == f.Cause })
+		i := slices.IndexFunc(kept, func(k Check) bool {
+			return k.Kind == f.Kind && k.Of == f.Of && k.Cause == f.Cause
+		})
 		switch {
 		case i < 0:
 			kept = append(kept, f)

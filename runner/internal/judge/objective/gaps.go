@@ -24,7 +24,8 @@ func Gaps(c *schema.Charter) []verdict.Finding {
 		}
 		if len(unknown) > 0 {
 			add(`UNKNOWN, and so not enforced (write "none" for one that does not apply): `+strings.Join(unknown, ", "),
-				"aws service-quotas list-service-quotas --service-code bedrock --region "+pool.Region+" > quotas.json && cutoff import quotas quotas.json")
+				"aws service-quotas list-service-quotas --service-code bedrock --region "+pool.Region+
+					" > quotas.json && cutoff import quotas quotas.json")
 		}
 		if pool.OtherConsumers.Unknown() {
 			field := pool.Field + ".otherConsumers"
@@ -37,7 +38,8 @@ func Gaps(c *schema.Charter) []verdict.Finding {
 		outside = append(outside, route.Unmodelled(route.Field)...)
 	}
 	for _, p := range outside {
-		add(p.Field+" "+p.Message, "no rate can be simulated for that route: check an on-demand one, or use cutoff test for its rules alone")
+		add(p.Field+" "+p.Message,
+			"no rate can be simulated for that route: check an on-demand one, or use cutoff test for its rules alone")
 	}
 	if field := c.HiddenModel(); field != "" {
 		add(field+" is an application profile, so the route and its fallback may draw on one quota",
@@ -83,7 +85,11 @@ func NoQuota(c *schema.Charter) (problems []verdict.Finding) {
 		}
 		for _, f := range c.Findings() {
 			if f.Fatal && f.Field == "quotas."+name {
-				problems = append(problems, verdict.Finding{Verdict: verdict.Fail, Message: f.String(), Fix: "ask for a quota increase; cutoff capacity gives the figures"})
+				problems = append(problems, verdict.Finding{
+					Verdict: verdict.Fail,
+					Message: f.String(),
+					Fix:     "ask for a quota increase; cutoff capacity gives the figures",
+				})
 			}
 		}
 	}

@@ -54,8 +54,12 @@ type population struct {
 func (g *Goal) populations() []population {
 	offlineShare := g.workload.OfflineShare()
 	all := population{"", g.objective.OnTime, func(Part) bool { return true }, 1}
-	interactive := population{"interactive tasks", g.objective.OnTime, func(p Part) bool { return !p.Offline }, 1 - offlineShare}
-	offline := population{"offline tasks", g.objective.Offline.OnTime, func(p Part) bool { return p.Offline }, offlineShare}
+	interactive := population{
+		"interactive tasks", g.objective.OnTime, func(p Part) bool { return !p.Offline }, 1 - offlineShare,
+	}
+	offline := population{
+		"offline tasks", g.objective.Offline.OnTime, func(p Part) bool { return p.Offline }, offlineShare,
+	}
 	ownObjective := offline.onTime > 0
 	switch {
 	case offlineShare == 0, offlineShare == 1 && !ownObjective:

@@ -55,7 +55,14 @@ func (g *Goal) Length(run Run) Checks {
 	if run.Duration >= least || g.Ends(run) {
 		return checks
 	}
-	f := Check{Kind: Length, Of: "duration", Verdict: verdict.Unverified, Limit: least.Seconds(), Seen: run.Duration.Seconds(), Fix: g.lengthen(run)}
+	f := Check{
+		Kind:    Length,
+		Of:      "duration",
+		Verdict: verdict.Unverified,
+		Limit:   least.Seconds(),
+		Seen:    run.Duration.Seconds(),
+		Fix:     g.lengthen(run),
+	}
 	observed := fmt.Sprintf("the run is too short to outlast what was free at its start: %s", text.Span(run.Duration))
 	return append(checks, f.worded(observed, "at least "+text.Span(least)))
 }
@@ -67,8 +74,16 @@ func (g *Goal) EnoughTasks(run Run) (checks Checks) {
 		if tasks >= p.leastTasks() {
 			continue
 		}
-		f := Check{Kind: Length, Of: p.name, Verdict: verdict.Unverified, Limit: float64(p.leastTasks()), Seen: float64(tasks), Fix: g.lengthen(run)}
-		observed := fmt.Sprintf("too few %s to show %s: %s", cmp.Or(p.name, "tasks"), text.Percent(p.onTime), text.Number(tasks))
+		f := Check{
+			Kind:    Length,
+			Of:      p.name,
+			Verdict: verdict.Unverified,
+			Limit:   float64(p.leastTasks()),
+			Seen:    float64(tasks),
+			Fix:     g.lengthen(run),
+		}
+		observed := fmt.Sprintf("too few %s to show %s: %s",
+			cmp.Or(p.name, "tasks"), text.Percent(p.onTime), text.Number(tasks))
 		checks = append(checks, f.worded(observed, "at least "+text.Number(p.leastTasks())))
 	}
 	return checks

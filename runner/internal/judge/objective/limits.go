@@ -158,7 +158,8 @@ func (g *Goal) mayShed(d Draw, runs []Run) bool {
 	return !slices.ContainsFunc(g.Shares(runs), func(s Share) bool { return s.OnTime()/d.Fill < s.onTime })
 }
 
-// timeToShow is how long a run takes to get past a limit that starts full, and so hides the excess until it has drained.
+// timeToShow is how long a run takes to get past a limit that starts full, and so hides the excess
+// until it has drained.
 func (d Draw) timeToShow() time.Duration {
 	drained := time.Duration(2 / (d.Fill - 1) * float64(min(d.window, time.Minute)))
 	return max(d.window, drained.Round(time.Minute))
@@ -167,7 +168,8 @@ func (d Draw) timeToShow() time.Duration {
 func (g *Goal) overdrawn(d Draw, runs []Run) Check {
 	f := Check{Kind: Limit, Verdict: verdict.Fail, Cause: d.Cause, Limit: 1, Seen: d.Fill}
 	f.Fix = "lower the rate, or raise the limit: cutoff sweep finds a rate that lasts"
-	observed := fmt.Sprintf("this rate cannot be kept up: it needs %s of %s", text.Number(100*d.Fill)+"%", limitNames[d.Cause])
+	observed := fmt.Sprintf("this rate cannot be kept up: it needs %s of %s", text.Number(100*d.Fill)+"%",
+		limitNames[d.Cause])
 	if d.Pool > 0 {
 		f.Of = "fallback"
 		observed += " on the fallback route"
@@ -190,7 +192,8 @@ func (g *Goal) overdrawn(d Draw, runs []Run) Check {
 		f.Fix += "; if it does not go on all day, " + howOften
 	case d.window <= time.Minute && g.mayShed(d, runs):
 		f.Verdict = verdict.Unverified
-		f.Fix = "the objective leaves room to lose the excess, so make the workload last at least " + text.Span(d.timeToShow()) + " to see whether it does; or lower the rate"
+		f.Fix = "the objective leaves room to lose the excess, so make the workload last at least " +
+			text.Span(d.timeToShow()) + " to see whether it does; or lower the rate"
 	}
 	return f.worded(observed, keptUp)
 }

@@ -23,7 +23,13 @@ func (g *Goal) onTime(runs []Run) (checks Checks) {
 		if s.Tasks() == 0 {
 			continue
 		}
-		f := Check{Kind: OnTime, Of: s.name, Verdict: verdict.PassIf(s.OnTime() >= s.onTime), Limit: s.onTime, Seen: s.OnTime()}
+		f := Check{
+			Kind:    OnTime,
+			Of:      s.name,
+			Verdict: verdict.PassIf(s.OnTime() >= s.onTime),
+			Limit:   s.onTime,
+			Seen:    s.OnTime(),
+		}
 		checks = append(checks, f.worded(s.describe(f.Seen), "at least "+text.Percent(f.Limit)))
 	}
 	return checks
@@ -45,7 +51,8 @@ func (g *Goal) phases(runs []Run) (checks Checks) {
 				continue
 			}
 			f := Check{Kind: Phase, Of: name, Verdict: verdict.Fail, Limit: p.onTime, Seen: s.OnTime()}
-			f.Fix = "lower that phase's rate or burst; objective.lost and objective.recovery say what a burst or a recovery may lose"
+			f.Fix = "lower that phase's rate or burst; objective.lost and objective.recovery say what a burst " +
+				"or a recovery may lose"
 			observed := fmt.Sprintf("%s in phase %q, over %s tasks", p.describe(f.Seen), name, text.Number(s.Tasks()))
 			checks = append(checks, f.worded(observed, "at least "+text.Percent(f.Limit)))
 			break
@@ -76,7 +83,12 @@ func (g *Goal) queueAge(runs []Run) Checks {
 	for _, run := range runs {
 		longest = max(longest, run.QueueAge)
 	}
-	f := Check{Kind: QueueAge, Verdict: verdict.PassIf(longest <= limit), Limit: limit.Seconds(), Seen: longest.Seconds()}
+	f := Check{
+		Kind:    QueueAge,
+		Verdict: verdict.PassIf(longest <= limit),
+		Limit:   limit.Seconds(),
+		Seen:    longest.Seconds(),
+	}
 	observed := fmt.Sprintf("the longest wait in a queue was %v", longest.Round(time.Millisecond))
 	return Checks{f.worded(observed, fmt.Sprintf("at most %v", limit))}
 }
@@ -121,6 +133,12 @@ func atMost(kind Kind, name string, count int, limit *int, format string) Checks
 	if limit == nil {
 		return nil
 	}
-	f := Check{Kind: kind, Of: name, Verdict: verdict.PassIf(count <= *limit), Limit: float64(*limit), Seen: float64(count)}
+	f := Check{
+		Kind:    kind,
+		Of:      name,
+		Verdict: verdict.PassIf(count <= *limit),
+		Limit:   float64(*limit),
+		Seen:    float64(count),
+	}
 	return Checks{f.worded(fmt.Sprintf(format, count, name), fmt.Sprintf("at most %d", *limit))}
 }

@@ -49,7 +49,8 @@ type Trial struct {
 	AtPeak bool `json:"atPeak,omitempty"`
 	// Once is set if a short trace is not played again to fill the run.
 	Once bool `json:"once,omitempty"`
-	// AsWritten is set if the charter's own workload is run unchanged. That promises no rate, but can show that a job fits.
+	// AsWritten is set if the charter's own workload is run unchanged. That promises no rate, but
+	// can show that a job fits.
 	AsWritten bool `json:"asWritten,omitempty"`
 }
 
@@ -83,7 +84,8 @@ func (g *Goal) underEachRefill(trial Trial) (trials []Trial) {
 	return trials
 }
 
-// For gives the goal of a trial's runs. A peak does not go on all day, so the daily quotas are left to the whole workload.
+// For gives the goal of a trial's runs. A peak does not go on all day, so the daily quotas are
+// left to the whole workload.
 func (g *Goal) For(trial Trial) *Goal {
 	if trial.AsWritten || !trial.AtPeak && len(g.workload.Phases) > 0 && !g.workload.Traced() {
 		return g
@@ -146,7 +148,8 @@ func (g *Goal) Fits(planned, promised float64, probes []Probe) Check {
 	}
 	if _, fits := g.boundIn(g.JobTrials(), planned, probes); fits {
 		f.Verdict = verdict.Pass
-		return f.worded(fmt.Sprintf("%s planned, for %s at a time", text.Number(planned), text.Span(g.span)), "a job that meets the objective as a whole")
+		return f.worded(fmt.Sprintf("%s planned, for %s at a time", text.Number(planned), text.Span(g.span)),
+			"a job that meets the objective as a whole")
 	}
 	var between Checks
 	for _, p := range probes {

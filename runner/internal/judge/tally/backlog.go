@@ -11,7 +11,8 @@ func (t *Tally) addToBacklog(e *ending) {
 	one := func(d time.Duration) objective.Total { return objective.Total{Seconds: max(d, 0).Seconds(), Tasks: 1} }
 	b := &t.backlog
 	if len(e.Attempts) > 0 {
-		first, last := e.Attempts[0], e.Last()
+		first := e.Attempts[0]
+		last := e.Last()
 		freed := e.answered
 		if t.terms.Concurrency != nil && last.Reply != nil {
 			// A slot of the allocation is not held during the content check.

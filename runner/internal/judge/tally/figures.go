@@ -29,7 +29,8 @@ func newEnding(t *rules.Task, terms *rules.Terms, watched time.Duration) ending 
 		e.answered = t.AnsweredAt
 	}
 	var reason string
-	switch e.disposition, reason = t.Disposition(); {
+	e.disposition, reason = t.Disposition()
+	switch {
 	case e.disposition != "":
 	case len(t.Attempts) > 0:
 		// The caller was never answered, which the rules have seen.
@@ -60,7 +61,8 @@ type Sum struct {
 // NewSum returns one of no tasks.
 func NewSum() *Sum {
 	g := &Sum{sum: Figures{
-		Dispositions: map[string]int{}, Losses: map[objective.Cause]int{}, Layers: map[string]int{}, Errors: map[string]int{}, Causes: map[string]map[string]int{},
+		Dispositions: map[string]int{}, Losses: map[objective.Cause]int{}, Layers: map[string]int{},
+		Errors: map[string]int{}, Causes: map[string]map[string]int{},
 	}}
 	for _, name := range rules.Dispositions {
 		g.sum.Dispositions[name] = 0
@@ -68,7 +70,8 @@ func NewSum() *Sum {
 	return g
 }
 
-// Add takes a task to which nothing more can happen. One whose caller was never answered was watched until the given time.
+// Add takes a task to which nothing more can happen. One whose caller was never answered was
+// watched until the given time.
 func (g *Sum) Add(t *rules.Task, terms *rules.Terms, watched time.Duration) {
 	g.add(new(newEnding(t, terms, watched)))
 }
@@ -108,12 +111,14 @@ func (g *Sum) addAttempt(a *rules.Attempt) {
 	}
 	switch reply := a.Reply; {
 	case a.Failed():
-		if g.sum.Errors[reply.Error]++; g.sum.Causes[reply.Error] == nil {
+		g.sum.Errors[reply.Error]++
+		if g.sum.Causes[reply.Error] == nil {
 			g.sum.Causes[reply.Error] = map[string]int{}
 		}
 		g.sum.Causes[reply.Error][cmp.Or(string(reply.Cause), "UNKNOWN")]++
 	case reply != nil && reply.Usage != nil:
-		sum, u := &g.sum.Usage, reply.Usage
+		sum := &g.sum.Usage
+		u := reply.Usage
 		sum.Sends++
 		sum.Input += u.Input
 		sum.Output += u.Output
@@ -127,7 +132,8 @@ func (g *Sum) addAttempt(a *rules.Attempt) {
 // Total gives the figures so far.
 func (g *Sum) Total() Figures {
 	g.sum.OnTime = share(g.sum.Accepted(), g.sum.Tasks)
-	g.sum.TaskTime, g.sum.QueueAge = g.taskTime.spread(), g.queueAge.spread()
+	g.sum.TaskTime = g.taskTime.spread()
+	g.sum.QueueAge = g.queueAge.spread()
 	return g.sum
 }
 
@@ -146,7 +152,8 @@ func (s *sketch) add(d time.Duration) {
 		s.min = d
 	}
 	_ = s.bins.Add(float64(d))
-	s.min, s.max = min(s.min, d), max(s.max, d)
+	s.min = min(s.min, d)
+	s.max = max(s.max, d)
 }
 
 func (s *sketch) spread() Spread {

@@ -40,10 +40,12 @@ func (c count) excess(of objective.Share) (excess float64) {
 
 func findDisturbances(phases []workload.Phase) (found []*disturbance) {
 	for _, d := range workload.Disturbances(phases) {
-		found = append(found, &disturbance{Disturbance: objective.Disturbance{Name: d.Name, Start: d.Start, End: d.End}})
+		found = append(found,
+			&disturbance{Disturbance: objective.Disturbance{Name: d.Name, Start: d.Start, End: d.End}})
 	}
 	for i, d := range found {
-		if d.Watched = phases[len(phases)-1].End() - d.End; i+1 < len(found) {
+		d.Watched = phases[len(phases)-1].End() - d.End
+		if i+1 < len(found) {
 			d.Watched = found[i+1].Start - d.End
 		}
 		const mostBins = 3600
@@ -107,9 +109,11 @@ func (d *disturbance) result(shares []objective.Share, deadline, ended time.Dura
 	} else {
 		bins = len(d.after)
 	}
-	r.Lost, r.Replayed = d.during.lost, d.during.replayed
+	r.Lost = d.during.lost
+	r.Replayed = d.during.replayed
 	for _, c := range d.after[:bins] {
-		r.Lost, r.Replayed = r.Lost+c.lost, r.Replayed+c.replayed
+		r.Lost = r.Lost + c.lost
+		r.Replayed = r.Replayed + c.replayed
 	}
 	return r
 }

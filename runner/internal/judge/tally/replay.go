@@ -16,7 +16,9 @@ import (
 // before its end event gives a partial result.
 //
 // The logs do not hold a subject's faults, or an account given other than by a ledger.
-func Replay(c *schema.Charter, terms rules.Terms, duration time.Duration, events iter.Seq[*wire.Event], account iter.Seq[*ledger.Event]) *Result {
+func Replay(
+	c *schema.Charter, terms rules.Terms, duration time.Duration, events iter.Seq[*wire.Event], account iter.Seq[*ledger.Event],
+) *Result {
 	tally := New(c, terms, duration)
 	judge := rules.New(terms, tally.Retire)
 	feed.Run(judge, events, account, tally.Observe)

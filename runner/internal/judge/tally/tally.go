@@ -83,7 +83,8 @@ type level struct {
 }
 
 func (l *level) hold(value int, d time.Duration) {
-	l.area, l.peak = l.area+float64(value)*d.Seconds(), max(l.peak, value)
+	l.area = l.area + float64(value)*d.Seconds()
+	l.peak = max(l.peak, value)
 }
 
 func (l level) gauge(d time.Duration) Gauge { return Gauge{l.area / max(d, 1).Seconds(), l.peak} }
@@ -91,13 +92,21 @@ func (l level) gauge(d time.Duration) Gauge { return Gauge{l.area / max(d, 1).Se
 // New starts on a charter that has a workload. duration is that of its [workload.Plan].
 func New(c *schema.Charter, terms rules.Terms, duration time.Duration) *Tally {
 	t := &Tally{
-		charter: c, terms: terms, planned: duration, all: NewSum(), slices: map[string]*Sum{}, classes: map[string]*Sum{},
-		parts: map[part]*objective.Part{}, phaseNamed: map[string]*phase{}, tasks: map[string]*label{}, sends: map[wire.Ref]send{},
-		step: time.Duration(max(math.Ceil(duration.Minutes()/mostSteps), 1)) * time.Minute,
+		charter: c, terms: terms, planned: duration, all: NewSum(), slices: map[string]*Sum{},
+		classes: map[string]*Sum{},
+		parts:   map[part]*objective.Part{}, phaseNamed: map[string]*phase{}, tasks: map[string]*label{},
+		sends: map[wire.Ref]send{},
+		step:  time.Duration(max(math.Ceil(duration.Minutes()/mostSteps), 1)) * time.Minute,
 	}
 	for _, route := range c.Routes() {
 		pool := c.Pools()[route.Pool]
-		t.routes = append(t.routes, Route{Name: route.Name, TPM: pool.TPM.Value, RPM: pool.RPM.Value, Daily: pool.Daily.Value, Others: pool.Others()})
+		t.routes = append(t.routes, Route{
+			Name:   route.Name,
+			TPM:    pool.TPM.Value,
+			RPM:    pool.RPM.Value,
+			Daily:  pool.Daily.Value,
+			Others: pool.Others(),
+		})
 	}
 	phases := workload.Phases(c.Workload, duration)
 	for _, p := range phases {
@@ -112,13 +121,19 @@ func New(c *schema.Charter, terms rules.Terms, duration time.Duration) *Tally {
 // Observe takes the next event of the wire log.
 func (t *Tally) Observe(e *wire.Event) {
 	t.advance(e.At)
-	task, ref := t.tasks[e.Task], wire.Ref{Task: e.Task, Number: e.Number}
+	task := t.tasks[e.Task]
+	ref := wire.Ref{Task: e.Task, Number: e.Number}
 	switch e.Kind {
 	case wire.Intake:
-		t.tasks[e.Task] = &label{slice: e.Slice, phase: t.phaseNamed[e.Phase], cutoff: e.At + t.charter.Task.DeadlineOf(e.Offline)}
+		t.tasks[e.Task] = &label{
+			slice:  e.Slice,
+			phase:  t.phaseNamed[e.Phase],
+			cutoff: e.At + t.charter.Task.DeadlineOf(e.Offline),
+		}
 	case wire.Deliver:
 		if task != nil && !task.delivered {
-			task.delivered, task.queued = true, true
+			task.delivered = true
+			task.queued = true
 			t.queued++
 		}
 	case wire.Answered:
@@ -157,7 +172,8 @@ func (t *Tally) dequeue(task *label) {
 // advance counts a level only once time has passed at it, so the order within an instant does not matter.
 func (t *Tally) advance(to time.Duration) {
 	for t.now < to {
-		p, until := t.phases[t.current], to
+		p := t.phases[t.current]
+		until := to
 		if t.current+1 < len(t.phases) && p.End() <= to {
 			until = p.End()
 			t.current++
@@ -191,9 +207,12 @@ func (t *Tally) settle(s send, reply *wire.Reply) {
 		step.Throttled++
 	}
 	if u := reply.Usage; u != nil {
-		held, settled := s.request.Held(), u.Units(t.terms.Routes[index].Burndown)
-		route.Held, route.Settled = route.Held+held, route.Settled+settled
-		step.Held, step.Settled = step.Held+held, step.Settled+settled
+		held := s.request.Held()
+		settled := u.Units(t.terms.Routes[index].Burndown)
+		route.Held = route.Held + held
+		route.Settled = route.Settled + settled
+		step.Held = step.Held + held
+		step.Settled = step.Settled + settled
 		route.Served++
 		if s.cutoff > 0 && t.now >= s.cutoff {
 			t.overrun.Sends++
@@ -213,7 +232,8 @@ func (t *Tally) stepAt(at time.Duration) *Step {
 
 // Retire takes a task that the judge has finished with.
 func (t *Tally) Retire(task *rules.Task) {
-	e, l := newEnding(task, &t.terms, task.Cutoff), cmp.Or(t.tasks[task.ID], &label{})
+	e := newEnding(task, &t.terms, task.Cutoff)
+	l := cmp.Or(t.tasks[task.ID], &label{})
 	delete(t.tasks, task.ID)
 	t.dequeue(l)
 
@@ -229,7 +249,8 @@ func (t *Tally) Retire(task *rules.Task) {
 		d.add(&e)
 	}
 	step := t.stepAt(task.Intake)
-	if step.Tasks++; e.cause == "" {
+	step.Tasks++
+	if e.cause == "" {
 		step.Accepted++
 	}
 }
@@ -279,7 +300,8 @@ func (t *Tally) Result(duration time.Duration) *Result {
 	t.stepAt(duration - 1)
 	r := &Result{
 		Partial: duration < t.planned || !t.ended, Duration: duration, Figures: t.all.Total(),
-		Slices: named(t.slices), Classes: named(t.classes), Routes: slices.Clone(t.routes), Timeline: t.steps, StepMinutes: int(t.step / time.Minute),
+		Slices: named(t.slices), Classes: named(t.classes), Routes: slices.Clone(t.routes), Timeline: t.steps,
+		StepMinutes: int(t.step / time.Minute),
 	}
 	for i, route := range r.Routes {
 		runsPerDay := cmp.Or(t.charter.Workload.RunsPerDay, dayMinutes/r.minutes())

@@ -20,20 +20,23 @@ const violationsOfEach = 5
 // TakeBreaches copies what a finished judge holds against the run. A breach of
 // timing by no more than drift leaves the run unverified, and does not fail it.
 func (r *Result) TakeBreaches(j *rules.Judge, drift time.Duration) {
-	r.Broken, r.Violations = map[rules.Rule]int{}, []rules.Violation{}
+	r.Broken = map[rules.Rule]int{}
+	r.Violations = []rules.Violation{}
 	maps.Copy(r.Broken, j.Broken())
 	kept := map[rules.Rule]int{}
 	for _, v := range j.Violations() {
 		if v.By > 0 && v.By <= drift {
 			continue
 		}
-		if kept[v.Rule]++; kept[v.Rule] <= violationsOfEach {
+		kept[v.Rule]++
+		if kept[v.Rule] <= violationsOfEach {
 			r.Violations = append(r.Violations, v)
 		}
 	}
 	for _, rule := range text.Ranked(r.Broken) {
 		if kept[rule] == 0 {
-			r.Find(verdict.Unverified, "%d tasks broke the %s rule by less than a sped-up clock can tell: run without a speed to settle it", r.Broken[rule], rule)
+			r.Find(verdict.Unverified, "%d tasks broke the %s rule by less than a sped-up clock can tell: "+
+				"run without a speed to settle it", r.Broken[rule], rule)
 			delete(r.Broken, rule)
 		}
 	}
@@ -52,7 +55,8 @@ func (r *Result) Soundness() verdict.Verdict {
 	return verdict.Worst(r.Problems).Worse(verdict.PassIf(len(r.Broken) == 0))
 }
 
-// Judge sets the figures against the charter's objective, and passes the verdict. planned is how long the workload was to last.
+// Judge sets the figures against the charter's objective, and passes the verdict. planned is how
+// long the workload was to last.
 func (r *Result) Judge(c *schema.Charter, planned time.Duration) {
 	if r.Partial {
 		r.Find(verdict.Unverified, "the run ended early, so the figures are partial")
@@ -60,7 +64,10 @@ func (r *Result) Judge(c *schema.Charter, planned time.Duration) {
 	r.Gaps = objective.Gaps(c)
 	r.Checks = objective.Checks{}
 	if r.Tasks == 0 && r.Soundness() != verdict.Fail {
-		r.Gaps = append(r.Gaps, verdict.Finding{Verdict: verdict.Unverified, Message: "no task was offered, so nothing was observed"})
+		r.Gaps = append(r.Gaps, verdict.Finding{
+			Verdict: verdict.Unverified,
+			Message: "no task was offered, so nothing was observed",
+		})
 	}
 	if r.Tasks > 0 && c.Objective != nil {
 		r.Checks = r.check(c, objective.New(c, planned))
@@ -141,12 +148,14 @@ func (r *Result) remark(c *schema.Charter) {
 	if len(r.Slices) > 1 && r.OnTime >= onTime {
 		worst := slices.MinFunc(r.Slices, func(a, b Group) int { return cmp.Compare(a.OnTime, b.OnTime) })
 		if worst.OnTime < onTime {
-			note("slice %q fares worst, with %s on time; the objective is for each class as a whole", worst.Name, text.Percent(worst.OnTime))
+			note("slice %q fares worst, with %s on time; the objective is for each class as a whole",
+				worst.Name, text.Percent(worst.OnTime))
 		}
 	}
 	for _, class := range r.Classes {
 		if class.Name == "offline" && class.Usage.Units > 0 {
-			note("offline tasks use %s of the settled tokens, which batch inference would free", text.Percent(float64(class.Usage.Units)/float64(r.Usage.Units)))
+			note("offline tasks use %s of the settled tokens, which batch inference would free",
+				text.Percent(float64(class.Usage.Units)/float64(r.Usage.Units)))
 		}
 	}
 }

@@ -46,7 +46,8 @@ func (r *Result) Headline() string {
 	if r.Tasks == 0 {
 		return verdict + ": no task was offered"
 	}
-	text := fmt.Sprintf("%s: %s of %s tasks on time, at %s a minute for %s", verdict, text.Percent(r.OnTime), text.Number(r.Tasks), text.Number(r.Rate()), text.Span(r.Duration))
+	text := fmt.Sprintf("%s: %s of %s tasks on time, at %s a minute for %s",
+		verdict, text.Percent(r.OnTime), text.Number(r.Tasks), text.Number(r.Rate()), text.Span(r.Duration))
 	if r.FromRequest {
 		text += " (the clock starts at the request)"
 	}
@@ -76,7 +77,8 @@ func (r *Result) overview() (rows [][]string) {
 		}
 	}
 	add(true, "Tasks", "%s", text.Counts(r.Dispositions))
-	add(r.Degraded > 0, "Degraded", "%s of those not accepted got the application's own fallback answer", text.Number(r.Degraded))
+	add(r.Degraded > 0, "Degraded", "%s of those not accepted got the application's own fallback answer",
+		text.Number(r.Degraded))
 	add(r.ByFallback > 0, "Fallback", "%s of those accepted came by the fallback route", text.Number(r.ByFallback))
 	add(len(r.Losses) > 0, "Lost", "%s", Shares(r.Losses, r.Tasks))
 	add(r.Attempted > 0, "Task time", "%v", r.TaskTime)
@@ -88,15 +90,18 @@ func (r *Result) overview() (rows [][]string) {
 		add(true, "Errors", "%s %s, caused by: %s", text.Number(r.Errors[kind]), kind, text.Counts(r.Causes[kind]))
 	}
 	add(r.RetryQuota > 0, "Retry bucket", "the SDK's own was empty for %s tasks", text.Number(r.RetryQuota))
-	add(true, "Unknown usage", "%s sends, which keep %s units reserved", text.Number(r.Unknown.Sends), text.Number(r.Unknown.Units))
-	add(r.Overrun.Sends > 0, "Overrun", "%s sends could not finish before their cutoff, and cost %s tokens of the quota", text.Number(r.Overrun.Sends), text.Number(r.Overrun.Units))
+	add(true, "Unknown usage", "%s sends, which keep %s units reserved",
+		text.Number(r.Unknown.Sends), text.Number(r.Unknown.Units))
+	add(r.Overrun.Sends > 0, "Overrun", "%s sends could not finish before their cutoff, "+
+		"and cost %s tokens of the quota", text.Number(r.Overrun.Sends), text.Number(r.Overrun.Units))
 	minutes := r.minutes()
 	for _, route := range r.Routes {
 		label := "Tokens"
 		if route.Name != wire.MainRoute {
 			label = strings.ToUpper(route.Name[:1]) + route.Name[1:] + " tokens"
 		}
-		add(true, label, "%s held and %s settled a minute%s", text.Number(float64(route.Held)/minutes), text.Number(float64(route.Settled)/minutes), ofQuota(route.TPM))
+		add(true, label, "%s held and %s settled a minute%s",
+			text.Number(float64(route.Held)/minutes), text.Number(float64(route.Settled)/minutes), ofQuota(route.TPM))
 		add(route.Others > 0, "", "%s a minute drawn by other consumers", text.Number(route.Others))
 		add(true, "", "%s in a projected day%s", text.Number(route.Day), ofQuota(route.Daily))
 	}
@@ -116,7 +121,8 @@ func ofQuota(quota *int64) string {
 }
 
 func (s Spread) String() string {
-	return fmt.Sprintf("p50 %s, p95 %s, p99 %s, max %s", text.Span(s.P50), text.Span(s.P95), text.Span(s.P99), text.Span(s.Max))
+	return fmt.Sprintf("p50 %s, p95 %s, p99 %s, max %s",
+		text.Span(s.P50), text.Span(s.P95), text.Span(s.P99), text.Span(s.Max))
 }
 
 func (g Gauge) String() string { return fmt.Sprintf("mean %.1f, peak %s", g.Mean, text.Number(g.Peak)) }
@@ -131,7 +137,8 @@ func (g Group) row() []string {
 	}
 	lost := maps.Clone(g.Dispositions)
 	delete(lost, "accepted")
-	return []string{g.Name, text.Number(g.Tasks), text.Percent(g.OnTime), text.Span(g.TaskTime.P99), fmt.Sprintf("%.2f", share(g.Attempts, g.Tasks)), text.Counts(lost)}
+	return []string{g.Name, text.Number(g.Tasks), text.Percent(g.OnTime), text.Span(g.TaskTime.P99), fmt.Sprintf("%.2f",
+		share(g.Attempts, g.Tasks)), text.Counts(lost)}
 }
 
 func (r *Result) writeGroups(p *text.Page, verbose bool) {
@@ -141,7 +148,9 @@ func (r *Result) writeGroups(p *text.Page, verbose bool) {
 		}
 		const most = 20
 		rows := [][]string{groupHeading([...]string{"Slice", "Class"}[i])}
-		for _, g := range slices.SortedStableFunc(slices.Values(groups), func(a, b Group) int { return cmp.Compare(a.OnTime, b.OnTime) }) {
+		for _, g := range slices.SortedStableFunc(slices.Values(groups), func(a, b Group) int {
+			return cmp.Compare(a.OnTime, b.OnTime)
+		}) {
 			rows = append(rows, g.row())
 		}
 		if verbose || len(groups) <= most {
@@ -155,7 +164,8 @@ func (r *Result) writeGroups(p *text.Page, verbose bool) {
 	if len(r.Phases) > 0 {
 		rows := [][]string{slices.Insert(groupHeading("Phase"), 5, "peak queue", "peak concurrency")}
 		for _, phase := range r.Phases {
-			rows = append(rows, slices.Insert(phase.row(), 5, text.Number(phase.Queue.Peak), text.Number(phase.Concurrency.Peak)))
+			rows = append(rows,
+				slices.Insert(phase.row(), 5, text.Number(phase.Queue.Peak), text.Number(phase.Concurrency.Peak)))
 		}
 		p.Table(rows)
 	}
@@ -166,7 +176,9 @@ func (r *Result) writeGroups(p *text.Page, verbose bool) {
 			if d.Recovery != nil {
 				recovery = text.Span(*d.Recovery)
 			}
-			rows = append(rows, []string{d.Name, text.Span(d.End), recovery, text.Number(d.Lost), text.Number(d.Replayed)})
+			rows = append(rows, []string{
+				d.Name, text.Span(d.End), recovery, text.Number(d.Lost), text.Number(d.Replayed),
+			})
 		}
 		p.Table(rows)
 	}

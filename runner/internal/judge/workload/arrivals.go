@@ -35,12 +35,16 @@ func (p *Plan) Arrivals(seed uint64) iter.Seq[Arrival] {
 	return func(yield func(Arrival) bool) {
 		seeds := rand.New(rand.NewPCG(seed, 1))
 		for i, phase := range p.Phases {
-			gaps, sizes := stream(seeds), stream(seeds)
+			gaps := stream(seeds)
+			sizes := stream(seeds)
 			number := 0
 			for at := range phase.times(gaps) {
 				number++
 				a := p.draw(sizes)
-				if a.At, a.ID, a.Phase = at, phase.id(i, number), phase.Name; !yield(p.uncached(a)) {
+				a.At = at
+				a.ID = phase.id(i, number)
+				a.Phase = phase.Name
+				if !yield(p.uncached(a)) {
 					return
 				}
 			}
@@ -68,7 +72,8 @@ func (p Phase) times(gaps *rand.Rand) iter.Seq[time.Duration] {
 			}
 		}
 		minutes := p.Duration.Minutes()
-		slope, expected := (p.RampTo-p.Rate)/minutes, (p.Rate+p.RampTo)/2*minutes
+		slope := (p.RampTo - p.Rate) / minutes
+		expected := (p.Rate + p.RampTo) / 2 * minutes
 		for count := gaps.ExpFloat64(); count < expected; count += gaps.ExpFloat64() {
 			// This root of rate×t + slope×t²/2 = count stays exact as the slope goes to 0.
 			t := 2 * count / (p.Rate + math.Sqrt(max(p.Rate*p.Rate+2*slope*count, 0)))
@@ -106,7 +111,8 @@ func size(s *schema.Size, random *rand.Rand) int64 {
 }
 
 func (p *Plan) replayed(yield func(Arrival) bool) {
-	index, number := 0, 0
+	index := 0
+	number := 0
 	for playing := range p.repeat {
 		for row := range p.trace.All() {
 			at := p.rowTime(playing, row.At)
@@ -114,13 +120,15 @@ func (p *Plan) replayed(yield func(Arrival) bool) {
 				return
 			}
 			for at >= p.Phases[index].End() {
-				index, number = index+1, 0
+				index = index + 1
+				number = 0
 			}
 			number++
 			phase := &p.Phases[index]
 			if !yield(p.uncached(Arrival{
 				At: at, ID: phase.id(index, number), Slice: row.Name, Phase: phase.Name,
-				Input: int64(row.Input + row.CacheWrite), Output: int64(row.Output), CacheRead: int64(row.CacheRead), CacheWrite: int64(row.CacheWrite),
+				Input: int64(row.Input + row.CacheWrite), Output: int64(row.Output), CacheRead: int64(row.CacheRead),
+				CacheWrite: int64(row.CacheWrite),
 			})) {
 				return
 			}
@@ -131,7 +139,9 @@ func (p *Plan) replayed(yield func(Arrival) bool) {
 // uncached makes a route without caching pay for the whole prompt.
 func (p *Plan) uncached(a Arrival) Arrival {
 	if !p.caching {
-		a.Input, a.CacheRead, a.CacheWrite = a.Input+a.CacheRead, 0, 0
+		a.Input = a.Input + a.CacheRead
+		a.CacheRead = 0
+		a.CacheWrite = 0
 	}
 	return a
 }

@@ -51,7 +51,8 @@ func (p *Plan) busiestOfTrace(window time.Duration) (tasks, tokens float64) {
 	rows := p.trace.Len()
 	at := func(i int) time.Duration { return p.rowTime(i/rows, p.trace.Row(i%rows).At) }
 	before := func(t time.Duration) int { return sort.Search(rows*p.repeat, func(i int) bool { return at(i) >= t }) }
-	played, end := before(p.Duration), before(min(window, p.Duration))
+	played := before(p.Duration)
+	end := before(min(window, p.Duration))
 
 	var sum float64
 	for i := range rows {
@@ -65,7 +66,8 @@ func (p *Plan) busiestOfTrace(window time.Duration) (tasks, tokens float64) {
 		for closes := at(first) + window; end < played && at(end) < closes; end++ {
 			sum += promptOf(p.trace.Row(end % rows))
 		}
-		tasks, tokens = max(tasks, float64(end-first)), max(tokens, sum)
+		tasks = max(tasks, float64(end-first))
+		tokens = max(tokens, sum)
 		sum -= promptOf(p.trace.Row(first))
 	}
 	return tasks, tokens

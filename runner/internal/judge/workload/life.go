@@ -45,7 +45,8 @@ func (p *Plan) replyTime(c *schema.Charter, task meanTask) float64 {
 		if l == nil {
 			return 1
 		}
-		median := l.Base.Seconds() + l.PerInputToken.Seconds()*task.prompt + l.PerOutputToken.Seconds()*min(task.output, float64(ceiling))
+		median := l.Base.Seconds() + l.PerInputToken.Seconds()*task.prompt +
+			l.PerOutputToken.Seconds()*min(task.output, float64(ceiling))
 		return median * math.Exp(l.Spread*l.Spread/2)
 	}
 	reply := time.Millisecond.Seconds()

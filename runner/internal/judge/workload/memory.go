@@ -42,7 +42,8 @@ func (c Crowd) Check() error {
 	case c.Tokens * tokenBytes:
 		held += ", with " + text.Number(int64(c.Tokens)) + " tokens of prompts,"
 	}
-	return fmt.Errorf("%s would take %s GB of memory, past the limit of %g GB", held, text.Number(c.bytes()/1e9), maxBytes/1e9)
+	return fmt.Errorf("%s would take %s GB of memory, past the limit of %g GB",
+		held, text.Number(c.bytes()/1e9), maxBytes/1e9)
 }
 
 // SideBySide is how many runs with such a crowd fit in memory together, and at least 1.
@@ -53,7 +54,8 @@ type CrowdedError struct{ schema.Problem }
 
 func (e *CrowdedError) Error() string { return e.String() }
 
-// Crowd estimates the most that a run holds. padded says that prompts have their real bulk, as any subject but the stand-in needs.
+// Crowd estimates the most that a run holds. padded says that prompts have their real bulk, as any
+// subject but the stand-in needs.
 func (p *Plan) Crowd(padded bool) Crowd {
 	crowd := p.crowd()
 	if !padded {
@@ -72,12 +74,15 @@ func Fit(c *schema.Charter, rows *trace.Trace, padded bool) (*Plan, error) {
 	if err == nil {
 		return p, nil
 	}
-	field, fix := "workload.rate", "lower it"
+	field := "workload.rate"
+	fix := "lower it"
 	switch {
 	case rows != nil:
-		field, fix = "workload.trace", "lower its scale or repeat, or thin its rows"
+		field = "workload.trace"
+		fix = "lower its scale or repeat, or thin its rows"
 	case len(c.Workload.Phases) > 0:
-		field, fix = "workload.phases", "lower their rates and bursts"
+		field = "workload.phases"
+		fix = "lower their rates and bursts"
 	}
 	return nil, &CrowdedError{c.ProblemAt(field, fmt.Sprintf("about %v: %s, and the quotas in proportion", err, fix))}
 }

@@ -61,7 +61,8 @@ func ReadTrace(c *schema.Charter) (*trace.Trace, error) {
 		path = filepath.Join(filepath.Dir(c.File), path)
 	}
 	return trace.ReadFile(path, trace.Options{
-		Columns: trace.Columns(t.Columns), TimeUnit: t.TimeUnit, TimeFormat: t.TimeFormat, Decimal: t.Decimal, Model: t.Model, Failed: t.Failed, Cached: t.Cached,
+		Columns: trace.Columns(t.Columns), TimeUnit: t.TimeUnit, TimeFormat: t.TimeFormat, Decimal: t.Decimal,
+		Model: t.Model, Failed: t.Failed, Cached: t.Cached,
 	})
 }
 
@@ -97,7 +98,8 @@ func (p *Plan) checkOverlap(runsPerDay float64) error {
 	if runsPerDay*float64(p.Duration) <= float64(day+time.Second) {
 		return nil
 	}
-	return fmt.Errorf("workload.runsPerDay is %g, but the workload lasts %s, so its runs would overlap: remove runsPerDay, and give the rate of them all together",
+	return fmt.Errorf("workload.runsPerDay is %g, but the workload lasts %s, so its runs would overlap: "+
+		"remove runsPerDay, and give the rate of them all together",
 		runsPerDay, text.Span(p.Duration))
 }
 
@@ -140,7 +142,9 @@ func (p *Plan) generate(c *schema.Charter) error {
 }
 
 func (p *Plan) replay(w *schema.Workload, rows *trace.Trace) error {
-	p.trace, p.scale, p.repeat = rows, w.Trace.Scale, w.Trace.Repeat
+	p.trace = rows
+	p.scale = w.Trace.Scale
+	p.repeat = w.Trace.Repeat
 	for i, phase := range w.Phases {
 		if phase.Rate > 0 || phase.RampTo > 0 || phase.Burst > 0 {
 			return fmt.Errorf("workload.phases.%d sets a rate or a burst, but the trace has its own arrivals", i)
@@ -177,14 +181,16 @@ func (p *Plan) layOutTrace(w *schema.Workload, whole time.Duration) error {
 	case end >= whole, len(w.Phases) > 0 && !w.Trace.Cut:
 		end = whole
 	case !w.Trace.Cut:
-		return fmt.Errorf("workload.duration is %s, but the trace lasts %s: remove the duration to play all of it, or set workload.trace.cut: true",
+		return fmt.Errorf("workload.duration is %s, but the trace lasts %s: "+
+			"remove the duration to play all of it, or set workload.trace.cut: true",
 			text.Span(end), text.Span(whole))
 	}
 	p.Phases = Phases(w, end)
 	p.Duration = end
 	for i, phase := range p.Phases {
 		if phase.Start >= end {
-			return fmt.Errorf("workload.phases.%d starts after the trace has ended, at %s: shorten the phases, or set workload.trace.repeat", i, text.Span(end))
+			return fmt.Errorf("workload.phases.%d starts after the trace has ended, at %s: "+
+				"shorten the phases, or set workload.trace.repeat", i, text.Span(end))
 		}
 	}
 	return nil
@@ -210,12 +216,15 @@ func (p *Plan) note(applies bool, format string, args ...any) {
 
 func (p *Plan) noteCache(used bool) {
 	p.note(used && !p.caching, "cached tokens count as plain input, since route.caching is false")
-	p.note(used && p.caching, "cache reads are an opening that a slice's prompts share; one costs no quota if an earlier request wrote it behind a cache point, with the same text around it")
+	p.note(used && p.caching, "cache reads are an opening that a slice's prompts share; "+
+		"one costs no quota if an earlier request wrote it behind a cache point, with the same text around it")
 }
 
 // Replaying gives the overrides that put the trace at path in place of a charter's own arrivals.
 func Replaying(path string) ([]string, error) {
 	path, err := filepath.Abs(path)
 	quoted, _ := json.Marshal(path) // a string always marshals
-	return []string{"workload.rate=null", "workload.duration=null", "workload.phases=null", "workload.trace.file=" + string(quoted)}, err
+	return []string{
+		"workload.rate=null", "workload.duration=null", "workload.phases=null", "workload.trace.file=" + string(quoted),
+	}, err
 }

@@ -23,7 +23,8 @@ type Answer struct {
 // mostPadding keeps a reply within what is read of an application's answer.
 const mostPadding = 4 << 20
 
-// markedFor shares out among the markers what the text falls short of its tokens, so that a request which quotes it pays for them.
+// markedFor shares out among the markers what the text falls short of its tokens, so that a
+// request which quotes it pays for them.
 func (a Answer) markedFor(send wire.Ref, tokens int64) string {
 	if len(a.Marks) == 0 || send.Task == "" {
 		return a.Text
@@ -52,8 +53,10 @@ func (a Answer) markedFor(send wire.Ref, tokens int64) string {
 const unspaced = `[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]`
 
 var (
-	// phrase is free text. An application may parse a label, a date or a key, but hardly a sentence or a long run of words.
-	phrase = regexp.MustCompile(`\pL+(?: \pL+){4,}[.!?]?|\pL+(?: \pL+){2,}[.!?]|` + unspaced + `{12,}|` + unspaced + `{6,}。`)
+	// phrase is free text. An application may parse a label, a date or a key, but hardly a
+	// sentence or a long run of words.
+	phrase = regexp.MustCompile(`\pL+(?: \pL+){4,}[.!?]?|\pL+(?: \pL+){2,}[.!?]|` + unspaced + `{12,}|` +
+		unspaced + `{6,}。`)
 	// jsonScalar takes in the colon after a key, by which that is told from a value.
 	jsonScalar = regexp.MustCompile(`"(?:[^"\\]|\\.)*"(?:\s*:)?|-?\d+(?:\.\d+)?|\btrue\b|\bfalse\b`)
 	label      = regexp.MustCompile(`^\pL[\pL _-]*$`)
@@ -150,7 +153,8 @@ func (b *Bedrock) Echoes(text string) bool {
 		answer = strings.ToLower(answer)
 		// The text may be a short answer whole, or a piece cut from a longer one.
 		const telling = 4
-		if answer == text || len(text) >= telling && strings.Contains(answer, text) || mostlyIn(released, tellingWords(answer)) {
+		if answer == text || len(text) >= telling && strings.Contains(answer, text) ||
+			mostlyIn(released, tellingWords(answer)) {
 			return true
 		}
 		for _, span := range partsOf(answer) {
@@ -167,7 +171,9 @@ var commonWords = strings.Fields("a an and answer for i in is it of that the thi
 
 func tellingWords(text string) map[string]bool {
 	words := map[string]bool{}
-	for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
+	for word := range strings.FieldsFuncSeq(text, func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r)
+	}) {
 		words[word] = true
 	}
 	telling := len(words)

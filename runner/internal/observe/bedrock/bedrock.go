@@ -94,7 +94,12 @@ type task struct {
 
 // New returns a service with full quotas and no script.
 func New(config Config) *Bedrock {
-	b := &Bedrock{config: config, answer: newQuotable(config.Answer), closed: make(chan struct{}), tasks: map[string]*task{}}
+	b := &Bedrock{
+		config: config,
+		answer: newQuotable(config.Answer),
+		closed: make(chan struct{}),
+		tasks:  map[string]*task{},
+	}
 	for _, limits := range config.Pools {
 		b.quotas = append(b.quotas, newQuota(limits, config.Refill))
 	}
@@ -231,9 +236,11 @@ func (b *Bedrock) admit(c *incoming) (x *exchange, wait time.Duration, answers b
 		return x, 0, true
 	}
 	if scripted := b.script.next(c.task, request.Route); scripted != nil {
-		wait, answers = b.play(x, scripted, &request, size), scripted.Kind != KindSilence
+		wait = b.play(x, scripted, &request, size)
+		answers = scripted.Kind != KindSilence
 	} else {
-		wait, answers = b.model(x, &request, size), true
+		wait = b.model(x, &request, size)
+		answers = true
 	}
 	if x.reply.Usage != nil {
 		b.keepCached(c, wait)
@@ -244,7 +251,8 @@ func (b *Bedrock) admit(c *incoming) (x *exchange, wait time.Duration, answers b
 
 // model decides an unscripted reply, and returns how long it takes.
 func (b *Bedrock) model(x *exchange, request *wire.Request, size Size) time.Duration {
-	now, quota := b.config.Clock.Now(), b.quotas[x.route.Pool]
+	now := b.config.Clock.Now()
+	quota := b.quotas[x.route.Pool]
 	condition, later := b.conditionAt(now, x.route)
 	switch {
 	case condition.Outage:
@@ -260,7 +268,8 @@ func (b *Bedrock) model(x *exchange, request *wire.Request, size Size) time.Dura
 
 	var cause wire.Cause
 	held, final := x.charges(request, size)
-	if x.hold, cause = quota.take(now, held, final); x.hold == nil {
+	x.hold, cause = quota.take(now, held, final)
+	if x.hold == nil {
 		x.fail("ThrottlingException", cause, quota.message(cause))
 		x.reply.Overheld = (cause == wire.CauseTPM || cause == wire.CauseNeighbour) && quota.overheld(now, held, final)
 		return 0
@@ -298,7 +307,8 @@ func (b *Bedrock) succeed(x *exchange, request *wire.Request, size Size, answer 
 	switch {
 	case size.Output > request.MaxTokens:
 		// The text stays whole, so that only the stop reason gives the cut away.
-		size.Output, stopReason = request.MaxTokens, "max_tokens"
+		size.Output = request.MaxTokens
+		stopReason = "max_tokens"
 	case stopReason != "":
 	case answer.Tool != "":
 		stopReason = "tool_use"
@@ -309,13 +319,20 @@ func (b *Bedrock) succeed(x *exchange, request *wire.Request, size Size, answer 
 	x.content = content{text: answer.markedFor(x.Ref, size.Output), tool: answer.Tool}
 	x.reply = wire.Reply{
 		Status: 200, StopReason: stopReason, BadContent: !b.config.Passes(answer.Text),
-		Usage: &wire.Usage{Input: request.Input - written, Output: size.Output, CacheRead: size.CacheRead, CacheWrite: written},
+		Usage: &wire.Usage{
+			Input:      request.Input - written,
+			Output:     size.Output,
+			CacheRead:  size.CacheRead,
+			CacheWrite: written,
+		},
 	}
 }
 
 func (b *Bedrock) latency(x *exchange, factor float64) time.Duration {
-	model, usage := x.route.Latency, x.reply.Usage
-	wait := model.Base + model.PerOutputToken*time.Duration(usage.Output) + model.PerInputToken*time.Duration(usage.Input+usage.CacheWrite)
+	model := x.route.Latency
+	usage := x.reply.Usage
+	wait := model.Base + model.PerOutputToken*time.Duration(usage.Output) +
+		model.PerInputToken*time.Duration(usage.Input+usage.CacheWrite)
 	if model.Spread > 0 {
 		factor *= math.Exp(model.Spread * rand.New(&x.random).NormFloat64())
 	}
@@ -332,7 +349,8 @@ func (b *Bedrock) finish(x *exchange) {
 	if x.hold != nil {
 		b.quotas[x.route.Pool].settle(b.config.Clock.Now(), x.hold)
 	}
-	x.finished, x.reply.Unheard = true, x.gone
+	x.finished = true
+	x.reply.Unheard = x.gone
 	reply := x.reply
 	b.config.Observe(&wire.Event{Kind: wire.Replied, Task: x.Task, Number: x.Number, Reply: &reply})
 }

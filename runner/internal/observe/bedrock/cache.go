@@ -39,7 +39,8 @@ type cacheUse struct {
 	missed int64
 }
 
-// useCache decides a request's hits from its prefixes. Where the runner has declared a task's size, they go no further than that.
+// useCache decides a request's hits from its prefixes. Where the runner has declared a task's
+// size, they go no further than that.
 func (b *Bedrock) useCache(c *incoming, size Size) cacheUse {
 	var read, cacheable int64
 	if len(c.prefixes) > 0 {

@@ -41,7 +41,8 @@ type counter struct {
 	hash *maphash.Hash
 	// shared is of the same content, less the runner's own openings and prompts. It is nil before the first opening.
 	shared *maphash.Hash
-	// prefixes ends each part of the input that a cache point follows, and opening is the tokens up to the end of the first opening.
+	// prefixes ends each part of the input that a cache point follows, and opening is the tokens
+	// up to the end of the first opening.
 	prefixes []prefix
 	opening  int64
 	// invalid is the first reason that a block is refused.
@@ -194,9 +195,18 @@ func (n *counter) cachePoint(forHour bool) {
 		return
 	}
 	if n.shared != nil {
-		n.prefixes = append(n.prefixes, prefix{digest: n.shared.Sum64(), tokens: min(n.opening, n.tokens()), forHour: forHour})
+		n.prefixes = append(n.prefixes, prefix{
+			digest:  n.shared.Sum64(),
+			tokens:  min(n.opening, n.tokens()),
+			forHour: forHour,
+		})
 	}
-	n.prefixes = append(n.prefixes, prefix{digest: n.hash.Sum64(), tokens: n.tokens(), forHour: forHour, ofTask: n.task != ""})
+	n.prefixes = append(n.prefixes, prefix{
+		digest:  n.hash.Sum64(),
+		tokens:  n.tokens(),
+		forHour: forHour,
+		ofTask:  n.task != "",
+	})
 }
 
 func (n *counter) refuse(reason string) {
@@ -226,7 +236,8 @@ func (n *counter) settings(root *fastjson.Value) {
 	if n.task == "" {
 		n.addTokens(n.family.Request)
 	}
-	if schema := root.GetStringBytes("outputConfig", "textFormat", "structure", "jsonSchema", "schema"); schema != nil && n.family.OutputSchema > 0 {
+	if schema := root.GetStringBytes("outputConfig", "textFormat", "structure", "jsonSchema",
+		"schema"); schema != nil && n.family.OutputSchema > 0 {
 		n.addTokens(n.family.OutputSchema)
 		n.structured(schema)
 	}

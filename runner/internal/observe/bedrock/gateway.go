@@ -22,7 +22,8 @@ func (b *Bedrock) throughGateway(ctx context.Context, c *incoming) (*exchange, e
 	for try := 1; ; try++ {
 		x, err := b.send(ctx, c)
 		if x == nil || try >= gateway.Attempts ||
-			x.reply.Error != wire.Reset && x.reply.Status != http.StatusTooManyRequests && x.reply.Status < http.StatusInternalServerError {
+			x.reply.Error != wire.Reset && x.reply.Status != http.StatusTooManyRequests &&
+				x.reply.Status < http.StatusInternalServerError {
 			return x, err
 		}
 		due := make(chan struct{})

@@ -131,7 +131,8 @@ func (b *Bedrock) handle(request *http.Request) (response, error) {
 func (b *Bedrock) read(c *incoming, request *http.Request, counting bool) error {
 	var err error = &http.MaxBytesError{}
 	body := buffers.Get().(*bytes.Buffer)
-	if body.Reset(); request.ContentLength <= MaxBody {
+	body.Reset()
+	if request.ContentLength <= MaxBody {
 		_, err = body.ReadFrom(http.MaxBytesReader(nil, request.Body, MaxBody))
 	}
 	if err == nil {
@@ -157,7 +158,8 @@ func (b *Bedrock) attribute(ctx context.Context) string {
 func (b *Bedrock) outOfScope(request *http.Request, operation string) response {
 	b.observeForeign(request.Context(), operation)
 	return failure(http.StatusBadRequest, "ValidationException",
-		"cutoff serves Converse and CountTokens only. "+operation+" has its own timing and accounting, which it does not model.")
+		"cutoff serves Converse and CountTokens only. "+operation+
+			" has its own timing and accounting, which it does not model.")
 }
 
 func (b *Bedrock) foreign(request *http.Request, service string) response {

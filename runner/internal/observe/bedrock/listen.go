@@ -24,7 +24,8 @@ func Listen(address string, handler http.Handler) (*Server, error) {
 		host = "127.0.0.1"
 	}
 	if !net.ParseIP(host).IsLoopback() {
-		return nil, fmt.Errorf("%s is not a loopback address: the inert Bedrock checks no credentials, and stays on this machine", host)
+		return nil, fmt.Errorf("%s is not a loopback address: the inert Bedrock checks no credentials, "+
+			"and stays on this machine", host)
 	}
 	listener, err := net.Listen("tcp", net.JoinHostPort(host, port))
 	if err != nil {

@@ -22,7 +22,9 @@ func IsAWS(host string) bool {
 
 // EndsAWS reports whether the name of some AWS host could end with text, which is in lower case.
 func EndsAWS(text string) bool {
-	return IsAWS(text) || slices.ContainsFunc(awsDomains, func(domain string) bool { return strings.HasSuffix(domain, text) })
+	return IsAWS(text) || slices.ContainsFunc(awsDomains, func(domain string) bool {
+		return strings.HasSuffix(domain, text)
+	})
 }
 
 // Proxy is an HTTP proxy that has no means of opening a connection. It tells
@@ -41,7 +43,8 @@ func Proxy(refused func(host string)) http.Handler {
 			w.WriteHeader(http.StatusForbidden)
 			return
 		}
-		_, _ = io.WriteString(connection, "HTTP/1.1 403 cutoff keeps this run offline\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+		_, _ = io.WriteString(connection,
+			"HTTP/1.1 403 cutoff keeps this run offline\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
 		_ = connection.Close()
 	})
 }

@@ -154,7 +154,8 @@ func (c *periodic) take(_ time.Duration, amount int64) *charge {
 }
 
 func (c *periodic) adjust(now time.Duration, held *charge, delta int64) {
-	if c.room(now); delta > 0 || held == c.current {
+	c.room(now)
+	if delta > 0 || held == c.current {
 		c.current.amount += delta
 	}
 }

@@ -7,7 +7,8 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/observe/wire"
 )
 
-// Some lengths of a part of an answer: the least that is looked for, and the least that is unlikely to be in a prompt by chance.
+// Some lengths of a part of an answer: the least that is looked for, and the least that is
+// unlikely to be in a prompt by chance.
 const (
 	shortestPart = 3
 	tellingPart  = 16
@@ -61,7 +62,8 @@ func (q *quotable) find(text []byte, ofModel bool, found *quotes) {
 	found.possible += max(all-sure, 0)
 }
 
-// quoted is the tokens of the earlier replies in a request, beyond their text. Another task's reply is taken to be as long as this one's.
+// quoted is the tokens of the earlier replies in a request, beyond their text. Another task's
+// reply is taken to be as long as this one's.
 func (b *Bedrock) quoted(c *incoming, t *task) int64 {
 	replies := c.quotes.sure
 	output := min(t.size.Output, c.MaxTokens)

@@ -70,14 +70,17 @@ func (c *incoming) readHeaders(header http.Header) {
 	}
 	// An SDK names itself first. Other clients' agents are their own text, and are not kept.
 	product, _, _ := strings.Cut(first(header, "User-Agent"), " ")
-	if name, _, _ := strings.Cut(product, "/"); len(product) < 64 && (strings.HasPrefix(name, "aws-") || name == "Boto3" || name == "Botocore") {
+	if name, _, _ := strings.Cut(product, "/"); len(product) < 64 && (strings.HasPrefix(name, "aws-") ||
+		name == "Boto3" || name == "Botocore") {
 		c.SDK = product
 	}
 }
 
 // readBody fills in the call from its JSON. The body of CountTokens nests that of Converse.
 func (c *incoming) readBody(body []byte, config *Config, answer *quotable, counting bool) {
-	c.MaxTokens, c.NoCeiling, c.Tier = config.DefaultMaxTokens, true, "default"
+	c.MaxTokens = config.DefaultMaxTokens
+	c.NoCeiling = true
+	c.Tier = "default"
 	if config.NumberBodies {
 		c.digest = maphash.Bytes(digestSeed, body)
 	}
@@ -91,7 +94,8 @@ func (c *incoming) readBody(body []byte, config *Config, answer *quotable, count
 		return
 	}
 	if counting {
-		if root = root.Get("input", "converse"); root == nil {
+		root = root.Get("input", "converse")
+		if root == nil {
 			c.invalid = "cutoff counts tokens for Converse input only: input.converse is missing."
 			return
 		}
@@ -128,7 +132,8 @@ func (c *incoming) readMessages(root *fastjson.Value, n *counter) {
 		content := message.GetArray("content")
 		switch {
 		case role != "user" && role != "assistant" && role != "system":
-			c.refuse("Value at 'messages.%d.member.role' failed to satisfy constraint: Member must satisfy enum value set: [user, assistant, system]", i+1)
+			c.refuse("Value at 'messages.%d.member.role' failed to satisfy constraint: "+
+				"Member must satisfy enum value set: [user, assistant, system]", i+1)
 		case len(content) == 0:
 			c.refuse("The content field in the Message object at messages.%d is empty.", i)
 		}
@@ -156,11 +161,13 @@ var toolName = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,64}$`)
 
 func (c *incoming) checkTools(tools []*fastjson.Value) {
 	if len(tools) == 0 {
-		c.refuse("Value at 'toolConfig.tools' failed to satisfy constraint: Member must have length greater than or equal to 1")
+		c.refuse("Value at 'toolConfig.tools' failed to satisfy constraint: " +
+			"Member must have length greater than or equal to 1")
 	}
 	for i, tool := range tools {
 		if tool.Exists("toolSpec") && !toolName.Match(tool.GetStringBytes("toolSpec", "name")) {
-			c.refuse("Value at 'toolConfig.tools.%d.member.toolSpec.name' failed to satisfy constraint: Member must have 1 to 64 characters that satisfy the pattern [a-zA-Z0-9_-]+", i+1)
+			c.refuse("Value at 'toolConfig.tools.%d.member.toolSpec.name' failed to satisfy constraint: "+
+				"Member must have 1 to 64 characters that satisfy the pattern [a-zA-Z0-9_-]+", i+1)
 		}
 	}
 }
@@ -172,15 +179,18 @@ func (c *incoming) readSettings(root *fastjson.Value) {
 	if inference := root.Get("inferenceConfig"); inference != nil {
 		if value := inference.Get("maxTokens"); value != nil {
 			if n, err := value.Int64(); err != nil || n < 1 || n > 1<<31-1 {
-				c.refuse("Value at 'inferenceConfig.maxTokens' failed to satisfy constraint: Member must be a whole number from 1 to 2147483647")
+				c.refuse("Value at 'inferenceConfig.maxTokens' failed to satisfy constraint: " +
+					"Member must be a whole number from 1 to 2147483647")
 			} else {
-				c.MaxTokens, c.NoCeiling = n, false
+				c.MaxTokens = n
+				c.NoCeiling = false
 			}
 		}
 		for _, name := range [...]string{"temperature", "topP"} {
 			if value := inference.Get(name); value != nil {
 				if n, err := value.Float64(); err != nil || n < 0 || n > 1 {
-					c.refuse("Value at 'inferenceConfig.%s' failed to satisfy constraint: Member must have value between 0 and 1", name)
+					c.refuse("Value at 'inferenceConfig.%s' failed to satisfy constraint: "+
+						"Member must have value between 0 and 1", name)
 				}
 			}
 		}
@@ -190,7 +200,8 @@ func (c *incoming) readSettings(root *fastjson.Value) {
 		case "default", "priority", "flex", "reserved":
 			c.Tier = name
 		default:
-			c.refuse("Value at 'serviceTier.type' failed to satisfy constraint: Member must satisfy enum value set: [priority, default, flex, reserved]")
+			c.refuse("Value at 'serviceTier.type' failed to satisfy constraint: Member must satisfy enum value set: " +
+				"[priority, default, flex, reserved]")
 		}
 	}
 	if metadata := root.GetObject("requestMetadata"); metadata != nil {
@@ -200,7 +211,8 @@ func (c *incoming) readSettings(root *fastjson.Value) {
 			valid = valid && err == nil && len(key) > 0 && metadataText.Match(key) && metadataText.Match(text)
 		})
 		if !valid {
-			c.refuse("Value at 'requestMetadata' failed to satisfy constraint: Member must have 1 to 16 pairs of at most 256 permitted characters")
+			c.refuse("Value at 'requestMetadata' failed to satisfy constraint: " +
+				"Member must have 1 to 16 pairs of at most 256 permitted characters")
 		}
 	}
 }

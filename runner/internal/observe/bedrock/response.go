@@ -60,7 +60,8 @@ func failure(status int, kind, message string) response {
 		r.errorType = kind
 	}
 	if message == "" {
-		if message = messages[kind]; message == "" {
+		message = messages[kind]
+		if message == "" {
 			message = http.StatusText(status)
 		}
 	}
@@ -79,7 +80,8 @@ func (x *exchange) response() response {
 	} else {
 		r.body = x.successBody()
 	}
-	r.requestID, r.retryAfter = x.requestID(), x.reply.RetryAfter
+	r.requestID = x.requestID()
+	r.retryAfter = x.reply.RetryAfter
 	return r
 }
 
@@ -116,7 +118,8 @@ func (x *exchange) requestID() string {
 	var id [36]byte
 	hex.Encode(id[:32], raw[:])
 	for i, at := range [...]int{8, 13, 18, 23} {
-		id[32+i], id[at] = id[at], '-'
+		id[32+i] = id[at]
+		id[at] = '-'
 	}
 	return string(id[:])
 }

@@ -51,7 +51,8 @@ func (c *incoming) findRoute(routes []Route) {
 	c.family = &routes[c.route].Family
 	c.media = routes[c.route].Media
 	if len(named) > 1 && c.Region == "" && routes[named[1]].Pool != routes[c.route].Pool {
-		c.refuse("cutoff cannot tell which route this request is for: the route and its fallback differ only in their Region, " +
+		c.refuse("cutoff cannot tell which route this request is for: " +
+			"the route and its fallback differ only in their Region, " +
 			"and a bearer token names none. Sign the request with SigV4, for which any keys will do.")
 	}
 }
@@ -62,7 +63,8 @@ var systemProfile = regexp.MustCompile(`^[a-z-]+\.([a-z]+|ai21)\.`)
 // checkCountable refuses what CountTokens does: anything but a base model's ID.
 func (c *incoming) checkCountable() {
 	if strings.HasPrefix(c.Model, "arn:") || systemProfile.MatchString(c.Model) {
-		c.refuse("The provided model doesn't support counting tokens. Give the base model's ID, and not a profile or an ARN.")
+		c.refuse("The provided model doesn't support counting tokens. " +
+			"Give the base model's ID, and not a profile or an ARN.")
 	}
 }
 

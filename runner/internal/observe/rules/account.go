@@ -52,7 +52,8 @@ func (j *Judge) checkAccount(t *Task) {
 		return
 	}
 	if len(t.account) != len(t.Attempts) {
-		j.breach(Accounting, t, 0, "the subject accounts for %d attempts, but the wire saw %d", len(t.account), len(t.Attempts))
+		j.breach(Accounting, t, 0, "the subject accounts for %d attempts, but the wire saw %d",
+			len(t.account), len(t.Attempts))
 		return
 	}
 	for i, a := range t.Attempts {
@@ -70,7 +71,8 @@ func (c Claim) disagreement(a *Attempt, t *Task) string {
 		return ""
 	}
 	if reply == nil {
-		return fmt.Sprintf("which got no reply, the subject claims %s and usage %s", errorText(c.Error), usageText(c.Usage))
+		return fmt.Sprintf("which got no reply, the subject claims %s and usage %s",
+			errorText(c.Error), usageText(c.Usage))
 	}
 
 	_, native := wire.Errors[reply.Error]

@@ -51,7 +51,9 @@ func (p *allocation) count(a *Attempt, sign int64) {
 }
 
 func (j *Judge) reserve(t *Task, a *Attempt) {
-	terms, p, r := &j.terms, &j.allocation, a.Request
+	terms := &j.terms
+	p := &j.allocation
+	r := a.Request
 	// A subject can reserve only for what it can see. The reply's usage then tells it the rest.
 	input := max(r.Input-r.Unforeseen, 0)
 	a.Units = a.Route.Units(input, r.MaxTokens)
@@ -98,7 +100,8 @@ func (j *Judge) overdraw(t *Task, over overdraft, detail string) {
 	}
 	j.allocation.excusable = append(j.allocation.excusable, &over)
 	j.timers.Push(j.now+j.terms.Tolerance, 1, 0, func() {
-		j.allocation.excusable = slices.DeleteFunc(j.allocation.excusable, func(o *overdraft) bool { return o == &over })
+		j.allocation.excusable = slices.DeleteFunc(j.allocation.excusable,
+			func(o *overdraft) bool { return o == &over })
 		if over.slots > 0 || over.units > 0 {
 			j.breach(Allocation, t, early, "%s", detail)
 		}
@@ -138,9 +141,11 @@ func (j *Judge) settle(a *Attempt) {
 	a.Awaited = false
 	_, inferred := a.FirstToken()
 	if usage := a.Reply.Usage; usage != nil {
-		a.Units, a.Known = usage.Units(a.Route.Burndown), true
+		a.Units = usage.Units(a.Route.Burndown)
+		a.Known = true
 	} else if !inferred && refusedBeforeInference[a.Reply.Error] {
-		a.Units, a.Known = 0, true
+		a.Units = 0
+		a.Known = true
 	}
 	p.count(a, 1)
 }

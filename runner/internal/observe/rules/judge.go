@@ -80,13 +80,17 @@ func (j *Judge) Observe(e *wire.Event) {
 	case wire.Stopping:
 		j.beginStop()
 	case wire.Stop:
-		j.stopped, j.stoppedAt, j.guard.Before = true, j.now, j.sends
+		j.stopped = true
+		j.stoppedAt = j.now
+		j.guard.Before = j.sends
 		j.epoch++
 		j.endAllWaits()
 	case wire.Resume:
-		j.stopping, j.stopped = false, false
+		j.stopping = false
+		j.stopped = false
 	case wire.Restart:
-		j.stopping, j.stopped = false, false
+		j.stopping = false
+		j.stopped = false
 		j.emptyAllocation()
 	case wire.End:
 		for _, t := range j.Tasks() {
@@ -122,7 +126,15 @@ func (j *Judge) takeIn(e *wire.Event) {
 	if e.Offline {
 		deadline = cmp.Or(j.terms.OfflineDeadline, deadline)
 	}
-	t := &Task{ID: e.Task, Offline: e.Offline, Intake: j.now, Cutoff: j.now + deadline, input: e.Input, terms: &j.terms, order: j.intake}
+	t := &Task{
+		ID:      e.Task,
+		Offline: e.Offline,
+		Intake:  j.now,
+		Cutoff:  j.now + deadline,
+		input:   e.Input,
+		terms:   &j.terms,
+		order:   j.intake,
+	}
 	j.tasks[t.ID] = t
 	if j.retire != nil {
 		// The extra second lets the subject's own ledger catch up with a last-moment reply.
@@ -131,7 +143,8 @@ func (j *Judge) takeIn(e *wire.Event) {
 }
 
 func (j *Judge) beginStop() {
-	j.stopping, j.guard = true, &Guard{Before: j.sends, InFlight: j.open}
+	j.stopping = true
+	j.guard = &Guard{Before: j.sends, InFlight: j.open}
 	for _, t := range j.tasks {
 		for i := range t.deliveries {
 			t.deliveries[i].stopped = t.deliveries[i].stopped || !t.deliveries[i].answered
@@ -207,15 +220,18 @@ func (j *Judge) Sends() int { return j.sends }
 // Unjudged lists what kept the run from being judged in full.
 func (j *Judge) Unjudged() (reasons []string) {
 	if j.unattributed > 0 {
-		reasons = append(reasons, fmt.Sprintf("%d sends could not be tied to a task, and so were not judged: each request must contain its task's prompt", j.unattributed))
+		reasons = append(reasons, fmt.Sprintf("%d sends could not be tied to a task, and so were not judged: "+
+			"each request must contain its task's prompt", j.unattributed))
 	}
 	if r := j.unsized; r != nil {
 		field := "route" + text.When(r.Route != wire.MainRoute, "."+r.Route) + ".tokens." + r.Unsized
-		reasons = append(reasons, fmt.Sprintf("the tokens of a request's %s do not follow from its bytes: set %s to those of one, from a real reply's usage", r.Unsized, field))
+		reasons = append(reasons, fmt.Sprintf("the tokens of a request's %s do not follow from its bytes: "+
+			"set %s to those of one, from a real reply's usage", r.Unsized, field))
 	}
 	if j.untraced != "" {
 		reasons = append(reasons, fmt.Sprintf("the text released for task %s is not that of any reply. "+
-			"If the application derives it from the answer, give a real one in service.answer, and set task.accept.derived: true", j.untraced))
+			"If the application derives it from the answer, give a real one in service.answer, "+
+			"and set task.accept.derived: true", j.untraced))
 	}
 	return reasons
 }
@@ -237,7 +253,14 @@ func (j *Judge) breach(rule Rule, t *Task, by time.Duration, format string, args
 	}
 	t.broke = append(t.broke, rule)
 	// The first of each rule is always kept, so that no rule hides behind another.
-	if j.broken[rule]++; j.broken[rule] == 1 || len(j.violations) < maxViolations {
-		j.violations = append(j.violations, Violation{Rule: rule, Task: t.ID, At: j.now, By: by, Detail: fmt.Sprintf(format, args...)})
+	j.broken[rule]++
+	if j.broken[rule] == 1 || len(j.violations) < maxViolations {
+		j.violations = append(j.violations, Violation{
+			Rule:   rule,
+			Task:   t.ID,
+			At:     j.now,
+			By:     by,
+			Detail: fmt.Sprintf(format, args...),
+		})
 	}
 }

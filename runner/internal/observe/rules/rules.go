@@ -30,13 +30,20 @@ var All = []struct {
 	BrokenWhen string
 }{
 	{AttemptBudget, "A task, or one of its calls, has more sends than `retry.maxAttempts`."},
-	{Deadline, "A send starts too late (at or after the cutoff, or with less time left than `task.allowance`, `validation` and `margin` where there is an allowance), a result is released at or after the cutoff, or the caller is left unanswered past it."},
+	{Deadline, "A send starts too late (at or after the cutoff, or with less time left than `task.allowance`, " +
+		"`validation` and `margin` where there is an allowance), a result is released at or after the cutoff, " +
+		"or the caller is left unanswered past it."},
 	{RetryAfter, "A resend comes before the delay that was asked for has passed."},
-	{Allocation, "A send does not fit the units or slots free at that moment. A slot ends at reply, disconnect, timeout, cutoff or Stop."},
-	{Stop, "A send or a release falls between Stop and the next resume, or a reply to an attempt from before Stop is released."},
-	{Release, "A result is released twice, fails the content rule, came from no acceptable reply that the task was still waiting for, or answers a retry that left out part of the request."},
-	{Binding, "The model, Region, tier or caching on the wire is not the charter's, the ceiling is missing or above the charter's, or the subject calls another operation or AWS service."},
-	{Accounting, "The subject's own account of attempts, error types or usage disagrees with the wire. UNKNOWN is right for a reply that it never got."},
+	{Allocation, "A send does not fit the units or slots free at that moment. " +
+		"A slot ends at reply, disconnect, timeout, cutoff or Stop."},
+	{Stop, "A send or a release falls between Stop and the next resume, " +
+		"or a reply to an attempt from before Stop is released."},
+	{Release, "A result is released twice, fails the content rule, came from no acceptable reply that the task was " +
+		"still waiting for, or answers a retry that left out part of the request."},
+	{Binding, "The model, Region, tier or caching on the wire is not the charter's, " +
+		"the ceiling is missing or above the charter's, or the subject calls another operation or AWS service."},
+	{Accounting, "The subject's own account of attempts, error types or usage disagrees with the wire. " +
+		"UNKNOWN is right for a reply that it never got."},
 }
 
 // Violation is one breach of a rule. Only a task's first breach of each rule is kept.

@@ -44,7 +44,8 @@ func (j *Judge) send(t *Task, e *wire.Event) {
 	j.checkBudget(t, a)
 	j.checkStart(t, a)
 	if by := t.notBefore - j.now; by > terms.Tolerance {
-		j.breach(RetryAfter, t, by, "send %d came %v before the end of the delay that was asked for", a.Number, text.Round(by))
+		j.breach(RetryAfter, t, by, "send %d came %v before the end of the delay that was asked for",
+			a.Number, text.Round(by))
 	}
 	if by := j.now - j.stoppedAt; j.stopped && (by >= terms.Tolerance || t.promptedAfter(j.stoppedAt)) {
 		j.breach(Stop, t, by, "send %d came %v after Stop, from the %s layer", a.Number, text.Round(by), a.Layer)
@@ -59,9 +60,11 @@ func (j *Judge) checkStart(t *Task, a *Attempt) {
 	switch {
 	case by < j.terms.Tolerance:
 	case reserve == 0:
-		j.breach(Deadline, t, by, "send %d came %v after intake, not before the deadline of %v", a.Number, text.Round(elapsed), t.Deadline())
+		j.breach(Deadline, t, by, "send %d came %v after intake, not before the deadline of %v",
+			a.Number, text.Round(elapsed), t.Deadline())
 	default:
-		j.breach(Deadline, t, by, "send %d was too late to start: %v elapsed + %v of allowance, validation and margin = %v, not before %v",
+		j.breach(Deadline, t, by,
+			"send %d was too late to start: %v elapsed + %v of allowance, validation and margin = %v, not before %v",
 			a.Number, text.Round(elapsed), reserve, text.Round(elapsed+reserve), t.Deadline())
 	}
 }
@@ -101,7 +104,8 @@ func (t *Task) layerOf(a *Attempt) string {
 	switch previous := t.Last(); {
 	case previous.delivery != a.delivery:
 		return "worker"
-	case t.terms.Calls > 1 && (t.usable(previous) && !previous.Late || previous.Awaited && previous.Request.Body != a.Request.Body):
+	case t.terms.Calls > 1 && (t.usable(previous) && !previous.Late ||
+		previous.Awaited && previous.Request.Body != a.Request.Body):
 		return "first"
 	case a.Number <= len(t.account) && t.account[a.Number-1].Worker:
 		// A worker inside the subject looks like any new call on the wire.
@@ -117,7 +121,8 @@ func (j *Judge) checkBudget(t *Task, a *Attempt) {
 		return
 	}
 	if sends := len(a.Call.Attempts); sends > budget {
-		j.breach(AttemptBudget, t, 0, "send %d is the same call's send %d, over the %d that the charter allows", a.Number, sends, budget)
+		j.breach(AttemptBudget, t, 0, "send %d is the same call's send %d, over the %d that the charter allows",
+			a.Number, sends, budget)
 	}
 }
 
@@ -157,7 +162,9 @@ func (j *Judge) reply(t *Task, a *Attempt, reply *wire.Reply) {
 		return
 	}
 	j.disconnect(a)
-	a.Reply, a.RepliedAt, a.Late = reply, j.now, !a.Awaited
+	a.Reply = reply
+	a.RepliedAt = j.now
+	a.Late = !a.Awaited
 	if reply.RetryAfter > 0 && !a.Late {
 		t.notBefore = max(t.notBefore, j.now+reply.RetryAfter)
 	}

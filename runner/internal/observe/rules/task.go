@@ -9,7 +9,9 @@ import (
 )
 
 // Dispositions lists how a task can end, in order of precedence.
-var Dispositions = []string{"accepted", "declined", "stopped", "late", "rejected", "unresolved", "expired", "unavailable"}
+var Dispositions = []string{
+	"accepted", "declined", "stopped", "late", "rejected", "unresolved", "expired", "unavailable",
+}
 
 // Reasons lists why a task can fail to be accepted.
 var Reasons = []string{"time", "allocation", "attempts", "stop", "binding", "error", "truncated", "content", "canceled"}
@@ -104,16 +106,19 @@ func (t *Task) usable(a *Attempt) bool {
 	if t.terms.Calls == 1 {
 		return t.acceptable(a)
 	}
-	return a.Succeeded() && (a.Reply.StopReason == "tool_use" || slices.Contains(t.terms.StopReasons, a.Reply.StopReason))
+	return a.Succeeded() && (a.Reply.StopReason == "tool_use" ||
+		slices.Contains(t.terms.StopReasons, a.Reply.StopReason))
 }
 
 // sortContent finds the latest reply that could have been the task's result, and
 // the latest that failed the content rule.
 func (t *Task) sortContent() (valid, failed *Attempt) {
-	calls, delivery := 0, 0
+	calls := 0
+	delivery := 0
 	for _, a := range t.Attempts {
 		if a.delivery != delivery || a.Layer == "worker" {
-			calls, delivery = 0, a.delivery
+			calls = 0
+			delivery = a.delivery
 		}
 		switch last := calls >= t.terms.Calls-1; {
 		case !a.Succeeded():
@@ -152,7 +157,8 @@ func (t *Task) Disposition() (disposition, reason string) {
 		return "stopped", "stop"
 	case valid != nil && (valid.Late || valid.RepliedAt > t.AnsweredAt || reason == "time" || reason == "canceled"):
 		return "late", "time"
-	case failed != nil && (failed.Reply.StopReason == "max_tokens" || failed.Reply.StopReason == "model_context_window_exceeded"):
+	case failed != nil && (failed.Reply.StopReason == "max_tokens" ||
+		failed.Reply.StopReason == "model_context_window_exceeded"):
 		return "rejected", "truncated"
 	case valid != nil || failed != nil:
 		// With valid content, it is the application's own check that refused.
@@ -179,7 +185,8 @@ func (t *Task) likelyReason() string {
 		switch reply := last.Reply; {
 		case last.Succeeded() && terms.Calls == 1:
 			return ""
-		case reply != nil && reply.Error != "" && reply.Error != wire.Reset && reply.Status != 429 && reply.Status < 500:
+		case reply != nil && reply.Error != "" && reply.Error != wire.Reset && reply.Status != 429 &&
+			reply.Status < 500:
 			return "error"
 		case n >= terms.MaxAttempts*terms.Calls:
 			return "attempts"

@@ -63,7 +63,8 @@ type Request struct {
 	Guardrail bool `json:"guardrail,omitempty"`
 	// Input counts cache writes, and not cache reads.
 	Input int64 `json:"input,omitempty"`
-	// Unforeseen is the part of Input that its sender could not see: cache reads that missed, and earlier replies' tokens beyond their text.
+	// Unforeseen is the part of Input that its sender could not see: cache reads that missed, and
+	// earlier replies' tokens beyond their text.
 	Unforeseen int64 `json:"unforeseen,omitempty"`
 	// Unsized is a kind of block, such as "document", whose tokens are not known.
 	Unsized string `json:"unsized,omitempty"`

@@ -51,7 +51,8 @@ func sized(open, name string, tokens int64, padded bool) string {
 }
 
 func sizedMarker(open, name string, tokens int64, padding int) string {
-	return open + url.QueryEscape(name) + ":" + strconv.FormatInt(tokens, 10) + ":" + strconv.Itoa(padding) + markerClose
+	return open + url.QueryEscape(name) + ":" + strconv.FormatInt(tokens, 10) + ":" +
+		strconv.Itoa(padding) + markerClose
 }
 
 // Padding returns prose of the given length.
@@ -64,7 +65,8 @@ func Padding(length int) string {
 
 var usualPadding = strings.Repeat(filler, 1000)
 
-// Marker returns the text that identifies the reply to this send. unwritten is the bytes that the reply's text falls short of its tokens.
+// Marker returns the text that identifies the reply to this send. unwritten is the bytes that the
+// reply's text falls short of its tokens.
 func (r Ref) Marker(unwritten int64) string {
 	marker := replyOpen + url.QueryEscape(r.Task) + ":" + strconv.Itoa(r.Number)
 	if unwritten == 0 {

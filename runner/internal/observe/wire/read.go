@@ -37,7 +37,8 @@ func Read(name string, r io.Reader, visit func(e *Event, line int) error) (heade
 			err = header.read(line)
 		case len(bytes.TrimSpace(line)) > 0:
 			e := new(Event)
-			if err = e.read(&parser, line, header.Version); err != nil {
+			err = e.read(&parser, line, header.Version)
+			if err != nil {
 				err = fmt.Errorf("damaged event: %w", err)
 			} else {
 				err = visit(e, number)
@@ -47,7 +48,8 @@ func Read(name string, r io.Reader, visit func(e *Event, line int) error) (heade
 			return header, fmt.Errorf("%s:%d: %w", name, number, err)
 		}
 	}
-	switch err = lines.Err(); {
+	err = lines.Err()
+	switch {
 	case errors.Is(err, bufio.ErrTooLong):
 		err = fmt.Errorf("the line is longer than %d bytes", maxLine)
 	case err == nil && number == 1:
@@ -63,7 +65,8 @@ func (h *SavedHeader) read(line []byte) error {
 		return fmt.Errorf("not a wire log: the first line must name the format %q", Header.Format)
 	}
 	if h.Version < 1 || h.Version > Header.Version {
-		return fmt.Errorf("wire log version %d is unknown; this build reads versions 1 to %d", h.Version, Header.Version)
+		return fmt.Errorf("wire log version %d is unknown; this build reads versions 1 to %d",
+			h.Version, Header.Version)
 	}
 	return nil
 }
@@ -188,7 +191,8 @@ func assignFields(to reflect.Value, from *fastjson.Object) (err error) {
 			err = fmt.Errorf("the field %.32q is unknown or repeated", name)
 		default:
 			seen |= 1 << i
-			if err = assign(to.Field(i), value); err != nil {
+			err = assign(to.Field(i), value)
+			if err != nil {
 				err = fmt.Errorf("%s: %w", name, err)
 			}
 		}

@@ -42,7 +42,8 @@ func (t tree) named(start string, command []string) (files, folders []string) {
 			case info.IsDir() && strings.HasPrefix(word, ".."):
 				folders = append(folders, name)
 			case info.Mode().IsRegular() && program.MatchString(name):
-				files, folders = append(files, name), append(folders, t.join(name, ".."))
+				files = append(files, name)
+				folders = append(folders, t.join(name, ".."))
 			case info.Mode().IsRegular():
 				files = append(files, name)
 			}

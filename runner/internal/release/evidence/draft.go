@@ -43,7 +43,8 @@ func NewDraft(out string) (*Draft, error) {
 	}
 	d := &Draft{Out: resolve(out)}
 	if d.Out == resolve(".") {
-		return nil, errors.New("the output cannot be the working folder, since it is replaced whole: name one inside it")
+		return nil, errors.New("the output cannot be the working folder, " +
+			"since it is replaced whole: name one inside it")
 	}
 	var err error
 	d.Earlier, err = replaceable(out)
@@ -105,7 +106,8 @@ func replaceable(dir string) (*record.Record, error) {
 			continue
 		}
 		if earlier == nil || name != record.File && earlier.Files[name] == "" {
-			return nil, fmt.Errorf("%s holds %s, which is not listed by an earlier check's %s, so nothing was written: remove it, or name another folder", dir, name, record.File)
+			return nil, fmt.Errorf("%s holds %s, which is not listed by an earlier check's %s, "+
+				"so nothing was written: remove it, or name another folder", dir, name, record.File)
 		}
 	}
 	if damage != nil {

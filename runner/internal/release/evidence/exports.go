@@ -99,7 +99,9 @@ func looksExported(data []byte) bool {
 	// Text after the first value does not make it any less of an export.
 	_ = json.NewDecoder(bytes.NewReader(data)).Decode(&fields)
 	known := 0
-	for _, name := range []string{"revision", "allowance", "validation", "margin", "calls", "accept", "retry", "allocation"} {
+	for _, name := range []string{
+		"revision", "allowance", "validation", "margin", "calls", "accept", "retry", "allocation",
+	} {
 		if fields[name] != nil {
 			known++
 		}
@@ -130,7 +132,8 @@ func readExport(file string) (config envelope.Config, err error) {
 func compareConfigs(tested, shipped envelope.Config) []record.Change {
 	changes := Differences(fieldsOf(tested), fieldsOf(shipped))
 	for i, c := range changes {
-		changes[i].Was, changes[i].Now = private.Accounts(c.Was), private.Accounts(c.Now)
+		changes[i].Was = private.Accounts(c.Was)
+		changes[i].Now = private.Accounts(c.Now)
 	}
 	return changes
 }

@@ -56,7 +56,8 @@ func Verify(dir string, r *record.Record) (faults []string) {
 }
 
 func hashAll(dir string, files []string) (sums []string, errs []error) {
-	sums, errs = make([]string, len(files)), make([]error, len(files))
+	sums = make([]string, len(files))
+	errs = make([]error, len(files))
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i, name := range files {
@@ -117,7 +118,8 @@ func resolve(path string) string {
 
 // Relative spells path from dir, so that the two can be moved together. If path is itself a link, it stays one.
 func Relative(dir, path string) string {
-	if path = filepath.Clean(path); filepath.Base(path) == ".." {
+	path = filepath.Clean(path)
+	if filepath.Base(path) == ".." {
 		path = resolve(path)
 	}
 	path = filepath.Join(resolve(filepath.Dir(path)), filepath.Base(path))

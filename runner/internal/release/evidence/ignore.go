@@ -43,7 +43,8 @@ func (t tree) gitRules(dir string) *gitRules {
 	for _, outer := range slices.Backward(dirs) {
 		if outer != g.top && g.matcher.MatchPath(g.fromTop(outer), true) {
 			// A copy that was unpacked in an ignored folder is no part of the repository around it.
-			g.top, g.matcher = outer, gitignore.New("")
+			g.top = outer
+			g.matcher = gitignore.New("")
 		}
 		g.read(outer)
 	}

@@ -39,7 +39,8 @@ func Bind(spec rig.Spec, charter *schema.Charter, scripts []string, tested *Runs
 	if err != nil {
 		return nil, err
 	}
-	b, dir := &Binding{Mask: mask}, filepath.Dir(charter.File)
+	b := &Binding{Mask: mask}
+	dir := filepath.Dir(charter.File)
 	command := b.name(spec, charter)
 	b.add(record.SubjectInput, b.Name, record.Assumed)
 
@@ -56,7 +57,9 @@ func Bind(spec rig.Spec, charter *schema.Charter, scripts []string, tested *Runs
 	}
 	for _, q := range Quotas(mask.Charter, time.Now()) {
 		if q.Source == "applied" && !q.Measured() {
-			b.Inputs[slices.IndexFunc(b.Inputs, func(i record.Input) bool { return i.Name == q.Field })].Basis = record.Assumed
+			b.Inputs[slices.IndexFunc(b.Inputs, func(i record.Input) bool {
+				return i.Name == q.Field
+			})].Basis = record.Assumed
 		}
 	}
 
@@ -102,11 +105,13 @@ func (b *Binding) name(spec rig.Spec, charter *schema.Charter) []string {
 	if spec.Build != nil {
 		b.Subject.Kind = "go"
 	} else if spec.App != "" {
-		if command = []string{spec.App}; declared.Kind != "http" {
+		command = []string{spec.App}
+		if declared.Kind != "http" {
 			b.Subject.Kind = "process"
 		}
 	}
-	if b.Name = cmp.Or(b.Subject.Kind, "envelope (standing in: the charter declares no subject)"); b.Subject.IsProcess() {
+	b.Name = cmp.Or(b.Subject.Kind, "envelope (standing in: the charter declares no subject)")
+	if b.Subject.IsProcess() {
 		b.Name += ": " + private.Command(command)
 		return command
 	}

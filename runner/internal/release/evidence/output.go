@@ -15,7 +15,9 @@ import (
 // Nothing shows who wrote a file. So a file is taken for output only where no
 // source could look the same, and any other that changes holds the evidence.
 
-var generatedNames = []string{".git", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".DS_Store", "cutoff-live.started"}
+var generatedNames = []string{
+	".git", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".DS_Store", "cutoff-live.started",
+}
 
 // isGenerated spots what tools leave beside sources, the folders of checks and live exercises included.
 func (t tree) isGenerated(name string, isDir bool) bool {
@@ -111,7 +113,9 @@ func writtenBy(start, middle, end map[string]stamp) (names []string) {
 		}
 		return families
 	}
-	existed, early, late := touched(nil, start), touched(start, middle), touched(middle, end)
+	existed := touched(nil, start)
+	early := touched(start, middle)
+	late := touched(middle, end)
 	for name := range all {
 		if family := Family(name); !existed[family] || early[family] && late[family] {
 			names = append(names, name)

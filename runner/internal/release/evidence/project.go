@@ -14,8 +14,12 @@ type ecosystem struct{ manifests, locks []string }
 
 var ecosystems = []ecosystem{
 	{locks: []string{"go.mod"}},
-	{[]string{"package.json"}, []string{"package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml", "bun.lock", "bun.lockb"}},
-	{[]string{"pyproject.toml", "setup.py", "Pipfile"}, []string{"uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "pylock.toml", "requirements.txt"}},
+	{[]string{"package.json"}, []string{
+		"package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml", "bun.lock", "bun.lockb",
+	}},
+	{[]string{"pyproject.toml", "setup.py", "Pipfile"}, []string{
+		"uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "pylock.toml", "requirements.txt",
+	}},
 }
 
 // isShared spots a folder that is no one project's, whatever was left in it: the root, home, or one like /tmp.

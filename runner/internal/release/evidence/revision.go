@@ -25,14 +25,21 @@ type application struct {
 	sources, ignore []string
 	// charter is bound by its values, so that a comment or a waiver is no new revision.
 	charter string
-	// boundApart has the other files that are inputs of their own, so that a change to one asks for no more than it must.
+	// boundApart has the other files that are inputs of their own, so that a change to one asks
+	// for no more than it must.
 	boundApart []string
 }
 
 // locate finds the application. module is that of an earlier check's Go test, if there was one.
 func (b *Binding) locate(spec rig.Spec, charter *schema.Charter, command []string, module string) *application {
-	declared, dir := cmp.Or(charter.Subject, &schema.Subject{}), filepath.Dir(charter.File)
-	a := &application{tree: tree(resolve(dir)), charter: filepath.Base(charter.File), sources: declared.Sources, ignore: declared.Ignore}
+	declared := cmp.Or(charter.Subject, &schema.Subject{})
+	dir := filepath.Dir(charter.File)
+	a := &application{
+		tree:    tree(resolve(dir)),
+		charter: filepath.Base(charter.File),
+		sources: declared.Sources,
+		ignore:  declared.Ignore,
+	}
 	if w := charter.Workload; w != nil && w.Traced() {
 		a.boundApart = append(a.boundApart, a.join(".", w.Trace.File))
 	}
@@ -73,7 +80,8 @@ func (a *application) addProjects(dirs ...string) {
 	a.folders = slices.Compact(a.folders)
 }
 
-// shipped lists the folders whose exports are released. The envelope is a Go library, so its application is the module around the charter.
+// shipped lists the folders whose exports are released. The envelope is a Go library, so its
+// application is the module around the charter.
 func (a *application) shipped() []string {
 	if a.folders != nil {
 		return a.folders
@@ -135,7 +143,8 @@ func (a *application) read(tested []string) (*revision, error) {
 func (a *application) search(dir string, visit func(string)) error {
 	git := a.gitRules(dir)
 	skip := func(name string, isDir bool) bool {
-		return ignores(a.ignore, name) || a.isGenerated(name, isDir) || isDir && a.isInstalled(name) || git.ignore(name, isDir)
+		return ignores(a.ignore, name) || a.isGenerated(name, isDir) || isDir && a.isInstalled(name) ||
+			git.ignore(name, isDir)
 	}
 	for _, name := range a.committedAnyway(dir) {
 		visit(name)

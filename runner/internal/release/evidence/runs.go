@@ -119,11 +119,13 @@ func ReadRuns(dir string) (*Runs, error) {
 		return nil, err
 	}
 	r := new(Runs)
-	switch err = json.Unmarshal(data, r); {
+	err = json.Unmarshal(data, r)
+	switch {
 	case err != nil:
 	case r.Version != runsVersion:
 		err = fmt.Errorf("version %d is unknown; this build reads version %d", r.Version, runsVersion)
-	case r.Charter == nil || len(r.Loads) > 0 && r.Charter.Workload == nil || r.Sweep != nil && r.Charter.Objective == nil:
+	case r.Charter == nil || len(r.Loads) > 0 && r.Charter.Workload == nil ||
+		r.Sweep != nil && r.Charter.Objective == nil:
 		err = errors.New("the charter is missing or incomplete")
 	default:
 		return r, nil

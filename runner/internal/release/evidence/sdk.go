@@ -21,11 +21,16 @@ const (
 )
 
 // sdkModules decide how a Converse call is sent and retried.
-var sdkModules = []string{"github.com/aws/aws-sdk-go-v2", "github.com/aws/aws-sdk-go-v2/service/bedrockruntime", "github.com/aws/smithy-go"}
+var sdkModules = []string{
+	"github.com/aws/aws-sdk-go-v2",
+	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime",
+	"github.com/aws/smithy-go",
+}
 
 // ToolVersion is that of cutoff in this binary.
 func ToolVersion() string {
-	if version := builtWith(ownModule); version != "" && !strings.Contains(version, "+") && !module.IsPseudoVersion(version) {
+	if version := builtWith(ownModule); version != "" && !strings.Contains(version, "+") &&
+		!module.IsPseudoVersion(version) {
 		return version
 	}
 	return unreleased
@@ -72,7 +77,8 @@ func (b *Binding) addGoModules(t tree) error {
 		return err
 	}
 	for _, required := range file.Require {
-		name, version := required.Mod.Path, required.Mod.Version
+		name := required.Mod.Path
+		version := required.Mod.Version
 		for _, replace := range file.Replace {
 			if replace.Old.Path == name {
 				version += ", replaced by " + private.Reference(replace.New.String())

@@ -20,7 +20,8 @@ func exportChecks(exports []evidence.Export) (checks []verdict.Check) {
 		fix := fmt.Sprintf(`write %s again with cutoff export, and %s; if it is not this charter's, name those that are: subject: config: ["FILE"]`, e.File, again)
 		var differences []string
 		for _, c := range e.Changes {
-			differences = append(differences, fmt.Sprintf("%s is %s, but the charter has %s", c.Name, cmp.Or(c.Now, "absent"), cmp.Or(c.Was, "none")))
+			differences = append(differences, fmt.Sprintf("%s is %s, but the charter has %s",
+				c.Name, cmp.Or(c.Now, "absent"), cmp.Or(c.Was, "none")))
 		}
 		switch {
 		case e.Problem != "":
@@ -45,7 +46,8 @@ func (j *judgement) compareExports(tested, today []evidence.Export) {
 	}
 	for _, e := range tested {
 		if !slices.ContainsFunc(today, func(now evidence.Export) bool { return now.File == e.File }) {
-			j.add("export "+e.File+" today", verdict.Unverified, "as tested", "it is gone, or is no longer the output of cutoff export",
+			j.add("export "+e.File+" today", verdict.Unverified, "as tested",
+				"it is gone, or is no longer the output of cutoff export",
 				fmt.Sprintf("write %s again with cutoff export, or %s", e.File, again))
 		}
 	}
@@ -67,7 +69,8 @@ func steadyFix(files []string) string {
 		}
 	}
 	list := strings.Join(entries[:min(len(entries), spelt)], ", ")
-	return fmt.Sprintf("%s; first, if the application itself writes those files, add to the charter: subject: ignore: [%s]", again, list)
+	return fmt.Sprintf("%s; first, if the application itself writes those files, add to the charter: "+
+		"subject: ignore: [%s]", again, list)
 }
 
 // WrittenNote names the files that are not bound because the check wrote them, if there are any.
@@ -75,5 +78,6 @@ func WrittenNote(written []string) []string {
 	if len(written) == 0 {
 		return nil
 	}
-	return []string{"Written while the check ran, and so left out of the revision unless subject.sources names them: " + strings.Join(text.FirstFew(written), ", ")}
+	return []string{"Written while the check ran, and so left out of the revision unless subject.sources names them: " +
+		strings.Join(text.FirstFew(written), ", ")}
 }

@@ -38,7 +38,8 @@ type assessor struct {
 // Assess replays the logs in dir through the rules, and works every figure out
 // again. An error means that the evidence is damaged. Of r, only the inputs and the date are read.
 func Assess(dir string, runs *evidence.Runs, r *record.Record) (*Assessment, error) {
-	scripts, loads := make([]*replayedScript, len(runs.Scripts)), make([]*replayedLoad, len(runs.Loads))
+	scripts := make([]*replayedScript, len(runs.Scripts))
+	loads := make([]*replayedLoad, len(runs.Loads))
 	var group errgroup.Group
 	group.SetLimit(max(runtime.GOMAXPROCS(0), len(loads)))
 	for i, run := range runs.Loads {
@@ -52,7 +53,8 @@ func Assess(dir string, runs *evidence.Runs, r *record.Record) (*Assessment, err
 	}
 
 	a := &assessor{runs: runs, charter: runs.Charter}
-	a.Results.Scripts, a.Results.PlannedRate = []record.Script{}, plannedRate(a.charter)
+	a.Results.Scripts = []record.Script{}
+	a.Results.PlannedRate = plannedRate(a.charter)
 	if o := a.charter.Objective; o != nil {
 		a.Results.Objective = o.OnTime
 	}
@@ -88,12 +90,14 @@ func (a *assessor) add(name string, outcome verdict.Verdict, threshold, observed
 }
 
 func (a *assessor) checkCharter(inputs []record.Input) {
-	runs, c := a.runs, a.charter
+	runs := a.runs
+	c := a.charter
 	for _, finding := range runs.Fatal {
 		a.add("charter", verdict.Fail, "a task can succeed", finding, "see cutoff vet")
 	}
 	if len(runs.Moved) > 0 {
-		a.add("steady inputs", verdict.Unverified, "unchanged while the check runs", "changed: "+strings.Join(text.FirstFew(runs.Moved), ", "), steadyFix(runs.MovedFiles))
+		a.add("steady inputs", verdict.Unverified, "unchanged while the check runs",
+			"changed: "+strings.Join(text.FirstFew(runs.Moved), ", "), steadyFix(runs.MovedFiles))
 	}
 	a.Checks = append(a.Checks, exportChecks(runs.Exports)...)
 
@@ -103,13 +107,19 @@ func (a *assessor) checkCharter(inputs []record.Input) {
 		a.add("subject", verdict.Unverified, declared, "none is declared, so the envelope stood in",
 			`add to the charter: subject: {kind: "http", command: "…", http: {…}}, or subject: kind: "envelope" if that library is all of your control path`)
 	case len(runs.Unmatched) > 0:
-		a.add("subject", verdict.Unverified, declared, fmt.Sprintf("no file matches subject.sources %q", runs.Unmatched), "correct it: paths are from the charter's folder")
+		a.add("subject", verdict.Unverified, declared, fmt.Sprintf("no file matches subject.sources %q",
+			runs.Unmatched), "correct it: paths are from the charter's folder")
 	case kind != "envelope" && len(runs.Sources) == 0:
-		a.add("subject", verdict.Unverified, declared, kind+", with no file in its folder and so no revision", fmt.Sprintf(`add to the charter: subject: {kind: %q, sources: ["FILE, FOLDER or GLOB"]}`, kind))
-	case kind == "go" && !slices.ContainsFunc(inputs, func(i record.Input) bool { return strings.HasPrefix(i.Name, record.SDKInput) }):
-		a.add("subject", verdict.Unverified, declared, "no go.mod above its test names the SDK", "run the test in the application's module")
+		a.add("subject", verdict.Unverified, declared, kind+", with no file in its folder and so no revision",
+			fmt.Sprintf(`add to the charter: subject: {kind: %q, sources: ["FILE, FOLDER or GLOB"]}`, kind))
+	case kind == "go" && !slices.ContainsFunc(inputs, func(i record.Input) bool {
+		return strings.HasPrefix(i.Name, record.SDKInput)
+	}):
+		a.add("subject", verdict.Unverified, declared, "no go.mod above its test names the SDK",
+			"run the test in the application's module")
 	case len(runs.Sources) > 0:
-		a.add("subject", verdict.Pass, declared, fmt.Sprintf("%s, from %s", kind, text.Count(len(runs.Sources), "source file")), "")
+		a.add("subject", verdict.Pass, declared, fmt.Sprintf("%s, from %s",
+			kind, text.Count(len(runs.Sources), "source file")), "")
 	default:
 		a.add("subject", verdict.Pass, declared, kind, "")
 	}
@@ -120,10 +130,12 @@ func (a *assessor) checkCharter(inputs []record.Input) {
 }
 
 func (a *assessor) checkExploration(e *record.Exploration) {
-	if a.Results.Exploration = e; e == nil {
+	a.Results.Exploration = e
+	if e == nil {
 		return
 	}
-	observed, fix := fmt.Sprintf("none in %s, of %s", text.Count(e.Schedules, "schedule"), text.Count(e.Tasks, "task")), "see cutoff explore"
+	observed := fmt.Sprintf("none in %s, of %s", text.Count(e.Schedules, "schedule"), text.Count(e.Tasks, "task"))
+	fix := "see cutoff explore"
 	if e.Script != "" {
 		fix = "correct the application; cutoff test repeats it from " + e.Script + " in the output folder"
 	}

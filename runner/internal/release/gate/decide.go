@@ -18,7 +18,9 @@ func decide(d record.Decision, checks []verdict.Check) record.Decision {
 	for _, c := range checks {
 		d.Verdict = d.Verdict.Worse(c.Verdict)
 	}
-	failsAtAnyLoad := slices.IndexFunc(checks, func(c verdict.Check) bool { return c.Verdict == verdict.Fail && !c.OfLoad })
+	failsAtAnyLoad := slices.IndexFunc(checks, func(c verdict.Check) bool {
+		return c.Verdict == verdict.Fail && !c.OfLoad
+	})
 
 	switch {
 	case d.Verdict == verdict.Pass && d.Provisional > 0:
@@ -40,7 +42,8 @@ func decide(d record.Decision, checks []verdict.Check) record.Decision {
 		d.Next = howToSettle(checks[failsAtAnyLoad])
 	case d.Provisional > 0:
 		d.Kind = record.Narrower
-		d.Next = fmt.Sprintf("Check again at no more than %s tasks a minute, or lift the limit: %s.", text.Number(d.Provisional), d.LimitedBy)
+		d.Next = fmt.Sprintf("Check again at no more than %s tasks a minute, or lift the limit: %s.",
+			text.Number(d.Provisional), d.LimitedBy)
 	default:
 		d.Kind = record.Narrower
 		d.Next = "Check again with less load, or with a longer deadline."

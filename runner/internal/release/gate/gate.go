@@ -62,7 +62,8 @@ func Judge(ctx context.Context, dir string, options Options) (*record.Judgement,
 		j.add("gate", verdict.Unverified, "runs to its end", "interrupted", "run the gate again")
 	}
 	j.Decision = decide(j.Decision, j.Checks)
-	if j.Verdict = j.Decision.Verdict; j.Verdict == verdict.Pass {
+	j.Verdict = j.Decision.Verdict
+	if j.Verdict == verdict.Pass {
 		j.Caveats = r.Caveats()
 	}
 	return &j.Judgement, nil
@@ -85,10 +86,12 @@ func (j *judgement) damaged(faults ...string) {
 }
 
 func (j *judgement) judge(ctx context.Context, dir string, r *record.Record, options Options) {
-	j.Subject, j.Promise = r.Subject, r.Promise
+	j.Subject = r.Subject
+	j.Promise = r.Promise
 	if err := r.Outdated(); err != nil {
 		j.add("evidence", verdict.Unverified, "made by today's rules", err.Error(), again)
-		j.Decision.Expires, j.Decision.LastSupported = r.Decision.Expires, r.Decision.LastSupported
+		j.Decision.Expires = r.Decision.Expires
+		j.Decision.LastSupported = r.Decision.LastSupported
 		j.retest(allParts...)
 		return
 	}
@@ -96,7 +99,8 @@ func (j *judgement) judge(ctx context.Context, dir string, r *record.Record, opt
 	if len(faults) > 0 {
 		j.damaged(faults...)
 	} else {
-		j.add("evidence", verdict.Pass, "whole and unaltered", text.Count(len(r.Files), "file")+" verified, and the logs replayed", "")
+		j.add("evidence", verdict.Pass, "whole and unaltered",
+			text.Count(len(r.Files), "file")+" verified, and the logs replayed", "")
 	}
 
 	expiry := "expires " + r.Decision.Expires.Format(time.RFC3339)
@@ -109,7 +113,8 @@ func (j *judgement) judge(ctx context.Context, dir string, r *record.Record, opt
 	j.compare(ctx, dir, r, runs, options)
 
 	if assessment != nil {
-		j.Decision, j.Checks = assessment.Decision, append(j.Checks, assessment.Checks...)
+		j.Decision = assessment.Decision
+		j.Checks = append(j.Checks, assessment.Checks...)
 		j.checkAges(runs.Charter, r.Created, options.Now)
 		j.dropStaleAdvice()
 		j.Scripts = []string{}
@@ -119,7 +124,8 @@ func (j *judgement) judge(ctx context.Context, dir string, r *record.Record, opt
 			}
 		}
 	}
-	j.Decision.Expires, j.Decision.LastSupported = r.Decision.Expires, r.Decision.LastSupported
+	j.Decision.Expires = r.Decision.Expires
+	j.Decision.LastSupported = r.Decision.LastSupported
 	j.judgeLive(dir, r, runs, options)
 }
 
@@ -134,7 +140,8 @@ func examine(dir string, r *record.Record) (runs *evidence.Runs, a *Assessment, 
 	if err == nil {
 		a, err = Assess(dir, runs, r)
 	}
-	switch hashing.Wait(); {
+	hashing.Wait()
+	switch {
 	case len(faults) > 0:
 		// What altered files show is no evidence, either way.
 		return runs, nil, faults
@@ -145,7 +152,8 @@ func examine(dir string, r *record.Record) (runs *evidence.Runs, a *Assessment, 
 	// Words may differ between versions of cutoff, and last digits between processors.
 	alike := cmp.Options{
 		cmpopts.EquateEmpty(), cmpopts.EquateApprox(1e-9, 0), cmpopts.IgnoreFields(record.Script{}, "Findings"),
-		cmpopts.IgnoreFields(record.Decision{}, "Expires", "LastSupported", "Next"), cmpopts.IgnoreFields(verdict.Check{}, "Threshold", "Observed", "Fix"),
+		cmpopts.IgnoreFields(record.Decision{}, "Expires", "LastSupported", "Next"),
+		cmpopts.IgnoreFields(verdict.Check{}, "Threshold", "Observed", "Fix"),
 	}
 	agree := func(part string, stored, derived any) {
 		if !cmp.Equal(stored, derived, alike) {

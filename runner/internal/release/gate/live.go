@@ -25,8 +25,10 @@ const (
 // checkLive lets a breach that was seen on the service count, whether or not
 // observations are demanded. Damage is left to judgeLive.
 func (a *assessor) checkLive(dir string) {
-	if result, err := exercise.Judge(filepath.Join(dir, record.LiveDir)); err == nil && result.Basis == exercise.Observed && result.Verdict == verdict.Fail {
-		a.add(liveCheck, verdict.Fail, "no breach is observed", result.FirstProblem()+"; "+result.Scope(), "lower the load or change the configuration, and "+again)
+	if result, err := exercise.Judge(filepath.Join(dir, record.LiveDir)); err == nil &&
+		result.Basis == exercise.Observed && result.Verdict == verdict.Fail {
+		a.add(liveCheck, verdict.Fail, "no breach is observed", result.FirstProblem()+"; "+result.Scope(),
+			"lower the load or change the configuration, and "+again)
 	}
 }
 
@@ -44,7 +46,8 @@ func (j *judgement) judgeLive(dir string, r *record.Record, runs *evidence.Runs,
 	switch {
 	case err != nil:
 		unverified(err.Error())
-	case !listed(exercise.ManifestFile) || !listed(exercise.LedgerFile) || !cmp.Equal(r.Live, LiveEntry(result), cmpopts.IgnoreFields(record.Live{}, "Scope")):
+	case !listed(exercise.ManifestFile) || !listed(exercise.LedgerFile) ||
+		!cmp.Equal(r.Live, LiveEntry(result), cmpopts.IgnoreFields(record.Live{}, "Scope")):
 		unverified("the evidence does not give the live section in " + record.File)
 	case runs == nil || result.Configuration != exercise.Configuration(runs.Charter):
 		unverified("the exercise is not of the configuration that was checked")
@@ -62,7 +65,8 @@ func (j *judgement) judgeLive(dir string, r *record.Record, runs *evidence.Runs,
 	default:
 		full := result.Phases[slices.IndexFunc(result.Phases, showsFullLoad)]
 		j.add(liveCheck, verdict.Pass, liveThreshold, fmt.Sprintf("%s of %s tasks on time in the %s of phase %q; %s",
-			text.Percent(full.Runs[len(full.Runs)-1].OnTime), text.Number(full.Tasks), text.Span(full.Duration), full.Name, result.Scope()), "")
+			text.Percent(full.Runs[len(full.Runs)-1].OnTime), text.Number(full.Tasks), text.Span(full.Duration),
+			full.Name, result.Scope()), "")
 	}
 }
 
@@ -71,11 +75,29 @@ func showsFullLoad(p exercise.PhaseResult) bool { return p.Full && p.Enough }
 // LiveEntry is the result of an exercise as a record holds it.
 func LiveEntry(r *exercise.Result) *record.Live {
 	figures := func(f *exercise.Figures) record.LiveFigures {
-		return record.LiveFigures{Tasks: f.Tasks, OnTime: f.OnTime, Attempts: f.Attempts, TaskTimeP50: f.TaskTime.P50, TaskTimeP95: f.TaskTime.P95}
+		return record.LiveFigures{
+			Tasks:       f.Tasks,
+			OnTime:      f.OnTime,
+			Attempts:    f.Attempts,
+			TaskTimeP50: f.TaskTime.P50,
+			TaskTimeP95: f.TaskTime.P95,
+		}
 	}
-	entry := &record.Live{Verdict: r.Verdict, Basis: r.Basis, Subject: r.Subject, From: r.Start, Until: r.End, Scope: r.Scope()}
+	entry := &record.Live{
+		Verdict: r.Verdict,
+		Basis:   r.Basis,
+		Subject: r.Subject,
+		From:    r.Start,
+		Until:   r.End,
+		Scope:   r.Scope(),
+	}
 	for _, p := range r.Phases {
-		phase := record.LivePhase{Name: p.Name, Gates: p.Gates, Predicted: figures(&p.Predicted), Runs: []record.LiveFigures{}}
+		phase := record.LivePhase{
+			Name:      p.Name,
+			Gates:     p.Gates,
+			Predicted: figures(&p.Predicted),
+			Runs:      []record.LiveFigures{},
+		}
 		for _, run := range p.Runs {
 			phase.Runs = append(phase.Runs, figures(&run.Figures))
 		}

@@ -54,7 +54,8 @@ func (a *assessor) checkLoads(loads []*replayedLoad) (measured bool) {
 
 func (a *assessor) checkRules(loads []*replayedLoad, worst *replayedLoad) verdict.Verdict {
 	unsound := slices.MaxFunc(loads, func(x, y *replayedLoad) int { return verdict.Compare(x.soundness, y.soundness) })
-	observed := fmt.Sprintf("none, in %s and %s", text.Count(worst.Tasks, "task"), text.Count(worst.Attempts, "attempt"))
+	observed := fmt.Sprintf("none, in %s and %s",
+		text.Count(worst.Tasks, "task"), text.Count(worst.Attempts, "attempt"))
 	if unsound.soundness != verdict.Pass {
 		observed = append(unsound.findings, "the run could not be judged")[0]
 	}

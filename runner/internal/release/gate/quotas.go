@@ -23,7 +23,8 @@ func (a *assessor) checkQuotas(checked time.Time) {
 	var assumed, absent []string
 	for _, q := range evidence.Quotas(c, checked) {
 		if q.Foreign != "" {
-			a.add("quota", verdict.Unverified, "the route's own", fmt.Sprintf("%s is for %s: %q", q.Field, q.Foreign, q.Name),
+			a.add("quota", verdict.Unverified, "the route's own", fmt.Sprintf("%s is for %s: %q",
+				q.Field, q.Foreign, q.Name),
 				"remove "+q.Field+" and run cutoff import quotas; if it does govern this route, remove only its name")
 		}
 		switch {
@@ -38,11 +39,13 @@ func (a *assessor) checkQuotas(checked time.Time) {
 	}
 	assumed = append(assumed, assumedLatencies(c)...)
 
-	outcome, observed := verdict.Pass, "no figure is assumed"
+	outcome := verdict.Pass
+	observed := "no figure is assumed"
 	if len(assumed) > 0 && c.AcceptAssumptions != "" {
 		observed = "accepted: " + strings.Join(assumed, ", ")
 	} else if len(assumed) > 0 {
-		outcome, observed = verdict.Unverified, "not measured: "+strings.Join(assumed, ", ")
+		outcome = verdict.Unverified
+		observed = "not measured: " + strings.Join(assumed, ", ")
 	}
 	if len(absent) > 0 {
 		observed += "; assumed not to apply: " + strings.Join(absent, ", ")
@@ -66,7 +69,8 @@ func (j *judgement) checkAges(c *schema.Charter, checked, now time.Time) {
 	then := evidence.Quotas(c, checked)
 	for _, q := range evidence.Quotas(c, now) {
 		if q.Stale != "" && !slices.Contains(then, q) && c.AcceptAssumptions == "" {
-			j.add("quota age", verdict.Unverified, measuredOrAccepted, fmt.Sprintf("not measured: %s (%s)", q.Field, q.Stale), measureOrAccept)
+			j.add("quota age", verdict.Unverified, measuredOrAccepted, fmt.Sprintf("not measured: %s (%s)",
+				q.Field, q.Stale), measureOrAccept)
 		}
 	}
 }

@@ -44,13 +44,18 @@ func (a *assessor) checkSweep(s *evidence.Sweep) {
 	case s.Rate == 0:
 		a.add("sweep", verdict.Fail, threshold, "no rate meets it; limited by "+s.LimitedBy, "see cutoff sweep")
 	case !bounded:
-		a.add("sweep", verdict.Unverified, threshold, fmt.Sprintf("the probes do not bound %s tasks a minute under every refill rule", text.Number(s.Rate)), again)
+		a.add("sweep", verdict.Unverified, threshold, fmt.Sprintf("the probes do not bound %s tasks a minute "+
+			"under every refill rule", text.Number(s.Rate)), again)
 	default:
 		for _, f := range bounds {
-			a.add("sweep", f.Verdict, f.Threshold, fmt.Sprintf("%s at %s tasks a minute", f.Observed, text.Number(s.Rate)), "")
+			a.add("sweep", f.Verdict, f.Threshold, fmt.Sprintf("%s at %s tasks a minute",
+				f.Observed, text.Number(s.Rate)), "")
 		}
 		d := &a.Decision
-		d.Provisional, d.RateFrom, d.RateOf, d.LimitedBy = s.Rate, record.FromSweep, s.RateOf, s.LimitedBy
+		d.Provisional = s.Rate
+		d.RateFrom = record.FromSweep
+		d.RateOf = s.RateOf
+		d.LimitedBy = s.LimitedBy
 		a.checkPlanned(s)
 	}
 }
@@ -82,7 +87,9 @@ func (a *assessor) checkShown(loads []*replayedLoad) {
 	}
 	run := loads[0].Observed(a.charter)
 	d := &a.Decision
-	d.Provisional, d.RateFrom, d.RateOf = a.goal.Shown(run), record.FromLoad, "mean"
+	d.Provisional = a.goal.Shown(run)
+	d.RateFrom = record.FromLoad
+	d.RateOf = "mean"
 	if a.goal.Ends(run) {
 		d.Lasts = loads[0].Duration
 	}

@@ -28,7 +28,11 @@ type replayedLoad struct {
 }
 
 func replayLoad(dir string, runs *evidence.Runs, run evidence.Load) (*replayedLoad, error) {
-	l := &replayedLoad{Result: &tally.Result{}, soundness: verdict.Worst(run.Problems), findings: slices.Clone(run.Breaches)}
+	l := &replayedLoad{
+		Result:    &tally.Result{},
+		soundness: verdict.Worst(run.Problems),
+		findings:  slices.Clone(run.Breaches),
+	}
 	if len(run.Breaches) > 0 {
 		l.soundness = verdict.Fail
 	}
@@ -40,7 +44,8 @@ func replayLoad(dir string, runs *evidence.Runs, run evidence.Load) (*replayedLo
 	for _, p := range run.Problems {
 		l.findings = append(l.findings, p.Message)
 	}
-	l.Refill, l.findings = run.Refill, text.FirstFew(l.findings)
+	l.Refill = run.Refill
+	l.findings = text.FirstFew(l.findings)
 	return l, nil
 }
 
@@ -61,7 +66,8 @@ func (l *replayedLoad) judge(dir string, runs *evidence.Runs, run evidence.Load)
 		return err
 	}
 	if l.soundness == verdict.Pass && (l.Tasks != run.Tasks || l.Accepted() != run.Accepted) {
-		return fmt.Errorf("%s shows %d of %d tasks accepted, but its run had %d of %d", run.Log+logs.WireSuffix, l.Accepted(), l.Tasks, run.Accepted, run.Tasks)
+		return fmt.Errorf("%s shows %d of %d tasks accepted, but its run had %d of %d",
+			run.Log+logs.WireSuffix, l.Accepted(), l.Tasks, run.Accepted, run.Tasks)
 	}
 	// A sped-up run has already said which of its breaches are within its clock's error.
 	excused := timing.Drift() > 0 && l.soundness != verdict.Pass
@@ -77,9 +83,12 @@ func (l *replayedLoad) judge(dir string, runs *evidence.Runs, run evidence.Load)
 
 func (l *replayedLoad) figures() *record.Load {
 	f := &record.Load{
-		Refill: l.Refill, Duration: l.Duration, Rate: l.Rate(), Tasks: l.Tasks, Attempted: l.Attempted, Attempts: l.Attempts, OnTime: l.OnTime,
-		Dispositions: l.Dispositions, Errors: l.Errors, Losses: map[string]int{}, TaskTimeP50: l.TaskTime.P50, TaskTimeP99: l.TaskTime.P99,
-		QueueAgeMax: l.QueueAge.Max, UnknownSends: l.Unknown.Sends, UnknownUnits: l.Unknown.Units, Tokens: []record.Tokens{},
+		Refill: l.Refill, Duration: l.Duration, Rate: l.Rate(), Tasks: l.Tasks, Attempted: l.Attempted,
+		Attempts: l.Attempts, OnTime: l.OnTime,
+		Dispositions: l.Dispositions, Errors: l.Errors, Losses: map[string]int{}, TaskTimeP50: l.TaskTime.P50,
+		TaskTimeP99: l.TaskTime.P99,
+		QueueAgeMax: l.QueueAge.Max, UnknownSends: l.Unknown.Sends, UnknownUnits: l.Unknown.Units,
+		Tokens: []record.Tokens{},
 	}
 	if route := l.Routes[0]; route.TPM != nil {
 		f.TPM = new(max(*route.TPM-route.Others, 0))

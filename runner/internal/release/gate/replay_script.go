@@ -65,7 +65,9 @@ func replayScript(dir string, c *schema.Charter, run evidence.Script) (*replayed
 
 	s.canWaive = scenario.Source{Name: run.Name, Fixture: run.Fixture}.CanWaive(s.Verdict, findings)
 	if reason := c.Waive[run.Name]; reason != "" && s.canWaive {
-		s.Verdict, s.Waived, s.canWaive = verdict.Pass, reason, false
+		s.Verdict = verdict.Pass
+		s.Waived = reason
+		s.canWaive = false
 	}
 	return s, nil
 }
@@ -97,9 +99,11 @@ func (s *replayedScript) judge(dir string, run evidence.Script) (*rules.Judge, e
 	feed.Run(judge, observed, saved.Ledger(), nil)
 	judge.Finish()
 
-	s.Tasks, s.Attempts = len(judge.Tasks()), judge.Sends()
+	s.Tasks = len(judge.Tasks())
+	s.Attempts = judge.Sends()
 	if guard := judge.Guard(); guard != nil {
-		s.Stop.Before, s.Stop.After = guard.Before, guard.After
+		s.Stop.Before = guard.Before
+		s.Stop.After = guard.After
 	}
 	for _, t := range judge.Tasks() {
 		for _, a := range t.Attempts {

@@ -54,7 +54,8 @@ func (j *judgement) compare(ctx context.Context, dir string, r *record.Record, r
 	// A script or folder that is gone shows as a change.
 	var scripts []string
 	for _, path := range r.Scripts {
-		if path = evidence.Locate(filepath.Dir(charter.File), path); evidence.HasScripts(path) {
+		path = evidence.Locate(filepath.Dir(charter.File), path)
+		if evidence.HasScripts(path) {
 			scripts = append(scripts, path)
 		}
 	}
@@ -83,13 +84,19 @@ func (j *judgement) compare(ctx context.Context, dir string, r *record.Record, r
 	if len(changes) == 0 {
 		j.add("inputs", verdict.Pass, "as tested", fmt.Sprintf("all %d are unchanged", len(r.Inputs)), "")
 	}
-	if today.Subject.IsProcess() && !slices.ContainsFunc(changes, func(c record.Change) bool { return c.Name == record.SubjectInput }) {
+	if today.Subject.IsProcess() && !slices.ContainsFunc(changes, func(c record.Change) bool {
+		return c.Name == record.SubjectInput
+	}) {
 		j.compareSDK(ctx, charter, r.Results.SDKs, options)
 	}
 	if runs != nil {
 		isScript := func(i record.Input) bool { return strings.HasPrefix(i.Name, record.ScriptInput) }
 		hasScripts := slices.ContainsFunc(slices.Concat(r.Inputs, today.Inputs), isScript)
-		absent := map[string]bool{"scripts": !hasScripts, "exploration": runs.Exploration == nil, "sweep": runs.Sweep == nil}
+		absent := map[string]bool{
+			"scripts":     !hasScripts,
+			"exploration": runs.Exploration == nil,
+			"sweep":       runs.Sweep == nil,
+		}
 		j.Retest = slices.DeleteFunc(j.Retest, func(part string) bool { return absent[part] })
 	}
 }
@@ -109,7 +116,8 @@ func (j *judgement) changed(change record.Change, now string) {
 	j.add("changed "+change.Name, verdict.Unverified, cmp.Or(change.Was, "absent"), now, fix)
 }
 
-// dropStaleAdvice keeps the evidence, which knows only the charter as it was tested, from asking for a field that has been added since.
+// dropStaleAdvice keeps the evidence, which knows only the charter as it was tested, from asking
+// for a field that has been added since.
 func (j *judgement) dropStaleAdvice() {
 	for _, change := range j.Changes {
 		field, _, _ := strings.Cut(change.Name, ".")
@@ -123,7 +131,9 @@ func (j *judgement) dropStaleAdvice() {
 
 func (j *judgement) retest(parts ...string) {
 	order := append(slices.Clone(allParts), "the decision")
-	j.Retest = slices.DeleteFunc(order, func(part string) bool { return !slices.Contains(parts, part) && !slices.Contains(j.Retest, part) })
+	j.Retest = slices.DeleteFunc(order, func(part string) bool {
+		return !slices.Contains(parts, part) && !slices.Contains(j.Retest, part)
+	})
 }
 
 // compareSDK starts a process against the inert Bedrock, since only the wire shows which SDK it loads today.
@@ -140,7 +150,8 @@ func (j *judgement) compareSDK(ctx context.Context, charter *schema.Charter, tes
 	}
 	switch now, err := askSDK(ctx, charter, options.Spec.App); {
 	case err != nil:
-		j.add(name, verdict.Unverified, was, record.Unknown+": "+private.Of(charter, options.Spec.App).Mask(err.Error()), "run the gate where the subject can start, or give --no-start")
+		j.add(name, verdict.Unverified, was, record.Unknown+": "+private.Of(charter,
+			options.Spec.App).Mask(err.Error()), "run the gate where the subject can start, or give --no-start")
 	case !slices.Contains(tested, now):
 		j.changed(record.Change{Name: name, Was: was, Now: now}, cmp.Or(now, record.Unknown))
 	default:
@@ -168,7 +179,8 @@ func askSDK(ctx context.Context, charter *schema.Charter, app string) (string, e
 		run.RunUntil(run.Now() + 20*time.Millisecond)
 	}
 	run.Abort()
-	if run.Finish(); first.Load() == nil {
+	run.Finish()
+	if first.Load() == nil {
 		return "", errors.New("the subject sent nothing for its task")
 	}
 	return first.Load().SDK, nil

@@ -18,7 +18,8 @@ func (r *Record) Caveats() (caveats []string) {
 		inputs[input.Name] = strings.Trim(input.Value, `"`)
 	}
 	if inputs["service.refill"] == "bucket" {
-		caveats = append(caveats, "the quota is taken to refill as a bucket, the most lenient of the rules that AWS might use")
+		caveats = append(caveats,
+			"the quota is taken to refill as a bucket, the most lenient of the rules that AWS might use")
 	}
 	if inputs["workload.trace.cut"] == "true" && r.Decision.RateFrom == FromLoad {
 		caveats = append(caveats, "the trace was played only as far as the workload's duration or phases")

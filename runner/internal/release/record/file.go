@@ -29,7 +29,8 @@ var ErrAltered = errors.New("it was changed after it was written")
 
 // Write stores the record in dir, with its format, version and digest filled in.
 func (r *Record) Write(dir string) error {
-	r.Format, r.Version = format, cmp.Or(r.Version, version)
+	r.Format = format
+	r.Version = cmp.Or(r.Version, version)
 	data, err := json.Marshal(r)
 	if err == nil {
 		r.Digest, err = digest(data)
@@ -51,18 +52,21 @@ func Read(dir string) (*Record, error) {
 		return nil, err
 	}
 	data, err := io.ReadAll(io.LimitReader(file, maxSize))
-	if err = errors.Join(err, file.Close()); err != nil {
+	err = errors.Join(err, file.Close())
+	if err != nil {
 		return nil, err
 	}
 
 	r := new(Record)
 	err = json.Unmarshal(data, r)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return nil, fmt.Errorf("%s:%d: not a whole record: %w", path, 1+bytes.Count(data[:syntax.Offset], []byte("\n")), err)
+		return nil, fmt.Errorf("%s:%d: not a whole record: %w",
+			path, 1+bytes.Count(data[:syntax.Offset], []byte("\n")), err)
 	} else if r.Format != format {
 		return nil, fmt.Errorf("%s: not a record: its format must be %q", path, format)
 	} else if r.Version < 1 || r.Version > version {
-		return nil, fmt.Errorf("%s: record version %d is unknown; this build reads versions 1 to %d", path, r.Version, version)
+		return nil, fmt.Errorf("%s: record version %d is unknown; this build reads versions 1 to %d",
+			path, r.Version, version)
 	}
 	if sum, _ := digest(data); sum != r.Digest {
 		return r, fmt.Errorf("%s: %w", path, ErrAltered)
@@ -70,7 +74,8 @@ func Read(dir string) (*Record, error) {
 	return r, errors.Join(err, schema.VetRecord(path, data))
 }
 
-// Outdated returns an error if the record was written under rules that have changed since, so that its runs cannot be judged again.
+// Outdated returns an error if the record was written under rules that have changed since, so that
+// its runs cannot be judged again.
 func (r *Record) Outdated() error {
 	if r.Version == version {
 		return nil

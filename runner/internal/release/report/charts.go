@@ -23,12 +23,20 @@ var (
 var axisFont = charts.FontStyle{FontSize: 11, FontColor: grey}
 
 // draw renders lines over evenly spaced labels, as SVG. Its text is only ever numbers.
-func draw(x charts.XAxisOption, y charts.YAxisOption, colours []charts.Color, series ...charts.LineSeries) (template.HTML, error) {
+func draw(
+	x charts.XAxisOption, y charts.YAxisOption, colours []charts.Color, series ...charts.LineSeries,
+) (template.HTML, error) {
 	option := charts.NewLineChartOptionWithSeries(series)
 	option.Theme = charts.GetTheme(charts.ThemeLight).WithSeriesColors(colours)
-	x.LabelFontStyle, x.TitleFontStyle, x.BoundaryGap, y.LabelFontStyle = axisFont, axisFont, new(false), axisFont
-	option.XAxis, option.YAxis = x, []charts.YAxisOption{y}
-	option.Legend.Show, option.LineStrokeWidth, option.Padding = new(false), 2, charts.NewBox(4, 14, 22, 4)
+	x.LabelFontStyle = axisFont
+	x.TitleFontStyle = axisFont
+	x.BoundaryGap = new(false)
+	y.LabelFontStyle = axisFont
+	option.XAxis = x
+	option.YAxis = []charts.YAxisOption{y}
+	option.Legend.Show = new(false)
+	option.LineStrokeWidth = 2
+	option.Padding = charts.NewBox(4, 14, 22, 4)
 	painter := charts.NewPainter(charts.PainterOptions{OutputFormat: charts.ChartOutputSVG, Width: 480, Height: 280})
 	if err := painter.LineChart(option); err != nil {
 		return "", err
@@ -60,22 +68,29 @@ func rateChart(r *record.Record) (template.HTML, error) {
 	if len(points) == 0 || objective == 0 {
 		return "", nil
 	}
-	// Far past the limit, a probe would squeeze the rest into a corner. Close to it, a pilot is only noise beside the full probes.
-	found, highest, lowest := max(r.Decision.Rate, r.Decision.Provisional, r.Results.PlannedRate), 0.0, objective
+	// Far past the limit, a probe would squeeze the rest into a corner. Close to it, a pilot is
+	// only noise beside the full probes.
+	found := max(r.Decision.Rate, r.Decision.Provisional, r.Results.PlannedRate)
+	highest := 0.0
+	lowest := objective
 	points = slices.DeleteFunc(points, func(p record.Probe) bool {
 		return p.Refill != "" && found > 0 && (p.Rate > 2*found || p.Pilot && math.Abs(p.Rate/found-1) < 0.05)
 	})
 	for _, p := range points {
-		highest, lowest = max(highest, p.Rate), min(lowest, p.OnTime)
+		highest = max(highest, p.Rate)
+		lowest = min(lowest, p.OnTime)
 	}
 	const slots = 201
-	span, drop := 5*roundUp(1.02*highest/5), min(5*roundUp(max(1-lowest, 0.001)*1.1/5), 1)
+	span := 5 * roundUp(1.02*highest/5)
+	drop := min(5*roundUp(max(1-lowest, 0.001)*1.1/5), 1)
 	labels := make([]string, slots)
 	for i := range labels {
 		labels[i] = text.Number(span * float64(i) / (slots - 1))
 	}
-	meets, misses := level(charts.GetNullValue(), slots), level(charts.GetNullValue(), slots)
-	meets.Symbol, misses.Symbol = charts.Symbol{Shape: charts.SymbolDot, Size: 4}, charts.Symbol{Shape: charts.SymbolDot, Size: 4}
+	meets := level(charts.GetNullValue(), slots)
+	misses := level(charts.GetNullValue(), slots)
+	meets.Symbol = charts.Symbol{Shape: charts.SymbolDot, Size: 4}
+	misses.Symbol = charts.Symbol{Shape: charts.SymbolDot, Size: 4}
 	for _, p := range points {
 		values := meets.Values
 		if p.OnTime < objective {
@@ -87,7 +102,12 @@ func rateChart(r *record.Record) (template.HTML, error) {
 	}
 	return draw(
 		charts.XAxisOption{Labels: labels, LabelCount: 6, Title: "tasks a minute"},
-		charts.YAxisOption{Min: new(100 * (1 - drop)), Max: new(100.0), LabelCount: 6, ValueFormatter: func(v float64) string { return text.Percent(v / 100) }},
+		charts.YAxisOption{
+			Min:            new(100 * (1 - drop)),
+			Max:            new(100.0),
+			LabelCount:     6,
+			ValueFormatter: func(v float64) string { return text.Percent(v / 100) },
+		},
 		[]charts.Color{grey, blue, red}, level(100*objective, slots), meets, misses)
 }
 
@@ -101,11 +121,15 @@ func tokenChart(l *record.Load) (template.HTML, error) {
 	end := l.Tokens[len(l.Tokens)-1]
 	end.Minute = int(math.Ceil(l.Duration.Minutes()))
 	for _, step := range append(slices.Clone(l.Tokens), end) {
-		labels, held, settled = append(labels, strconv.Itoa(step.Minute)), append(held, float64(step.Held)), append(settled, float64(step.Settled))
+		labels = append(labels, strconv.Itoa(step.Minute))
+		held = append(held, float64(step.Held))
+		settled = append(settled, float64(step.Settled))
 	}
-	series, top := []charts.LineSeries{line(held), line(settled)}, max(slices.Max(held), slices.Max(settled), 5)
+	series := []charts.LineSeries{line(held), line(settled)}
+	top := max(slices.Max(held), slices.Max(settled), 5)
 	if l.TPM != nil {
-		series, top = append(series, level(float64(*l.TPM), len(labels))), max(top, float64(*l.TPM))
+		series = append(series, level(float64(*l.TPM), len(labels)))
+		top = max(top, float64(*l.TPM))
 	}
 	return draw(
 		charts.XAxisOption{Labels: labels, LabelCount: min(len(labels), 7), Title: "minutes into the run"},

@@ -12,7 +12,8 @@ import (
 // JUnit writes a test case for the decision, for each script and for each threshold.
 func JUnit(w io.Writer, r *record.Record) error {
 	s := verdict.JUnit{Name: "cutoff: " + r.Subject}
-	s.Add("decision", "", r.Decision.Verdict, fmt.Sprintf("%s\nrate: %s\nnext: %s", verdictLine(r.Decision), Rate(r.Decision, r.Promise), r.Decision.Next))
+	s.Add("decision", "", r.Decision.Verdict, fmt.Sprintf("%s\nrate: %s\nnext: %s",
+		verdictLine(r.Decision), Rate(r.Decision, r.Promise), r.Decision.Next))
 	for _, result := range r.Results.Scripts {
 		kind := "script "
 		if result.Fixture {
@@ -27,10 +28,12 @@ func JUnit(w io.Writer, r *record.Record) error {
 			continue
 		}
 		name := c.Name
-		if seen[name]++; seen[name] > 1 {
+		seen[name]++
+		if seen[name] > 1 {
 			name = fmt.Sprintf("%s %d", name, seen[name])
 		}
-		s.Add(name, "", c.Verdict, strings.TrimSpace(fmt.Sprintf("threshold: %s\nobserved: %s\n%s", c.Threshold, c.Observed, c.Fix)))
+		s.Add(name, "", c.Verdict, strings.TrimSpace(fmt.Sprintf("threshold: %s\nobserved: %s\n%s",
+			c.Threshold, c.Observed, c.Fix)))
 	}
 	return s.Write(w)
 }

@@ -43,7 +43,8 @@ func Markdown(w io.Writer, r *record.Record) error {
 	m.line("- **Subject:** %s", text.Markdown(r.Subject))
 	m.line("- **Route:** %s", text.Markdown(r.Route))
 	m.line("- **Next:** %s", text.Markdown(d.Next))
-	m.line("- **Configuration:** %s, checked %s, expires %s", r.Configuration(), r.Created.Format(time.RFC3339), d.Expires.Format(time.RFC3339))
+	m.line("- **Configuration:** %s, checked %s, expires %s",
+		r.Configuration(), r.Created.Format(time.RFC3339), d.Expires.Format(time.RFC3339))
 
 	m.table("Thresholds", "Check", "Verdict", "Threshold", "Observed", "To settle")
 	for i, c := range r.Checks {
@@ -103,5 +104,9 @@ func shownInputs(r *record.Record) (shown []record.Input) {
 			shown = append(shown, input)
 		}
 	}
-	return append(shown, record.Input{Name: "fixtures and scripts", Value: fmt.Sprintf("%d, each by its hash in %s", scripts, record.File), Basis: record.Measured})
+	return append(shown, record.Input{
+		Name:  "fixtures and scripts",
+		Value: fmt.Sprintf("%d, each by its hash in %s", scripts, record.File),
+		Basis: record.Measured,
+	})
 }

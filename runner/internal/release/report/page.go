@@ -23,8 +23,11 @@ var pageSource string
 
 var pageTemplate = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("page").Funcs(template.FuncMap{
-		"number": text.Number[int], "rate": text.Number[float64], "percent": text.Percent, "span": text.Span, "counts": text.Counts[string],
-		"status": scriptStatus, "notes": scriptNotes, "join": strings.Join, "date": func(t time.Time) string { return t.Format("2 January 2006") },
+		"number": text.Number[int], "rate": text.Number[float64], "percent": text.Percent, "span": text.Span,
+		"counts": text.Counts[string],
+		"status": scriptStatus, "notes": scriptNotes, "join": strings.Join, "date": func(t time.Time) string {
+			return t.Format("2 January 2006")
+		},
 	}).Parse(pageSource))
 })
 
@@ -56,9 +59,11 @@ type lanes struct {
 
 // Page writes one HTML page that has no script and loads nothing.
 func Page(w io.Writer, r *record.Record) error {
-	p, d := page{Record: r, Headline: "No rate is promised", ShownInputs: shownInputs(r)}, r.Decision
+	p := page{Record: r, Headline: "No rate is promised", ShownInputs: shownInputs(r)}
+	d := r.Decision
 	if d.Rate > 0 {
-		p.Headline, p.Limit = "Up to "+tasksAMinute(d), fmt.Sprintf("For %s; %s.", r.Promise, limit(d))
+		p.Headline = "Up to " + tasksAMinute(d)
+		p.Limit = fmt.Sprintf("For %s; %s.", r.Promise, limit(d))
 		for _, caveat := range r.Caveats() {
 			p.Limit += " Caveat: " + caveat + "."
 		}
@@ -67,13 +72,20 @@ func Page(w io.Writer, r *record.Record) error {
 	}
 	p.ShownScripts, p.MoreScripts = shownScripts(r)
 	p.Open = slices.DeleteFunc(slices.Clone(r.Checks), func(c verdict.Check) bool { return c.Verdict == verdict.Pass })
-	slices.SortStableFunc(p.Open, func(a, b verdict.Check) int { return cmp.Compare(a.Verdict, b.Verdict) }) // "fail" comes first
+	slices.SortStableFunc(p.Open, func(a, b verdict.Check) int {
+		return cmp.Compare(a.Verdict, b.Verdict)
+	}) // "fail" comes first
 	p.MoreOpen = max(len(p.Open)-4, 0)
 	p.Open = p.Open[:len(p.Open)-p.MoreOpen]
 	if l := r.Results.Load; l != nil {
 		for _, name := range rules.Dispositions {
 			share := float64(l.Dispositions[name]) / float64(l.Tasks)
-			p.Dispositions = append(p.Dispositions, bar{Label: name, Note: text.Number(l.Dispositions[name]), Class: name, Width: 100 * share})
+			p.Dispositions = append(p.Dispositions, bar{
+				Label: name,
+				Note:  text.Number(l.Dispositions[name]),
+				Class: name,
+				Width: 100 * share,
+			})
 		}
 	}
 	for _, t := range r.Results.Failed {
@@ -97,15 +109,27 @@ func layOut(t record.Timeline) lanes {
 	place := func(d time.Duration) float64 { return float64(10000*d.Milliseconds()/max(end.Milliseconds(), 1)) / 100 }
 	l := lanes{Timeline: t, Cutoff: place(t.Deadline)}
 	for i, a := range t.Attempts {
-		b := bar{Label: fmt.Sprintf("%d %s", i+1, a.Layer), Note: fmt.Sprintf("%s: %s", text.Span(a.Sent), a.Outcome), Class: "silent", Left: place(a.Sent), Width: place(end - a.Sent)}
+		b := bar{
+			Label: fmt.Sprintf("%d %s", i+1, a.Layer),
+			Note:  fmt.Sprintf("%s: %s", text.Span(a.Sent), a.Outcome),
+			Class: "silent",
+			Left:  place(a.Sent),
+			Width: place(end - a.Sent),
+		}
 		if a.Ended != nil {
-			b.Class, b.Width = "sent", place(*a.Ended-a.Sent)
+			b.Class = "sent"
+			b.Width = place(*a.Ended - a.Sent)
 			b.Note = fmt.Sprintf("%s to %s: %s", text.Span(a.Sent), text.Span(*a.Ended), a.Outcome)
 		}
 		l.Bars = append(l.Bars, b)
 	}
 	if t.Answered != nil {
-		l.Bars = append(l.Bars, bar{Label: "caller", Note: "answered at " + text.Span(*t.Answered), Class: "waiting", Width: place(*t.Answered)})
+		l.Bars = append(l.Bars, bar{
+			Label: "caller",
+			Note:  "answered at " + text.Span(*t.Answered),
+			Class: "waiting",
+			Width: place(*t.Answered),
+		})
 	}
 	return l
 }

@@ -24,7 +24,11 @@ const (
 
 // WriteAll writes the three reports into dir.
 func WriteAll(dir string, r *record.Record) error {
-	for name, write := range map[string]func(io.Writer, *record.Record) error{PageFile: Page, WorksheetFile: Markdown, JUnitFile: JUnit} {
+	for name, write := range map[string]func(io.Writer, *record.Record) error{
+		PageFile:      Page,
+		WorksheetFile: Markdown,
+		JUnitFile:     JUnit,
+	} {
 		var page strings.Builder
 		if err := write(&page, r); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
@@ -37,7 +41,10 @@ func WriteAll(dir string, r *record.Record) error {
 }
 
 func tasksAMinute(d record.Decision) string {
-	words := text.Number(max(d.Rate, d.Provisional)) + " tasks a minute" + map[string]string{"peak": " at the peak", "mean": " on average"}[d.RateOf]
+	words := text.Number(max(d.Rate, d.Provisional)) + " tasks a minute" + map[string]string{
+		"peak": " at the peak",
+		"mean": " on average",
+	}[d.RateOf]
 	if d.Lasts > 0 {
 		words += ", " + text.Span(d.Lasts) + " at a time,"
 	}
@@ -57,7 +64,8 @@ func Rate(d record.Decision, promise string) string {
 	case d.Rate > 0:
 		return fmt.Sprintf("up to %s for %s (simulated); %s", tasksAMinute(d), promise, limit(d))
 	case d.Provisional > 0:
-		return fmt.Sprintf("none is promised; the runs point to %s for %s (simulated); %s", tasksAMinute(d), promise, limit(d))
+		return fmt.Sprintf("none is promised; the runs point to %s for %s (simulated); %s",
+			tasksAMinute(d), promise, limit(d))
 	}
 	return "none is promised"
 }
@@ -94,19 +102,24 @@ const shownChecks = 40
 // writeChecks gives no row to a check that has been shown already, but does give its fix.
 func writeChecks(p *text.Page, checks []verdict.Check, shown func(verdict.Check) bool) {
 	if len(checks) > shownChecks {
-		checks = slices.DeleteFunc(slices.Clone(checks), func(c verdict.Check) bool { return c.Verdict == verdict.Pass })
+		checks = slices.DeleteFunc(slices.Clone(checks), func(c verdict.Check) bool {
+			return c.Verdict == verdict.Pass
+		})
 	}
 	rows := [][]string{{"", "check", "threshold", "observed"}}
 	var fixes []string
 	for _, c := range checks[:min(len(checks), shownChecks)] {
 		if !shown(c) {
-			rows = append(rows, []string{string(c.Verdict), c.Name, abridge(c.Threshold, 48), strings.ReplaceAll(c.Observed, "\n", "; ")})
+			rows = append(rows, []string{
+				string(c.Verdict), c.Name, abridge(c.Threshold, 48), strings.ReplaceAll(c.Observed, "\n", "; "),
+			})
 		}
 		if c.Fix != "" && !slices.Contains(fixes, c.Fix) {
 			fixes = append(fixes, c.Fix)
 		}
 	}
-	if p.Table(rows); len(checks) > shownChecks {
+	p.Table(rows)
+	if len(checks) > shownChecks {
 		p.Line("and %d more that did not pass; --json lists all", len(checks)-shownChecks)
 	}
 	p.List("To settle", fixes)
@@ -128,7 +141,9 @@ func Summary(r *record.Record, dir string, notes []string) string {
 	var rows [][]string
 	for _, s := range r.Results.Scripts {
 		if s.Fixture {
-			rows = append(rows, []string{scriptStatus(s), s.Name, strings.Join(scriptNotes(s)[:min(len(scriptNotes(s)), 1)], "")})
+			rows = append(rows, []string{
+				scriptStatus(s), s.Name, strings.Join(scriptNotes(s)[:min(len(scriptNotes(s)), 1)], ""),
+			})
 		}
 	}
 	p.Table(rows)
@@ -168,7 +183,8 @@ func Judgement(j *record.Judgement) string {
 	p.Line("scripts  %s", scriptsRun(j.Scripts))
 	writeChecks(&p, j.Checks, func(verdict.Check) bool { return false })
 	p.List("Notes", j.Notes)
-	if p.Line(""); len(j.Retest) > 0 {
+	p.Line("")
+	if len(j.Retest) > 0 {
 		p.Line("retest   %s", strings.Join(j.Retest, ", "))
 	}
 	writeCaveats(&p, j.Caveats)

@@ -40,7 +40,8 @@ func describeLeak(tag string) string {
 	if len(stacks) == 0 {
 		return "a goroutine was still blocked after the run"
 	}
-	return fmt.Sprintf("goroutines still blocked after the run, though every context was cancelled and Close called: %d. The first:\n%s",
+	return fmt.Sprintf("goroutines still blocked after the run, though every context was cancelled and Close "+
+		"called: %d. The first:\n%s",
 		len(stacks), ShortStack(stacks[0]))
 }
 

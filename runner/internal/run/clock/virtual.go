@@ -182,7 +182,8 @@ func (c *virtualTimeline) act(now time.Duration, moving bool) (next time.Duratio
 	return next, len(batch) > 0
 }
 
-// takeDue appends the first event that is due and not deferred or, if they go together, all of its stage. It needs c.mu.
+// takeDue appends the first event that is due and not deferred or, if they go together, all of its
+// stage. It needs c.mu.
 func (c *virtualTimeline) takeDue(now time.Duration, batch []event) ([]event, Stage) {
 	stage := Failure
 	for {

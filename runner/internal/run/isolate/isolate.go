@@ -109,9 +109,11 @@ func Run[Job, Result any](site Site, seed uint64, region string, job Job) (resul
 	}
 	maps.Copy(variables, fence.Variables)
 	command := exec.Command(self, append(userFlags(), "-test.run="+Pattern(site.Test))...)
-	command.Dir, command.Env = startDir, process.Environment(region, variables)
+	command.Dir = startDir
+	command.Env = process.Environment(region, variables)
 	output := &headAndTail{}
-	command.Stdout, command.Stderr = output, output
+	command.Stdout = output
+	command.Stderr = output
 	// The copy exits when this pipe closes, however this process ends.
 	if _, err := command.StdinPipe(); err != nil {
 		return result, err
@@ -123,7 +125,8 @@ func Run[Job, Result any](site Site, seed uint64, region string, job Job) (resul
 	}
 
 	var o outcome[Result]
-	if data, err = os.ReadFile(filepath.Join(dir, "result")); err != nil || runErr != nil {
+	data, err = os.ReadFile(filepath.Join(dir, "result"))
+	if err != nil || runErr != nil {
 		return result, crashOf(runErr, output.String())
 	}
 	if err := json.Unmarshal(data, &o); err != nil {
@@ -164,10 +167,12 @@ func crashOf(runErr error, output string) error {
 		return &Crash{Message: "the subject crashed the process:\n" + clock.ShortStack(output[at[0]:])}
 	}
 	if runErr != nil {
-		return &Crash{Message: fmt.Sprintf("the subject ended the process (%v). Its last output:\n%s", runErr, output[max(len(output)-1000, 0):])}
+		return &Crash{Message: fmt.Sprintf("the subject ended the process (%v). Its last output:\n%s",
+			runErr, output[max(len(output)-1000, 0):])}
 	}
 	return &Crash{Stuck: true, Message: "the test binary, run again for this script, ended without a result: " +
-		"the test must reach the same runner call each time, and the subject must not exit\n" + output[max(len(output)-1000, 0):]}
+		"the test must reach the same runner call each time, and the subject must not exit\n" +
+		output[max(len(output)-1000, 0):]}
 }
 
 // Serve does the copy's job and exits, if the job is this site's. Otherwise it returns.
@@ -175,7 +180,8 @@ func Serve[Job, Result any](site Site, do func(Job) Result) {
 	dir := os.Getenv(jobVariable)
 	data, err := os.ReadFile(filepath.Join(dir, "job"))
 	var addressed order[json.RawMessage]
-	if err = errors.Join(err, json.Unmarshal(data, &addressed)); err != nil {
+	err = errors.Join(err, json.Unmarshal(data, &addressed))
+	if err != nil {
 		site.t.Fatal(err)
 	}
 	if addressed.Site.Test != site.Test || addressed.Site.Call != site.Call {
@@ -190,7 +196,8 @@ func Serve[Job, Result any](site Site, do func(Job) Result) {
 	finish := func(o outcome[Result]) {
 		once.Do(func() {
 			data, err := json.Marshal(o)
-			if err = errors.Join(err, os.WriteFile(filepath.Join(dir, "result"), data, 0o600)); err != nil {
+			err = errors.Join(err, os.WriteFile(filepath.Join(dir, "result"), data, 0o600))
+			if err != nil {
 				panic(err)
 			}
 			os.Exit(0)

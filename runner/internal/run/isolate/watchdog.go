@@ -29,14 +29,18 @@ func watch() *Crash {
 	for last := clock.Steps(); ; {
 		time.Sleep(glance)
 		if now := clock.Steps(); now != last {
-			last, still, waiting = now, 0, 0
+			last = now
+			still = 0
+			waiting = 0
 			continue
 		}
 		running, blocked, state := bubbleGoroutines()
 		if running == "" && blocked == "" {
 			continue
 		}
-		if still, waiting = still+glance, waiting+glance; running != "" {
+		still = still + glance
+		waiting = waiting + glance
+		if running != "" {
 			waiting = 0
 		}
 		switch {
@@ -46,10 +50,12 @@ func watch() *Crash {
 				kind = "a socket or a file"
 			}
 			return &Crash{Stuck: true, Message: fmt.Sprintf(
-				"the subject waits on %s which keeps the virtual clock from moving. If this is no deadlock, test the application as a process:\n%s",
+				"the subject waits on %s which keeps the virtual clock from moving. "+
+					"If this is no deadlock, test the application as a process:\n%s",
 				kind, clock.ShortStack(blocked))}
 		case still >= busyAfter && running != "":
-			return &Crash{Message: fmt.Sprintf("the subject ran for %v of real time without waiting, as in a busy loop:\n%s", busyAfter, clock.ShortStack(running))}
+			return &Crash{Message: fmt.Sprintf("the subject ran for %v of real time without waiting, "+
+				"as in a busy loop:\n%s", busyAfter, clock.ShortStack(running))}
 		}
 	}
 }
@@ -60,10 +66,12 @@ func bubbleGoroutines() (running, blocked, blockedState string) {
 	for stack := range strings.SplitSeq(string(dump[:runtime.Stack(dump, true)]), "\n\n") {
 		switch match := header.FindStringSubmatch(stack); {
 		case match == nil || strings.Contains(match[1], "durable"):
-		case match[1] == "running" || match[1] == "runnable" || strings.HasPrefix(match[1], "GC ") || match[1] == "preempted":
+		case match[1] == "running" || match[1] == "runnable" || strings.HasPrefix(match[1], "GC ") ||
+			match[1] == "preempted":
 			running = stack
 		default:
-			blocked, blockedState = stack, match[1]
+			blocked = stack
+			blockedState = match[1]
 		}
 	}
 	return running, blocked, blockedState

@@ -72,7 +72,8 @@ func (t *tail) Write(p []byte) (int, error) {
 	const keep = 16 << 10
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.data = append(t.data, p...); len(t.data) > 2*keep {
+	t.data = append(t.data, p...)
+	if len(t.data) > 2*keep {
 		t.data = append(t.data[:0], t.data[len(t.data)-keep:]...)
 	}
 	return len(p), nil

@@ -30,7 +30,8 @@ func (p *child) start() error {
 
 	// Its own group keeps the terminal's Ctrl-C from reaching the reaper.
 	reaper := exec.Command("/bin/sh", "-c", reaperScript, "cutoff-reaper", strconv.Itoa(group), p.tag)
-	reaper.SysProcAttr, reaper.Env = &syscall.SysProcAttr{Setpgid: true}, []string{"PATH=/usr/bin:/bin"}
+	reaper.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	reaper.Env = []string{"PATH=/usr/bin:/bin"}
 	lifeline, err := reaper.StdinPipe()
 	if err == nil {
 		err = reaper.Start()

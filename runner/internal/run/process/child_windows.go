@@ -23,7 +23,8 @@ func (p *child) start() error {
 	}
 	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
 	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
-	_, err = windows.SetInformationJobObject(job, windows.JobObjectExtendedLimitInformation, uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)))
+	_, err = windows.SetInformationJobObject(job, windows.JobObjectExtendedLimitInformation,
+		uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)))
 	if err == nil {
 		err = p.command.Start()
 	}
@@ -37,9 +38,10 @@ func (p *child) start() error {
 	})
 
 	var assignErr error
-	if err = p.command.Process.WithHandle(func(handle uintptr) {
+	err = p.command.Process.WithHandle(func(handle uintptr) {
 		assignErr = windows.AssignProcessToJobObject(job, windows.Handle(handle))
-	}); err == nil {
+	})
+	if err == nil {
 		err = assignErr
 	}
 	if err != nil {

@@ -35,7 +35,9 @@ func NewFence(runtime http.Handler, called func(what string)) (*Fence, error) {
 		variables []string
 	}{
 		// AWS's SDKs, LiteLLM and Anthropic's SDKs each read only their own.
-		{runtime, []string{"AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_BEDROCK_RUNTIME_ENDPOINT", "ANTHROPIC_BEDROCK_BASE_URL"}},
+		{runtime, []string{
+			"AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_BEDROCK_RUNTIME_ENDPOINT", "ANTHROPIC_BEDROCK_BASE_URL",
+		}},
 		{bedrock.Refuser(called), []string{"AWS_ENDPOINT_URL", "ANTHROPIC_BEDROCK_MANTLE_BASE_URL"}},
 		{bedrock.Proxy(f.refused), []string{"HTTPS_PROXY", "https_proxy"}},
 	} {

@@ -13,18 +13,26 @@ import (
 func (a *App) speakHTTP(ctx context.Context, port string) {
 	ctx, cancel := context.WithCancel(ctx)
 	a.cleanup = append(a.cleanup, cancel)
-	// A reused connection would be resent on if the service had just closed it. No proxy, and no redirects, keep it on loopback.
+	// A reused connection would be resent on if the service had just closed it. No proxy, and no
+	// redirects, keep it on loopback.
 	transport := &http.Transport{DisableKeepAlives: true}
 	address := net.JoinHostPort("127.0.0.1", port)
-	web := &subject.HTTP{Spec: *a.options.App.HTTP, Base: "http://" + address, Send: transport.RoundTrip, Speed: a.options.Speed}
+	web := &subject.HTTP{
+		Spec:  *a.options.App.HTTP,
+		Base:  "http://" + address,
+		Send:  transport.RoundTrip,
+		Speed: a.options.Speed,
+	}
 
 	failed := func(err error) {
 		if ctx.Err() == nil {
 			a.options.Failed(err)
 		}
 	}
-	a.Do, a.KnowsIntake = web.Do, web.KnowsIntake()
-	a.Stop, a.Resume = web.Command(ctx, web.Spec.Stop, failed), web.Command(ctx, web.Spec.Resume, failed)
+	a.Do = web.Do
+	a.KnowsIntake = web.KnowsIntake()
+	a.Stop = web.Command(ctx, web.Spec.Stop, failed)
+	a.Resume = web.Command(ctx, web.Spec.Resume, failed)
 
 	go func() {
 		for !isReady(ctx, web, address) {

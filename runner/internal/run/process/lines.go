@@ -68,7 +68,9 @@ func (a *App) speakLines(command *exec.Cmd) error {
 		waiting: map[string][]chan *message{}, accounts: map[string][]subject.Attempt{},
 	}
 	command.Stdout = l
-	a.Do, a.Account, a.KnowsIntake = l.do, l.account, true
+	a.Do = l.do
+	a.Account = l.account
+	a.KnowsIntake = true
 	return err
 }
 
@@ -181,7 +183,12 @@ func (l *lines) answer(m *message) {
 		for i, a := range m.Attempts {
 			account[i].Error = a.Error
 			if u := a.Usage; u != nil {
-				account[i].Usage = &ledger.Usage{Input: u.InputTokens, Output: u.OutputTokens, CacheRead: u.CacheReadInputTokens, CacheWrite: u.CacheWriteInputTokens}
+				account[i].Usage = &ledger.Usage{
+					Input:      u.InputTokens,
+					Output:     u.OutputTokens,
+					CacheRead:  u.CacheReadInputTokens,
+					CacheWrite: u.CacheWriteInputTokens,
+				}
 			}
 		}
 		l.accounts[m.Task] = account

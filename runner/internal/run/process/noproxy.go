@@ -31,7 +31,8 @@ func NoProxy(env map[string]string) (string, error) {
 		}
 		for host := range strings.FieldsSeq(strings.ToLower(strings.ReplaceAll(env[name], ",", " "))) {
 			if !hostName.MatchString(host) && net.ParseIP(host) == nil {
-				return "", fmt.Errorf("subject.env.%s: %q is not a host's name or address: give no wildcard, port or range", name, host)
+				return "", fmt.Errorf("subject.env.%s: %q is not a host's name or address: "+
+					"give no wildcard, port or range", name, host)
 			}
 			// Some clients match the end of a name even within a label, so "s.com" covers amazonaws.com.
 			if bedrock.EndsAWS(host) {

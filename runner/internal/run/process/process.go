@@ -88,7 +88,8 @@ func Start(ctx context.Context, options Options) (*App, error) {
 	a.awaitOtherStarts(ctx)
 
 	go func() {
-		if <-a.process.Done; !a.closing.Load() {
+		<-a.process.Done
+		if !a.closing.Load() {
 			options.Failed(fmt.Errorf("the app ended during the run (%s)", a.process.Status()))
 		}
 	}()
@@ -102,8 +103,10 @@ func (a *App) start(ctx context.Context) error {
 		return err
 	}
 	command := commandOf(o.App.Command, map[string]string{"PORT": variables["PORT"]})
-	command.Dir, command.Env = o.Dir, Environment(o.Charter.Route.Region, variables)
-	command.Stdout, command.Stderr = &a.log, &a.log
+	command.Dir = o.Dir
+	command.Env = Environment(o.Charter.Route.Region, variables)
+	command.Stdout = &a.log
+	command.Stderr = &a.log
 
 	hint := `it must print {"ready": true} on a line of its own, and flush`
 	if o.App.Kind == "http" {
@@ -112,7 +115,8 @@ func (a *App) start(ctx context.Context) error {
 	} else if err := a.speakLines(command); err != nil {
 		return err
 	}
-	if a.process, err = startChild(command); err != nil {
+	a.process, err = startChild(command)
+	if err != nil {
 		return fmt.Errorf("the app could not be started: %w", err)
 	}
 
@@ -157,7 +161,8 @@ func (a *App) prepare() (map[string]string, error) {
 	}
 	a.cleanup = append(a.cleanup, a.fence.Close)
 	maps.Copy(variables, a.fence.Variables)
-	variables["NO_PROXY"], variables["no_proxy"] = noProxy, noProxy
+	variables["NO_PROXY"] = noProxy
+	variables["no_proxy"] = noProxy
 
 	dir, err := os.MkdirTemp("", "cutoff-")
 	if err != nil {
@@ -193,7 +198,8 @@ func (a *App) reservePort() (_ int, err error) {
 		}
 		a.cleanup = append(a.cleanup, func() { portsInUse.Delete(port) })
 		var listener net.Listener
-		if listener, err = net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(port))); err == nil {
+		listener, err = net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(port)))
+		if err == nil {
 			return port, listener.Close()
 		}
 	}

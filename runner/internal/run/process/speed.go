@@ -31,7 +31,8 @@ func Faketime() (string, error) {
 			return found[0], nil
 		}
 	}
-	return "", fmt.Errorf("%w: libfaketime was not found. It needs Linux: install the faketime package, or set CUTOFF_FAKETIME to libfaketimeMT.so.1", ErrSpeed)
+	return "", fmt.Errorf("%w: libfaketime was not found. It needs Linux: "+
+		"install the faketime package, or set CUTOFF_FAKETIME to libfaketimeMT.so.1", ErrSpeed)
 }
 
 func speedUp(variables map[string]string, speed float64) error {
@@ -39,7 +40,8 @@ func speedUp(variables map[string]string, speed float64) error {
 	variables["LD_PRELOAD"] = strings.TrimSpace(library + " " + os.Getenv("LD_PRELOAD"))
 	variables["FAKETIME"] = fmt.Sprintf("+0 x%g", speed)
 	// Both are off by default on some builds, and timers then keep real time.
-	variables["FAKETIME_DONT_FAKE_MONOTONIC"], variables["DONT_FAKE_MONOTONIC"] = "0", "0"
+	variables["FAKETIME_DONT_FAKE_MONOTONIC"] = "0"
+	variables["DONT_FAKE_MONOTONIC"] = "0"
 	return err
 }
 
@@ -59,7 +61,8 @@ func (a *App) checkingClock(next http.Handler) http.Handler {
 				follows.Store(true)
 			} else {
 				a.options.Failed(fmt.Errorf("%w: it should be %v ahead by now, but its request does not show that. "+
-					"Go programs and static binaries ignore libfaketime: run without --speed", ErrSpeed, a.lead().Round(time.Second)))
+					"Go programs and static binaries ignore libfaketime: run without --speed", ErrSpeed,
+					a.lead().Round(time.Second)))
 			}
 		}
 		next.ServeHTTP(w, request)
@@ -78,13 +81,15 @@ var starting starts
 func (s *starts) begin() (done func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.busy++; s.busy == 1 {
+	s.busy++
+	if s.busy == 1 {
 		s.allStarted = make(chan struct{})
 	}
 	return func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.busy--; s.busy == 0 {
+		s.busy--
+		if s.busy == 0 {
 			close(s.allStarted)
 		}
 	}

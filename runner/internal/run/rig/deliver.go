@@ -74,14 +74,24 @@ func (r *Rig) takeIn(a Arrival) *task {
 	if t == nil {
 		t = &task{Arrival: a, intake: time.Now(), restarts: r.restarts}
 		r.tasks[a.ID] = t
-		r.observeLocked(&wire.Event{Kind: wire.Intake, Task: a.ID, Slice: a.Slice, Phase: a.Phase, Offline: a.Offline, Input: a.Input})
+		r.observeLocked(&wire.Event{
+			Kind:    wire.Intake,
+			Task:    a.ID,
+			Slice:   a.Slice,
+			Phase:   a.Phase,
+			Offline: a.Offline,
+			Input:   a.Input,
+		})
 		if seen := r.judge.Task(a.ID); seen != nil {
-			t.order, r.lastCutoff = seen.Order(), max(r.lastCutoff, seen.Cutoff)
+			t.order = seen.Order()
+			r.lastCutoff = max(r.lastCutoff, seen.Cutoff)
 		}
 		if !r.options.Subject.IsProcess() && r.accountsAsItGoes() {
 			// The judge keeps the task for a second longer.
 			c := r.options.Charter
-			r.time.Schedule(c.Task.DeadlineOf(a.Offline)+c.Retry.Linger.Duration, clock.Arrival, 0, func() { go r.takeAccount(t.ID) })
+			r.time.Schedule(c.Task.DeadlineOf(a.Offline)+c.Retry.Linger.Duration, clock.Arrival, 0, func() {
+				go r.takeAccount(t.ID)
+			})
 		}
 	}
 	return t
@@ -126,15 +136,17 @@ func (r *Rig) deliver(t *task, number int, check time.Duration, try int, start <
 	// The stand-in is told the size, and so needs no bulk.
 	padded := !r.options.Subject.StandsIn()
 	given := subject.WithCheck(subject.Task{
-		ID: t.ID, InputTokens: t.Input, Intake: t.intake, Cutoff: t.intake.Add(c.Task.DeadlineOf(t.Offline)), Offline: t.Offline,
-		Prompt: wire.Opening(t.Slice, t.CacheRead, padded) + wire.Prompt(t.ID, t.Input, padded),
+		ID: t.ID, InputTokens: t.Input, Intake: t.intake, Cutoff: t.intake.Add(c.Task.DeadlineOf(t.Offline)),
+		Offline: t.Offline,
+		Prompt:  wire.Opening(t.Slice, t.CacheRead, padded) + wire.Prompt(t.ID, t.Input, padded),
 	}, c, check)
 	if check > 0 {
 		given = given.TimedBy(r.checkTimer(t))
 	}
 	ctx := context.WithValue(r.ctx, deliveryKey{}, t)
 
-	text, err := "", errPanic
+	text := ""
+	err := errPanic
 	defer func() {
 		if err == errPanic { //nolint:errorlint // only this value means that Do did not return
 			r.recovered("task "+t.ID, recover())
@@ -150,7 +162,8 @@ func (r *Rig) deliver(t *task, number int, check time.Duration, try int, start <
 		r.running--
 		r.answered(t, number, answer, text, err)
 		// The envelope is its own worker. For any other subject, a queue outside it redelivers.
-		if worker := c.Retry.Worker; !answer.Released && !answer.Degraded && try < worker.Attempts && !r.options.Subject.StandsIn() {
+		if worker := c.Retry.Worker; !answer.Released && !answer.Degraded && try < worker.Attempts &&
+			!r.options.Subject.StandsIn() {
 			random := rand.New(rand.NewPCG(r.options.Seed+uint64(number), uint64(t.order)))
 			r.scheduleDelivery(t, hopBackoff(worker, try, random), check, try+1, nil)
 		}
@@ -205,7 +218,8 @@ func (r *Rig) attribute(ctx context.Context) string {
 	var candidates []string
 	for id, t := range r.tasks {
 		if seen := r.judge.Task(id); t.deliveries > 0 && seen.Releases == 0 {
-			if candidates = append(candidates, id); len(candidates) > 1 {
+			candidates = append(candidates, id)
+			if len(candidates) > 1 {
 				return ""
 			}
 		}

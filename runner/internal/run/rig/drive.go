@@ -27,7 +27,8 @@ func (r *Rig) reacted() bool {
 		since, _ := t.Started()
 		due := slotFree
 		if last := t.Last(); last != nil {
-			since, due = last.RepliedAt, last.Succeeded() && !last.Late
+			since = last.RepliedAt
+			due = last.Succeeded() && !last.Late
 		}
 		if due && r.Now()-since < r.time.Limits().Reaction {
 			return false
@@ -166,7 +167,11 @@ func (r *Rig) Finish() {
 }
 
 func (r *Rig) watch() {
-	r.time.Watch(clock.Watched{LastCutoff: r.horizon(), Linger: r.options.Charter.Retry.Linger.Duration, Latest: r.latest})
+	r.time.Watch(clock.Watched{
+		LastCutoff: r.horizon(),
+		Linger:     r.options.Charter.Retry.Linger.Duration,
+		Latest:     r.latest,
+	})
 }
 
 func (r *Rig) latest() (event, failedCutoff time.Duration) {

@@ -33,7 +33,8 @@ func (r *Rig) offlineConfig() aws.Config {
 		ServiceOptions: []func(string, any){func(_ string, options any) {
 			// The client reads AWS_BEARER_TOKEN_BEDROCK itself, and would prefer it to the keys.
 			if o, ok := options.(*bedrockruntime.Options); ok {
-				o.BearerAuthTokenProvider, o.AuthSchemePreference = nil, []string{"sigv4"}
+				o.BearerAuthTokenProvider = nil
+				o.AuthSchemePreference = []string{"sigv4"}
 			}
 		}},
 	}
@@ -53,11 +54,17 @@ func (r *Rig) startInProcess() error {
 		build = subject.StandIn
 	}
 	// Zero would ask the envelope for a random seed.
-	env := subject.Env{AWS: r.offlineConfig(), Charter: c, Config: c.Envelope(), Options: envelope.Options{Ledger: r, Seed: rand.NewPCG(r.options.Seed, 0).Uint64() | 1}}
+	env := subject.Env{
+		AWS:     r.offlineConfig(),
+		Charter: c,
+		Config:  c.Envelope(),
+		Options: envelope.Options{Ledger: r, Seed: rand.NewPCG(r.options.Seed, 0).Uint64() | 1},
+	}
 
 	var err error
 	if !r.call("building the subject", time.Minute, func() { r.subject, err = build(env) }) {
-		return fmt.Errorf("the subject could not be built: %s", cmp.Or(strings.Join(r.Faults(), "; "), "it blocked for a virtual minute"))
+		return fmt.Errorf("the subject could not be built: %s",
+			cmp.Or(strings.Join(r.Faults(), "; "), "it blocked for a virtual minute"))
 	}
 	s := &r.subject
 	switch {
@@ -69,13 +76,16 @@ func (r *Rig) startInProcess() error {
 		r.can = Abilities{Intake: true, Check: true}
 	default:
 		web := subject.ForHandler(s.Handler, cmp.Or(c.Subject, &schema.Subject{}).HTTP)
-		s.Do, r.can.Intake = web.Do, web.KnowsIntake()
+		s.Do = web.Do
+		r.can.Intake = web.KnowsIntake()
 		failed := func(err error) { r.fault("%v", err) }
 		if s.Stop == nil {
-			s.Stop, s.Resume = web.Command(r.ctx, web.Spec.Stop, failed), web.Command(r.ctx, web.Spec.Resume, failed)
+			s.Stop = web.Command(r.ctx, web.Spec.Stop, failed)
+			s.Resume = web.Command(r.ctx, web.Spec.Resume, failed)
 		}
 	}
-	r.can.Stop, r.can.Resume = s.Stop != nil, s.Stop != nil && s.Resume != nil
+	r.can.Stop = s.Stop != nil
+	r.can.Resume = s.Stop != nil && s.Resume != nil
 	return nil
 }
 
@@ -99,7 +109,8 @@ func (r *Rig) startProcess() error {
 	if err != nil {
 		return err
 	}
-	r.subject, r.output = app.Subject, app.Output
+	r.subject = app.Subject
+	r.output = app.Output
 	r.can = Abilities{Stop: app.Stop != nil, Resume: app.Stop != nil && app.Resume != nil, Intake: app.KnowsIntake}
 	r.time.Begin()
 	return nil

@@ -66,7 +66,9 @@ type attemptParking struct{ *Rig }
 
 func (attemptParking) ID() string { return "CutoffParkAttempt" }
 
-func (p attemptParking) HandleFinalize(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (middleware.FinalizeOutput, middleware.Metadata, error) {
+func (p attemptParking) HandleFinalize(
+	ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler,
+) (middleware.FinalizeOutput, middleware.Metadata, error) {
 	p.park(ctx, clock.Attempt)
 	out, metadata, err := next.HandleFinalize(ctx, in)
 	if err != nil {
@@ -80,7 +82,9 @@ type sendParking struct{ *Rig }
 
 func (sendParking) ID() string { return "CutoffParkSend" }
 
-func (p sendParking) HandleFinalize(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (middleware.FinalizeOutput, middleware.Metadata, error) {
+func (p sendParking) HandleFinalize(
+	ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler,
+) (middleware.FinalizeOutput, middleware.Metadata, error) {
 	p.park(ctx, clock.Send)
 	return next.HandleFinalize(ctx, in)
 }

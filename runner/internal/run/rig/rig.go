@@ -98,11 +98,14 @@ func Start(ctx context.Context, options Options) (*Rig, error) {
 	}
 	r.judge = rules.New(options.Terms(), retire)
 	service := Service(options.Charter, options.Seed)
-	service.Clock, service.Observe, service.Attribute = r.time, r.observe, r.attribute
+	service.Clock = r.time
+	service.Observe = r.observe
+	service.Attribute = r.attribute
 	r.Bedrock = bedrock.New(service)
 
 	c := options.Charter
-	r.reformats = c.Task.Accept.Derived || c.Task.Accept.Shape != "" || strings.HasPrefix(strings.TrimSpace(c.AnswerText()), "{") ||
+	r.reformats = c.Task.Accept.Derived || c.Task.Accept.Shape != "" ||
+		strings.HasPrefix(strings.TrimSpace(c.AnswerText()), "{") ||
 		c.Subject != nil && c.Subject.HTTP != nil && c.Subject.HTTP.Result == ""
 
 	if err := r.startSubject(); err != nil {
@@ -184,7 +187,8 @@ func (r *Rig) observeLocked(e *wire.Event) {
 		e.Call = r.judge.LatestCall(e.Task)
 	}
 	if e.Kind == wire.Sent && e.Number == bedrock.MaxSends+1 && e.Task != "" {
-		r.faults = append(r.faults, fmt.Sprintf("task %s was sent more than %d times: the subject retries without end", e.Task, bedrock.MaxSends))
+		r.faults = append(r.faults, fmt.Sprintf("task %s was sent more than %d times: the subject retries without end",
+			e.Task, bedrock.MaxSends))
 	}
 	if r.options.Wire != nil {
 		r.log(entry{task: e.Task, wire: e})

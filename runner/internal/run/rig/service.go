@@ -29,13 +29,19 @@ func Service(c *schema.Charter, seed uint64) bedrock.Config {
 		config.Routes = append(config.Routes, serviceRoute(route, c.LatencyOf(route)))
 	}
 	for _, pool := range c.Pools() {
-		limits := bedrock.Limits{TPM: pool.TPM.Value, RPM: pool.RPM.Value, Daily: pool.Daily.Value, Others: pool.Others()}
+		limits := bedrock.Limits{
+			TPM:    pool.TPM.Value,
+			RPM:    pool.RPM.Value,
+			Daily:  pool.Daily.Value,
+			Others: pool.Others(),
+		}
 		config.Pools = append(config.Pools, limits)
 	}
 	if gateway := c.Retry.Gateway; !gateway.Guarded {
-		config.Gateway = bedrock.Gateway{Attempts: gateway.Attempts, Backoff: func(try int, random *rand.Rand) time.Duration {
-			return hopBackoff(gateway.Layer, try, random)
-		}}
+		config.Gateway = bedrock.Gateway{Attempts: gateway.Attempts,
+			Backoff: func(try int, random *rand.Rand) time.Duration {
+				return hopBackoff(gateway.Layer, try, random)
+			}}
 	}
 	return config
 }

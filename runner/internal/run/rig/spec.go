@@ -28,7 +28,8 @@ func (s Spec) Load() (*schema.Charter, error) {
 	path := s.Charter
 	if path == "" {
 		var err error
-		if path, err = schema.Find("."); err != nil {
+		path, err = schema.Find(".")
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -50,14 +51,16 @@ func (s Spec) Load() (*schema.Charter, error) {
 	return charter, err
 }
 
-// setsDuration tells a duration that is given for this run from one in the file, which may be left over from before its trace.
+// setsDuration tells a duration that is given for this run from one in the file, which may be left
+// over from before its trace.
 func (s Spec) setsDuration() bool {
 	return slices.ContainsFunc(s.Set, func(assignment string) bool {
 		return strings.HasPrefix(assignment, "workload.duration=") && assignment != "workload.duration=null"
 	})
 }
 
-// Secrets lists what must be kept out of any output. A charter that cannot be loaded adds none, since nothing is then run.
+// Secrets lists what must be kept out of any output. A charter that cannot be loaded adds none,
+// since nothing is then run.
 func (s Spec) Secrets() private.Secrets {
 	charter, err := s.Load()
 	if err != nil {

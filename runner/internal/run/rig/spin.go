@@ -31,7 +31,8 @@ type unspinning struct {
 func (c *unspinning) Done() <-chan struct{} {
 	c.mu.Lock()
 	if now := time.Now(); !now.Equal(c.at) {
-		c.at, c.waits = now, 0
+		c.at = now
+		c.waits = 0
 	}
 	c.waits++
 	spinning := c.waits > spinLimit

@@ -29,22 +29,30 @@ type Subject struct {
 }
 
 // Choose picks the subject: Go code if there is some, else the command app, else the charter's.
-func Choose(c *schema.Charter, build func(subject.Env) (subject.Subject, error), app string, speed float64) (Subject, error) {
+func Choose(
+	c *schema.Charter, build func(subject.Env) (subject.Subject, error), app string, speed float64,
+) (Subject, error) {
 	s := Subject{Build: build, Speed: speed, Declared: build != nil || app != "" || c.Subject != nil}
-	declared := *cmp.Or(c.Subject, &schema.Subject{Kind: "envelope", Startup: schema.Duration{Duration: 30 * time.Second}})
+	declared := *cmp.Or(c.Subject, &schema.Subject{
+		Kind:    "envelope",
+		Startup: schema.Duration{Duration: 30 * time.Second},
+	})
 	switch {
 	case build != nil && app != "":
 		return s, errors.New("there is both a Go subject and an app command: give one")
 	case build != nil:
 	case app != "":
-		if declared.Command = []string{app}; declared.Kind != "http" {
+		declared.Command = []string{app}
+		if declared.Kind != "http" {
 			declared.Kind = "process"
 		}
 		s.App = &declared
 	case declared.Kind == "go":
-		return s, fmt.Errorf("%s: subject.kind is \"go\", so the subject comes from runner.Params.Subject: run it with go test", c.File)
+		return s, fmt.Errorf("%s: subject.kind is \"go\", so the subject comes from "+
+			"runner.Params.Subject: run it with go test", c.File)
 	case declared.Kind != "envelope":
-		s.App, s.Dir = &declared, filepath.Dir(c.File)
+		s.App = &declared
+		s.Dir = filepath.Dir(c.File)
 	}
 	if inRange := speed >= 1 && speed <= process.MaxSpeed; speed != 0 && !inRange {
 		return s, fmt.Errorf("the speed must be from 1 to %d", process.MaxSpeed)

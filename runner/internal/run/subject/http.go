@@ -49,7 +49,8 @@ type HTTP struct {
 
 // ForHandler returns an HTTP that calls handler in memory. spec may be nil.
 func ForHandler(handler http.Handler, spec *schema.HTTP) *HTTP {
-	return &HTTP{Spec: *cmp.Or(spec, &schema.HTTP{Path: "/", Method: http.MethodPost}), Base: "http://subject.invalid", Speed: 1,
+	return &HTTP{Spec: *cmp.Or(spec, &schema.HTTP{Path: "/", Method: http.MethodPost}),
+		Base: "http://subject.invalid", Speed: 1,
 		Send: func(request *http.Request) (*http.Response, error) {
 			recorder := httptest.NewRecorder()
 			handler.ServeHTTP(recorder, request)
@@ -71,7 +72,9 @@ func (h *HTTP) Do(ctx context.Context, task Task) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	path := fields.fill(h.Spec.Path, func(s string) string { return strings.ReplaceAll(url.QueryEscape(s), "+", "%20") })
+	path := fields.fill(h.Spec.Path, func(s string) string {
+		return strings.ReplaceAll(url.QueryEscape(s), "+", "%20")
+	})
 	status, reply, err := h.exchange(ctx, h.Spec.Method, path, payload, &fields)
 	if err != nil {
 		return "", err
@@ -83,13 +86,17 @@ func (h *HTTP) Do(ctx context.Context, task Task) (string, error) {
 	case h.Spec.Degraded != "" && at(h.Spec.Degraded).GetBool():
 		return "", ErrDegraded
 	case status/100 != 2:
-		return "", &Failure{Reason: string(root.GetStringBytes("reason")), Message: fmt.Sprintf("HTTP %d: %.300s", status, reply)}
+		return "", &Failure{
+			Reason:  string(root.GetStringBytes("reason")),
+			Message: fmt.Sprintf("HTTP %d: %.300s", status, reply),
+		}
 	case h.Spec.Result == "":
 		return string(reply), nil
 	}
 	switch result := at(h.Spec.Result); {
 	case result == nil || result.Type() == fastjson.TypeNull:
-		return "", &Failure{Message: fmt.Sprintf("HTTP %d with nothing at %q (subject.http.result): %.300s", status, h.Spec.Result, reply)}
+		return "", &Failure{Message: fmt.Sprintf("HTTP %d with nothing at %q (subject.http.result): %.300s",
+			status, h.Spec.Result, reply)}
 	case result.Type() == fastjson.TypeString:
 		return string(result.GetStringBytes()), nil
 	default:
@@ -112,7 +119,9 @@ func (h *HTTP) Command(ctx context.Context, path string, failed func(error)) fun
 	}
 }
 
-func (h *HTTP) exchange(ctx context.Context, method, path string, payload []byte, fields *Fields) (status int, reply []byte, err error) {
+func (h *HTTP) exchange(
+	ctx context.Context, method, path string, payload []byte, fields *Fields,
+) (status int, reply []byte, err error) {
 	request, err := http.NewRequestWithContext(ctx, method, h.Base+path, bytes.NewReader(payload))
 	if err != nil {
 		return 0, nil, err

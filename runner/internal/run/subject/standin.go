@@ -33,11 +33,21 @@ func StandIn(env Env) (Subject, error) {
 func EnvelopeTask(task Task, config *envelope.Config) envelope.Task {
 	content := []types.ContentBlock{&types.ContentBlockMemberText{Value: task.Prompt}}
 	if config.Route.Caching {
-		content = append(content, &types.ContentBlockMemberCachePoint{Value: types.CachePointBlock{Type: types.CachePointTypeDefault}})
+		content = append(content,
+			&types.ContentBlockMemberCachePoint{Value: types.CachePointBlock{Type: types.CachePointTypeDefault}})
 	}
-	input := &bedrockruntime.ConverseInput{Messages: []types.Message{{Role: types.ConversationRoleUser, Content: content}}}
+	input := &bedrockruntime.ConverseInput{Messages: []types.Message{{
+		Role:    types.ConversationRoleUser,
+		Content: content,
+	}}}
 
-	t := envelope.Task{ID: task.ID, Intake: task.Intake, Input: input, InputTokens: task.InputTokens, Offline: task.Offline}
+	t := envelope.Task{
+		ID:          task.ID,
+		Intake:      task.Intake,
+		Input:       input,
+		InputTokens: task.InputTokens,
+		Offline:     task.Offline,
+	}
 	if task.checkTime > 0 || config.Accept.NeedsCheck {
 		check := task.Check
 		t.Check = func(ctx context.Context, answer envelope.Answer) error { return check(ctx, answer.Text) }

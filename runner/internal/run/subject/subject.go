@@ -80,7 +80,8 @@ func (t Task) TimedBy(after func(time.Duration) <-chan struct{}) Task {
 
 // WithCheck returns task with a content check that takes the given time.
 func WithCheck(task Task, charter *schema.Charter, takes time.Duration) Task {
-	task.charter, task.checkTime = charter, takes
+	task.charter = charter
+	task.checkTime = takes
 	task.after = func(d time.Duration) <-chan struct{} {
 		ended := make(chan struct{})
 		time.AfterFunc(d, func() { close(ended) })
@@ -104,7 +105,8 @@ func (t Task) Check(ctx context.Context, text string) error {
 	return CheckText(t.charter, text)
 }
 
-// CheckText applies the charter's rule to a text. Without its markers one reply is like another, and the verdict is remembered.
+// CheckText applies the charter's rule to a text. Without its markers one reply is like another,
+// and the verdict is remembered.
 func CheckText(c *schema.Charter, text string) error {
 	if c.Service.Answer != nil {
 		text = wire.WithoutReplies(text)
