@@ -47,9 +47,9 @@ type Report struct {
 }
 
 func (r *Report) add(other Report) {
-	r.Schedules = r.Schedules + other.Schedules
-	r.Tasks = r.Tasks + other.Tasks
-	r.Sends = r.Sends + other.Sends
+	r.Schedules += other.Schedules
+	r.Tasks += other.Tasks
+	r.Sends += other.Sends
 	r.Finding = other.Finding
 	for i, n := range other.Reached {
 		r.Reached[i] += n
@@ -57,9 +57,9 @@ func (r *Report) add(other Report) {
 }
 
 func (r *Report) count(played *run) {
-	r.Schedules = r.Schedules + 1
-	r.Tasks = r.Tasks + len(played.tasks)
-	r.Sends = r.Sends + played.sends
+	r.Schedules++
+	r.Tasks += len(played.tasks)
+	r.Sends += played.sends
 	r.Finding = played.finding
 	for i := range situations {
 		r.Reached[i] += int(played.reached >> i & 1)

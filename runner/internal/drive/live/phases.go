@@ -146,13 +146,13 @@ func (s *step) draw(plan *workload.Plan) {
 		// A prompt is not built to be found in the cache, so all of it is sent as input.
 		a.Input += a.CacheRead
 		s.arrivals = append(s.arrivals, a)
-		s.Input = s.Input + float64(a.Input)
-		s.Output = s.Output + float64(min(a.Output, int64(s.MaxTokens)))
+		s.Input += float64(a.Input)
+		s.Output += float64(min(a.Output, int64(s.MaxTokens)))
 	}
 	s.Tasks = len(s.arrivals)
 	if s.Tasks > 0 {
-		s.Input = s.Input / float64(s.Tasks)
-		s.Output = s.Output / float64(s.Tasks)
+		s.Input /= float64(s.Tasks)
+		s.Output /= float64(s.Tasks)
 	}
 }
 
@@ -181,7 +181,7 @@ func busiestMinute(steps []step, prompts *corpus) (peak Demand) {
 				calls * (prompts.size(i, a) + max(ceiling, s.charter.Route.Units(0, min(a.Output, ceiling)))),
 			}
 			minute = append(minute, u)
-			tokens = tokens + u.tokens
+			tokens += u.tokens
 			for ; u.at-minute[0].at >= time.Minute; minute = minute[1:] {
 				tokens -= minute[0].tokens
 			}

@@ -245,7 +245,7 @@ func (p *Plan) remark() {
 		usage := &ledger.Usage{Input: int64(s.Input), Output: int64(s.Output)}
 		usage.Units = c.Route.Units(usage.Input, usage.Output)
 		expected = expected.Plus((&exercise.Send{Usage: usage}).Cost(c).Times(int64(s.Tasks * c.Task.Calls)))
-		lasts = lasts + s.Duration
+		lasts += s.Duration
 		onTime := p.Predicted[p.Next+i].OnTime
 		note(onTime < c.Objective.OnTime, "the simulation expects phase %q to fail, with %s on time",
 			s.Name, text.Percent(onTime))

@@ -53,7 +53,7 @@ func countSends(t *rules.Task, c *schema.Charter) Sends {
 		case "sdk":
 			run.Gateway = 1
 		case "app":
-			run.App = run.App + 1
+			run.App++
 			run.Gateway = 1
 		case "worker":
 			run = Layers{Worker: run.Worker + 1, App: 1, Gateway: 1}

@@ -121,9 +121,9 @@ func (s *sent) add(other *sent) {
 		s.leaving[c] += other.leaving[c]
 		s.arriving[c] += other.arriving[c]
 	}
-	s.attempts = s.attempts + other.attempts
-	s.unknown = s.unknown + other.unknown
-	s.held = s.held + other.held
+	s.attempts += other.attempts
+	s.unknown += other.unknown
+	s.held += other.held
 }
 
 func account(a ledger.Attempt) (s sent) {

@@ -116,7 +116,7 @@ func (c *Comparison) writeWindows(page *strings.Builder) {
 		for _, pair := range w.Counts {
 			cell := fmt.Sprintf("%s / %d", cmp.Or(count(pair.Service), "-"), pair.Ledger)
 			if pair.excess() != 0 {
-				cell = cell + " *"
+				cell += " *"
 				differs = true
 			}
 			row = append(row, cell)

@@ -17,11 +17,13 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/text"
 )
 
+// The suffixes of the two logs of a run.
 const (
-	// The suffixes of the two logs of a run.
 	LedgerSuffix = ".ledger.jsonl"
 	WireSuffix   = ".wire.jsonl"
+)
 
+const (
 	// Workers names the one run of all ledgers that no test wrote.
 	Workers = "workers"
 )

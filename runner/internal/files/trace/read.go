@@ -233,10 +233,10 @@ func (b *builder) sizeFailedRows() {
 	var input, output, cacheRead, cacheWrite int64
 	for i := range b.rows.count {
 		p := b.rows.at(i)
-		input = input + int64(p.input)
-		output = output + int64(p.output)
-		cacheRead = cacheRead + int64(p.cacheRead)
-		cacheWrite = cacheWrite + int64(p.cacheWrite)
+		input += int64(p.input)
+		output += int64(p.output)
+		cacheRead += int64(p.cacheRead)
+		cacheWrite += int64(p.cacheWrite)
 	}
 	mean := func(sum int64) int32 { return int32((sum + int64(b.sized) - 1) / int64(b.sized)) }
 	for i := range b.rows.count {

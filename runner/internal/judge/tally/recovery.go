@@ -112,8 +112,8 @@ func (d *disturbance) result(shares []objective.Share, deadline, ended time.Dura
 	r.Lost = d.during.lost
 	r.Replayed = d.during.replayed
 	for _, c := range d.after[:bins] {
-		r.Lost = r.Lost + c.lost
-		r.Replayed = r.Replayed + c.replayed
+		r.Lost += c.lost
+		r.Replayed += c.replayed
 	}
 	return r
 }

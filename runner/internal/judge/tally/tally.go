@@ -83,7 +83,7 @@ type level struct {
 }
 
 func (l *level) hold(value int, d time.Duration) {
-	l.area = l.area + float64(value)*d.Seconds()
+	l.area += float64(value) * d.Seconds()
 	l.peak = max(l.peak, value)
 }
 
@@ -209,10 +209,10 @@ func (t *Tally) settle(s send, reply *wire.Reply) {
 	if u := reply.Usage; u != nil {
 		held := s.request.Held()
 		settled := u.Units(t.terms.Routes[index].Burndown)
-		route.Held = route.Held + held
-		route.Settled = route.Settled + settled
-		step.Held = step.Held + held
-		step.Settled = step.Settled + settled
+		route.Held += held
+		route.Settled += settled
+		step.Held += held
+		step.Settled += settled
 		route.Served++
 		if s.cutoff > 0 && t.now >= s.cutoff {
 			t.overrun.Sends++

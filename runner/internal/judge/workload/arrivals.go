@@ -120,7 +120,7 @@ func (p *Plan) replayed(yield func(Arrival) bool) {
 				return
 			}
 			for at >= p.Phases[index].End() {
-				index = index + 1
+				index++
 				number = 0
 			}
 			number++
@@ -139,7 +139,7 @@ func (p *Plan) replayed(yield func(Arrival) bool) {
 // uncached makes a route without caching pay for the whole prompt.
 func (p *Plan) uncached(a Arrival) Arrival {
 	if !p.caching {
-		a.Input = a.Input + a.CacheRead
+		a.Input += a.CacheRead
 		a.CacheRead = 0
 		a.CacheWrite = 0
 	}

@@ -195,7 +195,7 @@ func TestEachRuleOnBothSidesOfItsBoundary(t *testing.T) {
 		{"a route's own Region", rules.Binding,
 			plain().send(0, to(wire.FallbackRoute, "r2", "m2")),
 			plain().send(0, to(wire.FallbackRoute, "r", "m2"))},
-		{"a route's own model", rules.Binding, sent(), plain().send(0, to(wire.MainRoute, "r", "m2"))},
+		{"a route's own model", rules.Binding, plain().send(0, to(wire.MainRoute, "r", "m")), plain().send(0, to(wire.MainRoute, "r", "m2"))},
 
 		{"the count of attempts", rules.Accounting,
 			sent().claim(rules.Claim{}),

@@ -38,8 +38,8 @@ func watch() *Crash {
 		if running == "" && blocked == "" {
 			continue
 		}
-		still = still + glance
-		waiting = waiting + glance
+		still += glance
+		waiting += glance
 		if running != "" {
 			waiting = 0
 		}

@@ -174,6 +174,9 @@ func (r *Rig) watch() {
 	})
 }
 
+// latest is used as a method value, into which Go 1.26 inlines a closure wrongly. See .ci/run.
+//
+//go:noinline
 func (r *Rig) latest() (event, failedCutoff time.Duration) {
 	r.Inspect(func(j *rules.Judge) {
 		event = r.lastEvent
