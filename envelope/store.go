@@ -7,7 +7,7 @@ type (
 	// Store holds what must be decided once for all workers: the allocation, each
 	// task's attempt count and release, and Stop.
 	Store = core.Store
-	// Claim asks for one attempt of one of a task's calls.
+	// Claim asks for one attempt of one of a task's calls, which it counts from 0.
 	Claim = core.Claim
 	// Grant is an attempt that has been counted and reserved.
 	Grant = core.Grant

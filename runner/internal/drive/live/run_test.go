@@ -2,8 +2,10 @@ package live_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -342,4 +344,36 @@ func TestATraceAndSeveralCalls(t *testing.T) {
 	check(t, live.IsOf(w.options.Folder, w.options.Charter))
 	w.write("calls.csv", "timestamp,input_tokens,output_tokens\n2026-11-30T12:00:00.0Z,9000,100\n")
 	contains(t, live.IsOf(w.options.Folder, w.options.Charter), "another charter, corpus or trace")
+}
+
+func TestTheMarginIsKeptWithNoAllowance(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.run()
+	m, err := exercise.ReadManifest(w.options.Folder)
+	check(t, err)
+	m.Charter.Task.Allowance.Duration = 0
+	m.Charter.Task.Margin = m.Charter.Task.Deadline
+
+	// The same sends, as if a faulty envelope had made them under that charter.
+	folder := t.TempDir()
+	file, err := ledger.OpenFile(filepath.Join(folder, exercise.LedgerFile), ledger.FileOptions{})
+	check(t, err)
+	data, err := os.ReadFile(w.path(exercise.LedgerFile))
+	check(t, err)
+	for line := range strings.Lines(string(data)) {
+		var e ledger.Event
+		check(t, json.Unmarshal([]byte(line), &e))
+		if e.Terms != nil {
+			e.Terms.Revision = m.Revision()
+		}
+		if e.Kind != "" {
+			check(t, file.Append(e))
+		}
+	}
+	check(t, file.Close())
+
+	result, err := m.Judge(folder)
+	check(t, err)
+	contains(t, result.Problems, "too late to start")
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Limits on one trace. Package table limits its bytes.
+// Limits on one trace. Package tabular limits its bytes.
 const (
 	MaxRows     = 10_000_000
 	MaxTokens   = 10_000_000 // in any one count of one row

@@ -53,6 +53,8 @@ func (m *Manifest) Judge(folder string) (*Result, error) {
 		breaches:  map[string]string{},
 		stretches: sync.OnceValues(func() ([]stretch, error) { return readStretches(path) }),
 	}
+	// The envelope keeps validation and margin in hand even where there is no allowance.
+	r.terms.Reserve = m.Charter.Task.Reserve()
 	for range m.Phases {
 		r.runs = append(r.runs, map[int]*Run{})
 	}

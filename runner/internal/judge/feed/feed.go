@@ -98,6 +98,29 @@ type claims struct {
 	// head is the first event that is still to be told, and origin the time at which the run began.
 	head   *ledger.Event
 	origin time.Time
+	// aligned is set once origin has been checked against the wire.
+	aligned bool
+}
+
+// align moves the origin back for a ledger that was opened after the run began, by the first
+// intake that both logs have. It reports false while the wire has yet to show that intake.
+func (c *claims) align(e *wire.Event) bool {
+	for c.head != nil && c.head.Task == "" {
+		c.tell()
+	}
+	if c.head == nil {
+		return true
+	}
+	t := c.judge.Task(c.head.Task)
+	if t == nil {
+		// By the first send, a task that the wire lacks is the subject's own.
+		return e.Kind == wire.Sent
+	}
+	origin := c.head.Time.Add(-c.head.Elapsed - t.Intake)
+	if origin.Before(c.origin) {
+		c.origin = origin
+	}
+	return true
 }
 
 func (c *claims) tell() {
@@ -106,6 +129,10 @@ func (c *claims) tell() {
 }
 
 func (c *claims) tellBefore(e *wire.Event) {
+	c.aligned = c.aligned || c.align(e)
+	if !c.aligned {
+		return
+	}
 	for c.head != nil && c.head.Time.Sub(c.origin) < e.At {
 		c.tell()
 	}

@@ -11,8 +11,8 @@ import (
 // History judges one task of a real service, of which there is only the envelope's ledger.
 // h must have its entries. Times are from its intake.
 //
-// A ledger cannot show the allocation rule, the binding rule or the accounting rule broken, and
-// the machine's own delay in waking a caller at the cutoff is not held against the task.
+// One task's events cannot show the allocation, Stop or accounting rule broken, and of the binding
+// they show only the ceiling. The machine's own delay in waking a caller at the cutoff is not held against the task.
 func History(h *ledger.History, terms rules.Terms, offline bool) (*rules.Task, []rules.Violation) {
 	terms.Units = nil
 	terms.Concurrency = nil
@@ -54,6 +54,7 @@ func (w *witness) tell(e *ledger.Event) {
 	case e.Kind == ledger.Dispatch && index >= 0:
 		seen.Kind = wire.Sent
 		seen.Request = w.request(h.Attempts[index])
+		w.judge.Claim(h.ID, seen.Number, rules.Claim{Worker: e.Layer == ledger.LayerWorker})
 	case e.Kind == ledger.Abandon:
 		seen.Kind = wire.HangUp
 	case e.Kind == ledger.Reply && index >= 0:

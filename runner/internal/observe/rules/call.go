@@ -4,7 +4,7 @@ import "slices"
 
 // Call is one question to a model: an attempt, and its retries.
 type Call struct {
-	// Number counts the task's calls from 1, in the order of their first attempts.
+	// Number counts the task's calls from 1, in the order in which they were told apart.
 	Number   int
 	Attempts []*Attempt
 }

@@ -30,7 +30,8 @@ type Event struct {
 	At   time.Duration `json:"atNs"`
 	Kind Kind          `json:"kind"`
 	Task string        `json:"task,omitempty"`
-	// Call, on a Sent, counts the task's calls from 1. The rules decide it, so a log that none has judged lacks it.
+	// Call, on a Sent, counts the task's calls from 1. It is what the rules could tell at that moment:
+	// equal sends that run side by side count as one call until one is answered. A log that none has judged lacks it.
 	Call int `json:"call,omitempty"`
 	// Number counts the task's attempts from 1 over all its calls, or its deliveries in a Deliver or an Answered.
 	Number int `json:"number,omitempty"`
