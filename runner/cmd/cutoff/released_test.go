@@ -24,7 +24,6 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/fortests/baseline"
 	"github.com/cutoff/cutoff/runner/internal/judge/exercise"
 	"github.com/cutoff/cutoff/runner/internal/judge/feed"
-	"github.com/cutoff/cutoff/runner/internal/judge/tally"
 	"github.com/cutoff/cutoff/runner/internal/observe/rules"
 	"github.com/cutoff/cutoff/runner/internal/release/evidence"
 	"github.com/cutoff/cutoff/runner/internal/release/record"
@@ -97,11 +96,9 @@ func TestAnExerciseOfVersion1HasTheSameResult(t *testing.T) {
 		t.Fatal(err)
 	}
 	judged := must(exercise.Judge(version1 + "/live"))(t)
-	// Percentiles are now those of load, which rank a few tasks a little differently.
 	alike := cmp.Options{
 		cmpopts.IgnoreUnexported(exercise.Run{}),
 		cmpopts.IgnoreFields(exercise.Result{}, "Sends"),
-		cmpopts.IgnoreFields(tally.Spread{}, "P50", "P95", "P99"),
 		cmp.Comparer(func(a, b time.Duration) bool { return (a - b).Abs() < 5*time.Millisecond }),
 	}
 	// A rehearsal now also says what AWS would leave unverified.

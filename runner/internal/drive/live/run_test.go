@@ -375,5 +375,5 @@ func TestTheMarginIsKeptWithNoAllowance(t *testing.T) {
 
 	result, err := m.Judge(folder)
 	check(t, err)
-	contains(t, result.Problems, "too late to start")
+	contains(t, result.FirstProblem(), "too late to start")
 }

@@ -130,10 +130,7 @@ func (r *rows) sort() {
 
 func (r *rows) Len() int { return r.count }
 
-func (r *rows) Swap(i, j int) {
-	*r.at(i) = *r.at(j)
-	*r.at(j) = *r.at(i)
-}
+func (r *rows) Swap(i, j int) { *r.at(i), *r.at(j) = *r.at(j), *r.at(i) }
 
 func (r *rows) Less(i, j int) bool {
 	a := r.at(i)

@@ -2,6 +2,7 @@ package tally
 
 import (
 	"cmp"
+	"math"
 	"time"
 
 	"github.com/DataDog/sketches-go/ddsketch"
@@ -93,7 +94,10 @@ func (g *Sum) add(e *ending) {
 		return
 	}
 	g.sum.Attempted++
-	g.taskTime.add(e.answered - e.Intake)
+	// A task that was cut off before its deadline, as by a crash, says nothing of how long it would have taken.
+	if e.Answer != nil || e.answered >= e.Cutoff {
+		g.taskTime.add(e.answered - e.Intake)
+	}
 	if e.cause == "" && e.Last().Route.Name == wire.FallbackRoute {
 		g.sum.ByFallback++
 	}
@@ -161,7 +165,13 @@ func (s *sketch) spread() Spread {
 		return Spread{}
 	}
 	at := func(quantile float64) time.Duration {
-		value, _ := s.bins.GetValueAtQuantile(quantile) // it is not empty
+		// The library rounds a rank down, which would hide the slowest of a few tasks. This is the nearest rank.
+		count := s.bins.GetCount()
+		index := math.Ceil(quantile*count) - 1
+		if index >= count-1 {
+			return s.max
+		}
+		value, _ := s.bins.GetValueAtQuantile((index + 0.5) / (count - 1)) // it is not empty
 		return min(max(time.Duration(value).Round(time.Microsecond), s.min), s.max)
 	}
 	return Spread{at(0.5), at(0.95), at(0.99), s.max}

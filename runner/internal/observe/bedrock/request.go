@@ -40,6 +40,8 @@ const pooledBody = 1 << 20
 var (
 	parsers    fastjson.ParserPool
 	digestSeed = maphash.MakeSeed()
+	// ceilingField is left out of a body's digest, since a retry on a fallback takes that route's ceiling.
+	ceilingField = regexp.MustCompile(`"maxTokens"\s*:\s*\d+`)
 )
 
 // signedFor reads the credential scope: Credential=KEY/DATE/REGION/SERVICE/aws4_request.
@@ -82,7 +84,7 @@ func (c *incoming) readBody(body []byte, config *Config, answer *quotable, count
 	c.NoCeiling = true
 	c.Tier = "default"
 	if config.NumberBodies {
-		c.digest = maphash.Bytes(digestSeed, body)
+		c.digest = maphash.Bytes(digestSeed, ceilingField.ReplaceAllLiteral(body, nil))
 	}
 	parser := parsers.Get()
 	if len(body) <= pooledBody {
