@@ -102,8 +102,8 @@ type claims struct {
 	aligned bool
 }
 
-// align moves the origin back for a ledger that was opened after the run began, by the first
-// intake that both logs have. It reports false while the wire has yet to show that intake.
+// align moves the origin back for a ledger that was opened after the run began, by the intake
+// of its first task. It reports false while the wire has yet to show that intake.
 func (c *claims) align(e *wire.Event) bool {
 	for c.head != nil && c.head.Task == "" {
 		c.tell()

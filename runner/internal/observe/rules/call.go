@@ -38,13 +38,28 @@ func (c *Call) add(attempts ...*Attempt) {
 	}
 }
 
+// latestCallLike finds the call that an attempt repeats. With another ceiling, as on a fallback,
+// it repeats only a call that is no longer waited for: beside one that is, it is a call of its own.
 func (t *Task) latestCallLike(a *Attempt) *Call {
+	sameCeiling := func(other *Attempt) bool { return other.Request.MaxTokens == a.Request.MaxTokens }
+	awaited := func(other *Attempt) bool { return other.Awaited }
+
+	var idle *Call
 	for _, call := range slices.Backward(t.Calls) {
-		if t.terms.Calls == 1 || call.Attempts[0].Request.Body == a.Request.Body {
+		if t.terms.Calls == 1 {
 			return call
 		}
+		if call.Attempts[0].Request.Body != a.Request.Body {
+			continue
+		}
+		if slices.ContainsFunc(call.Attempts, sameCeiling) {
+			return call
+		}
+		if idle == nil && !slices.ContainsFunc(call.Attempts, awaited) {
+			idle = call
+		}
 	}
-	return nil
+	return idle
 }
 
 // lastAnswerIn gives the index of the last attempt whose reply the task could go on from, or -1.

@@ -228,6 +228,8 @@ func TestAttemptsFallIntoCalls(t *testing.T) {
 		{"a task of one call may change its body", plain().send(0, body(1)).reply(s, fault).send(s, body(2)), "[1 1]"},
 		{"a retry", first().reply(s, fault).send(s, body(1)), "[1 1]"},
 		{"the same question, once it was answered", first().reply(s, whole).send(s, body(1)), "[1 2]"},
+		{"a retry with another ceiling", first().reply(s, fault).send(s, body(1), ceiling(50)), "[1 1]"},
+		{"two ceilings side by side", first().send(0, body(1), ceiling(50)).reply(s, fault).send(s, body(1)), "[1 2 1]"},
 		{"calls side by side, and a retry of the first", first().send(0, body(2)).send(s, body(1)), "[1 2 1]"},
 	} {
 		var calls []int

@@ -101,11 +101,13 @@ func (t *Task) layerOf(a *Attempt) string {
 			return "sdk"
 		}
 	}
-	switch previous := t.Last(); {
+	previous := t.Last()
+	follows := t.usable(previous) && !previous.Late
+	differs := previous.Request.Body != a.Request.Body || previous.Request.MaxTokens != a.Request.MaxTokens
+	switch {
 	case previous.delivery != a.delivery:
 		return "worker"
-	case t.terms.Calls > 1 && (t.usable(previous) && !previous.Late ||
-		previous.Awaited && previous.Request.Body != a.Request.Body):
+	case t.terms.Calls > 1 && (follows || previous.Awaited && differs):
 		return "first"
 	case a.Number <= len(t.account) && t.account[a.Number-1].Worker:
 		// A worker inside the subject looks like any new call on the wire.

@@ -13,7 +13,7 @@ type Terms struct {
 	Deadline time.Duration `json:"deadlineNs"`
 	// OfflineDeadline, if set, is that of offline tasks.
 	OfflineDeadline time.Duration `json:"offlineDeadlineNs,omitempty"`
-	// Reserve is allowance + validation + margin, and 0 if there is no allowance.
+	// Reserve is allowance + validation + margin. It is 0 for a subject that is not held to them.
 	Reserve        time.Duration `json:"reserveNs"`
 	AttemptTimeout time.Duration `json:"attemptTimeoutNs,omitempty"`
 	Linger         time.Duration `json:"lingerNs"`
