@@ -19,7 +19,7 @@ func constructed(rows int, form string) string {
 	var at time.Duration
 	for i := range lines {
 		at += time.Duration(random.ExpFloat64() * float64(100*time.Millisecond))
-		input, output := random.IntN(200_000), random.IntN(2000)
+		input, output := 1+random.IntN(200_000), 1+random.IntN(2000)
 		if form == "jsonl" {
 			lines[i] = fmt.Sprintf(`{"timestamp": %d, "input_length": %d, "output_length": %d, "hash_ids": [0, 1, 2, 3]}`+"\n", at.Milliseconds(), input, output)
 		} else {
