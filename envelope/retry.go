@@ -2,10 +2,12 @@ package envelope
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime/types"
 	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
@@ -59,11 +61,13 @@ func (s sdkLayer) GetAttemptToken(ctx context.Context) (release func(error) erro
 // IsErrorRetryable applies the gates. Refusing later, in RetryDelay, would lose
 // the typed error and drain the retry bucket.
 func (s sdkLayer) IsErrorRetryable(err error) (ok bool) {
-	if !s.client.retryer.IsErrorRetryable(err) {
+	// The SDK comes to the same answer for a throttle, but only after a dozen searches of the error.
+	_, throttled := errors.AsType[*types.ThrottlingException](err)
+	if !throttled && !s.client.retryer.IsErrorRetryable(err) {
 		return false
 	}
 	layer := Layer{Attempts: s.MaxAttempts(), Backoff: Duration{Duration: sdkTransientBackoff}, Jitter: "full"}
-	if retry.IsErrorThrottles(retry.DefaultThrottles).IsErrorThrottle(err).Bool() {
+	if throttled || retry.IsErrorThrottles(retry.DefaultThrottles).IsErrorThrottle(err).Bool() {
 		layer.Backoff.Duration = sdkThrottleBackoff
 	}
 	s.sdkWait, ok = s.PlanRetry(layer, s.sdkAttempts)

@@ -23,6 +23,8 @@ const (
 // boundaries are what schedules are made from: the charter's boundaries, and what the subject can be asked.
 type boundaries struct {
 	rules.Terms
+	// options are those of every run, but for the seed.
+	options rig.Options
 	charter *schema.Charter
 	can     rig.Abilities
 	// redelivers and reorders say whether schedules may do so.
@@ -41,8 +43,10 @@ type boundaries struct {
 }
 
 func newBoundaries(c *schema.Charter, subject rig.Subject, can rig.Abilities, without []string) *boundaries {
+	options := rig.Options{Charter: c, Subject: subject, EndAtBreach: true}
 	t := &boundaries{
-		Terms:   rig.Options{Charter: c, Subject: subject}.Terms(),
+		Terms:   options.Terms(),
+		options: options.Prepared(),
 		charter: c,
 		can:     can,
 		nudge:   time.Nanosecond,

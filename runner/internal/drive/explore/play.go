@@ -56,7 +56,8 @@ type run struct {
 
 // play does what the schedule's script would, without the text.
 func (e *Explorer) play(ctx context.Context, t *testing.T, boundaries *boundaries, s *Schedule) *run {
-	options := rig.Options{Charter: e.Charter, Subject: e.Subject, Seed: s.Seed, EndAtBreach: true}
+	options := boundaries.options
+	options.Seed = s.Seed
 	if e.audit != nil {
 		return e.audit(ctx, t, boundaries, s, options)
 	}

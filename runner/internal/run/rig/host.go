@@ -49,22 +49,23 @@ func (r *Rig) offlineConfig() aws.Config {
 
 func (r *Rig) startInProcess() error {
 	c := r.options.Charter
-	build := r.options.Subject.Build
-	if build == nil {
-		build = subject.StandIn
-	}
 	// Zero would ask the envelope for a random seed.
 	env := subject.Env{
 		AWS:     r.offlineConfig(),
 		Charter: c,
-		Config:  c.Envelope(),
+		Config:  r.options.prepared.standIn,
 		Options: envelope.Options{Ledger: r, Seed: rand.NewPCG(r.options.Seed, 0).Uint64() | 1},
 	}
 
 	var err error
-	if !r.call("building the subject", time.Minute, func() { r.subject, err = build(env) }) {
-		return fmt.Errorf("the subject could not be built: %s",
-			cmp.Or(strings.Join(r.Faults(), "; "), "it blocked for a virtual minute"))
+	if build := r.options.Subject.Build; build == nil {
+		r.subject, err = subject.StandIn(env)
+	} else {
+		env.Config = c.Envelope()
+		if !r.call("building the subject", time.Minute, func() { r.subject, err = build(env) }) {
+			return fmt.Errorf("the subject could not be built: %s",
+				cmp.Or(strings.Join(r.Faults(), "; "), "it blocked for a virtual minute"))
+		}
 	}
 	s := &r.subject
 	switch {

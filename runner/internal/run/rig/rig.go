@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cutoff/cutoff/envelope"
 	"github.com/cutoff/cutoff/envelope/ledger"
 	"github.com/cutoff/cutoff/runner/internal/judge/feed"
 	"github.com/cutoff/cutoff/runner/internal/observe/bedrock"
@@ -34,6 +35,24 @@ type Options struct {
 	Retire func(*rules.Task)
 	// EndAtBreach ends a run in real time soon after a caller has been left unanswered past the cutoff.
 	EndAtBreach bool
+
+	prepared *prepared
+}
+
+// prepared is what a run works out from its charter and subject.
+type prepared struct {
+	terms   rules.Terms
+	service bedrock.Config
+	// standIn is for the envelope alone. Any other subject gets a copy of its own, which it may change.
+	standIn envelope.Config
+}
+
+// Prepared spares many short runs from each reading the charter. It and the subject must not change afterwards.
+func (o Options) Prepared() Options {
+	if o.prepared == nil {
+		o.prepared = &prepared{o.Terms(), Service(o.Charter, o.Seed), o.Charter.Envelope()}
+	}
+	return o
 }
 
 // Terms are those that the run is judged on.
@@ -88,6 +107,7 @@ type Abilities struct {
 
 // Start builds the subject. ctx can only cut short a run on the real clock.
 func Start(ctx context.Context, options Options) (*Rig, error) {
+	options = options.Prepared()
 	r := &Rig{options: options, tasks: map[string]*task{}, output: func() string { return "" }}
 	r.time, r.ctx, r.cancel = options.Subject.Clock().Start(ctx, r.flushLogs)
 	context.AfterFunc(r.ctx, r.couriers.close)
@@ -96,8 +116,9 @@ func Start(ctx context.Context, options Options) (*Rig, error) {
 	if options.Retire != nil {
 		retire = r.retire
 	}
-	r.judge = rules.New(options.Terms(), retire)
-	service := Service(options.Charter, options.Seed)
+	r.judge = rules.New(options.prepared.terms, retire)
+	service := options.prepared.service
+	service.Seed = options.Seed
 	service.Clock = r.time
 	service.Observe = r.observe
 	service.Attribute = r.attribute
