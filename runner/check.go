@@ -68,9 +68,11 @@ func (p Params) check(t *testing.T, options CheckOptions) (*check.Check, *check.
 		run.Play = func(job check.LoggedJob) (*tally.Result, error) { return playInCopy(site, run.Bench, job.Job, job) }
 	}
 	explored := false
-	run.Explore = func(bounds explore.Bounds) (*explore.Summary, error) {
-		explored = true
-		return EvaluateSearch(t, p, Search{Schedules: bounds.Schedules, Without: bounds.Without}), nil
+	if p.Subject != nil {
+		run.Explore = func(bounds explore.Bounds) (*explore.Summary, error) {
+			explored = true
+			return EvaluateSearch(t, p, Search{Schedules: bounds.Schedules, Without: bounds.Without}), nil
+		}
 	}
 	run.Announce = func(wait time.Duration) { t.Logf("this takes about %s of real time", text.Span(wait)) }
 	outcome, err := run.Run(t.Context(), t)

@@ -63,19 +63,15 @@ func TestCheckInAnotherModule(t *testing.T) {
 }
 
 func TestCheckOfThePythonService(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it runs in real time")
-	}
-	faketime, _ := filepath.Glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
-	if err := exec.Command("python3", "-c", "import boto3").Run(); (err != nil || faketime == nil) && os.Getenv("CI") == "" {
-		t.Skip("it needs boto3 and libfaketime")
+	if err := exec.Command("python3", "-c", "import boto3").Run(); err != nil && os.Getenv("CI") == "" {
+		t.Skip("it needs boto3")
 	}
 	dir := t.TempDir()
 	for _, name := range []string{"charter.cue", "corrected.py"} {
 		write(t, filepath.Join(dir, name), read(t, "../scripts/apps/python/"+name))
 	}
 	out := filepath.Join(dir, "cutoff-out")
-	runner.Check(t, runner.Params{Charter: filepath.Join(dir, "charter.cue"), Speed: 10}, runner.CheckOptions{Out: out})
+	runner.Check(t, runner.Params{Charter: filepath.Join(dir, "charter.cue")}, runner.CheckOptions{Out: out, Schedules: 8, Sweep: new(false)})
 	wantGate(t, out, gate.Options{}, verdict.Pass, `(?s)pass +SDK +Boto3/.*the rate of the workload itself`)
 	whileChanged(t, filepath.Join(dir, "corrected.py"), "3, 60_000", "4, 60_000", func() {
 		wantGate(t, out, gate.Options{}, verdict.Unverified, `changed application revision .* corrected\.py`)

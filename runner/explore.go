@@ -78,6 +78,9 @@ func EvaluateSearch(t *testing.T, p Params, s Search) *Exploration {
 	}
 
 	summary, err := e.Run(t.Context(), t)
+	if e.Subject.FallBack(err) {
+		summary, err = e.Run(t.Context(), t)
+	}
 	p.must(t, err)
 	if summary.Failure != nil && s.Out != "" {
 		if err := summary.Failure.Save(s.Out); err != nil {

@@ -52,6 +52,9 @@ func EvaluateLoad(t *testing.T, p Params) *LoadResult {
 		return nil
 	}
 	result, err := bench.Run(t.Context(), t)
+	if bench.Subject.FallBack(err) {
+		result, err = bench.Run(t.Context(), t)
+	}
 	p.must(t, err)
 	return result
 }
@@ -64,6 +67,9 @@ func EvaluateSweep(t *testing.T, p Params, options SweepOptions) *SweepResult {
 		return nil
 	}
 	result, err := sweep.Run(t.Context(), t, bench, options)
+	if bench.Subject.FallBack(err) {
+		result, err = sweep.Run(t.Context(), t, bench, options)
+	}
 	p.must(t, err)
 	return result
 }

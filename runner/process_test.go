@@ -25,12 +25,11 @@ import (
 	"github.com/cutoff/cutoff/envelope"
 	"github.com/cutoff/cutoff/runner"
 	"github.com/cutoff/cutoff/runner/internal/fortests/baseline"
-	"github.com/cutoff/cutoff/runner/internal/run/process"
 	"github.com/cutoff/cutoff/schema"
 )
 
 // TestAsApp is no test: it is the JSON-lines program that the tests below start. It
-// makes two calls through the envelope on the real clock, and releases a field of the tool's input.
+// makes two calls through the envelope, and releases a field of the tool's input.
 func TestAsApp(t *testing.T) {
 	mode := os.Getenv("APP_MODE")
 	if mode == "" {
@@ -102,9 +101,6 @@ func TestAsApp(t *testing.T) {
 }
 
 func TestProcessSubject(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it runs in real time")
-	}
 	// None of these may reach the app.
 	t.Setenv("AWS_PROFILE", "missing")
 	t.Setenv("AWS_BEARER_TOKEN_BEDROCK", "canary")
@@ -117,7 +113,6 @@ func TestProcessSubject(t *testing.T) {
 	for _, c := range []struct {
 		name, app, script, verdict, told string
 		set                              []string
-		speed                            float64
 	}{
 		{name: "parses a tool call over two calls", app: self("sound"), verdict: "pass",
 			script: "reply t1 ThrottlingException\nsubmit t1\ndrain\nexpect task t1 disposition=accepted attempts=3 text=Title\n" +
@@ -125,7 +120,6 @@ func TestProcessSubject(t *testing.T) {
 		{name: "releases twice", app: self("twice"), script: one, verdict: "fail", told: "released 2 times"},
 		{name: "miscounts", app: self("miscounts"), script: one, verdict: "fail", told: "accounts for 1 attempts, but the wire saw 2"},
 		{name: "calls another service", app: self("sts"), script: one, verdict: "fail", told: "the AWS service sts"},
-		{name: "ignores libfaketime", app: self("sound"), script: one, speed: 10, verdict: "invalid", told: "cannot be sped up"},
 		{name: "is missing", app: "./no-such-program", script: one, verdict: "fail", told: "ended before it was ready .*127.*no-such-program"},
 		{name: "never gets ready", app: "echo warming up; sleep 60", set: []string{`subject={kind: "process", command: "x", startup: "2s"}`},
 			script: one, verdict: "unverified", told: "not ready after 2s.*warming up"},
@@ -138,14 +132,11 @@ func TestProcessSubject(t *testing.T) {
 	} {
 		running.Go(func() {
 			t.Run(c.name, func(t *testing.T) {
-				if _, err := process.Faketime(); err != nil && c.speed > 0 && os.Getenv("CI") == "" {
-					t.Skip(err)
-				}
 				set := append([]string{
 					"task.deadline=30s", "task.calls=2", "task.validation=0s", "task.margin=0s", "retry.app.backoff=10ms", "service.latency.base=10ms", "allocation.units=100000",
 					`task.accept={stopReasons: ["tool_use"], shape: "{title: string}"}`, `service.answer={tool: "save", input: title: "Title"}`,
 				}, c.set...)
-				wantResult(t, evaluateText(t, runner.Params{App: c.app, Set: set, Speed: c.speed}, c.script), c.verdict, c.told)
+				wantResult(t, evaluateText(t, runner.Params{App: c.app, Set: set}, c.script), c.verdict, c.told)
 			})
 		})
 	}

@@ -44,7 +44,7 @@ type Params struct {
 	Subject func(Env) (Subject, error)
 	// App is a command line that starts the application as a process, in place of the charter's.
 	App string
-	// Speed runs a process's clock this many times faster, through libfaketime.
+	// Speed, if it is 1, runs a process in real time. With more, or none, it gets a virtual clock where it can.
 	Speed float64
 
 	// Seed fixes every random choice.
@@ -95,6 +95,9 @@ func Run(t *testing.T, p Params) {
 				return text.Shell("go", "test", "-run", isolate.Pattern(t.Name()), workingDir())
 			}}
 			result := s.RunOne(t.Context(), t, source)
+			if clock := s.Clock(); clock.Waits() {
+				t.Logf("clock: %v", clock)
+			}
 			if details := style.Details(result); result.Verdict != verdict.Pass {
 				t.Errorf("%s, with subject %s\n%s", result.Verdict, subject, details)
 			} else if details != "" {

@@ -143,6 +143,16 @@ type Subject struct {
 	Config       []string          `json:"config,omitempty"`
 	Deduplicates bool              `json:"deduplicates,omitempty"`
 	Startup      Duration          `json:"startup"`
+	Cores        float64           `json:"cores,omitempty"`
+	Timeless     []string          `json:"timeless,omitempty"`
+}
+
+// Cores is subject.cores, or else 1.
+func (c *Charter) Cores() float64 {
+	if c.Subject == nil || c.Subject.Cores == 0 {
+		return 1
+	}
+	return c.Subject.Cores
 }
 
 // HTTP says how to give a task to an HTTP service. Numbers in Body are

@@ -59,7 +59,7 @@ charter!: #Charter
 	margin: *"0s" | #Span
 	// Usable replies that one task needs. Each has its own attempt budget.
 	calls: *1 | #Attempts
-	// Time that a task spends outside the model under load, such as retrieval.
+	// Time that a task spends outside the model under load, such as retrieval or computing.
 	overhead: *"0s" | #Span
 	// The content rule that an answer must pass to be released.
 	accept: #Accept
@@ -159,8 +159,13 @@ charter!: #Charter
 	config?: [...#Text]
 	// Whether it knows task IDs, and so releases a task once however often that is delivered.
 	deduplicates: *false | #Bool
-	// Real time that it may take to get ready.
+	// The time that it may take to get ready.
 	startup: *"30s" | #PositiveSpan
+	// The processor cores that it has in production, over all its copies. Without it, one.
+	cores?: number & >0 & <=100_000 | error("want a number of cores above 0")
+	// Servers on this machine, each as `127.0.0.1:PORT` or a Unix socket's absolute path, that only answer when
+	// asked and in which nothing expires. A process that connects to any other runs in real time.
+	timeless?: [...(=~#"^((127\.\d+\.\d+\.\d+|localhost|\[::1\]):[1-9]\d{0,4}|/.+)$"# | error("want 127.0.0.1:PORT, or a socket's absolute path"))]
 
 	_command: {
 		if kind == "process" || kind == "http" if command == _|_ {error("is required when kind is \"process\" or \"http\"")}

@@ -20,12 +20,9 @@ var (
 	jsSDK = []string{"node", "-e", "require('@aws-sdk/client-bedrock-runtime')"}
 )
 
-// need skips a test whose tools are missing, except in CI, and returns the speed to run it at.
-func need(t *testing.T, check []string) (speed float64) {
+// need skips a test whose tools are missing, except in CI.
+func need(t *testing.T, check []string) {
 	t.Helper()
-	if testing.Short() {
-		t.Skip("it runs in real time")
-	}
 	missing := t.Skipf
 	if os.Getenv("CI") != "" {
 		missing = t.Fatalf
@@ -33,10 +30,6 @@ func need(t *testing.T, check []string) (speed float64) {
 	if out, err := exec.Command(check[0], check[1:]...).CombinedOutput(); err != nil {
 		missing("%s with its AWS SDK is needed (see docs/subjects.md): %v\n%.200s", check[0], err, out)
 	}
-	if found, _ := filepath.Glob("/usr/lib/*/faketime/libfaketimeMT.so.1"); len(found) == 0 {
-		return 1
-	}
-	return 10
 }
 
 // wantNaive checks that each fixture catches the fault that it is there for.
@@ -78,7 +71,6 @@ func TestNaiveGo(t *testing.T) {
 	wantNaive(t, runner.Evaluate(t, runner.Params{Charter: "apps/goapp/charter.cue", Subject: naiveGo}), want)
 }
 
-// The apps run one after another, since two cores cannot keep good time for more.
 func TestApps(t *testing.T) {
 	for _, app := range []struct {
 		name, naive string
@@ -86,10 +78,12 @@ func TestApps(t *testing.T) {
 	}{{"python", "python3 naive.py", boto3}, {"node", "node naive.mjs", jsSDK}} {
 		charter := filepath.Join("apps", app.name, "charter.cue")
 		t.Run(app.name+"/corrected", func(t *testing.T) {
-			runner.Run(t, runner.Params{Charter: charter, Speed: need(t, app.needs)})
+			need(t, app.needs)
+			runner.Run(t, runner.Params{Charter: charter})
 		})
 		t.Run(app.name+"/naive", func(t *testing.T) {
-			params := runner.Params{Charter: charter, Set: []string{"subject.command=" + app.naive}, Speed: need(t, app.needs)}
+			need(t, app.needs)
+			params := runner.Params{Charter: charter, Set: []string{"subject.command=" + app.naive}}
 			wantNaive(t, runner.Evaluate(t, params), naiveFaults())
 		})
 	}

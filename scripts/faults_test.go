@@ -87,7 +87,7 @@ func TestFieldFaults(t *testing.T) {
 				p.Charter = "faults/charter.cue"
 			}
 			if fault.needs != nil {
-				p.Speed = need(t, fault.needs)
+				need(t, fault.needs)
 			}
 			return p
 		}
@@ -123,7 +123,7 @@ func TestSDKSends(t *testing.T) {
 			p := sdk.params
 			p.Charter, p.Scripts = "faults/charter.cue", []string{"faults/testdata/sends.txtar"}
 			if sdk.needs != nil {
-				p.Speed = need(t, sdk.needs)
+				need(t, sdk.needs)
 			}
 			result := runner.Evaluate(t, p)[0]
 			var sends []int

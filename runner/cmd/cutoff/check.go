@@ -15,7 +15,6 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/drive/script"
 	"github.com/cutoff/cutoff/runner/internal/release/record"
 	"github.com/cutoff/cutoff/runner/internal/release/report"
-	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
@@ -32,7 +31,7 @@ func (c *cli) checkCommand() *cobra.Command {
 			"or else those in the scripts folder beside the charter. " +
 			"It exits as cutoff gate would on the new folder. After bad input, a full disk or an interrupt, " +
 			"the earlier folder is as it was.",
-		Example: "  cutoff check\n  cutoff check --speed 10 --out evidence",
+		Example: "  cutoff check\n  cutoff check --schedules 1000 --out evidence",
 		RunE: func(command *cobra.Command, paths []string) error {
 			if command.Flags().Changed("sweep") {
 				options.Sweep = &sweep
@@ -55,15 +54,16 @@ func (c *cli) checkCommand() *cobra.Command {
 		"write to `DIR`, which must be new, empty, or an earlier check's")
 	flags.DurationVar(&options.ValidFor, "valid-for", check.DefaultValidity, "let the record expire after this `TIME`")
 	flags.BoolVar(&sweep, "sweep", false,
-		"sweep for the highest rate, which is the default unless the subject is a process; --sweep=false never does")
+		"sweep for the highest rate, which is the default unless the subject runs in real time; --sweep=false never does")
 	flags.IntVar(&options.Seeds, "seeds", 0, "bound the sweep's rate over `N` seeds, as in cutoff sweep")
 	flags.IntVar(&options.Tasks, "tasks", 0, "aim at `N` tasks for each of those seeds")
 	flags.IntVar(&options.Schedules, "schedules", 0, fmt.Sprintf("explore `N` schedules, or none with 0 (default: "+
-		"%d, or %d for a process)", check.DefaultSchedules, check.DefaultProcessSchedules))
+		"%d, %d for a process, or %d in real time)",
+		check.DefaultSchedules, check.DefaultProcessSchedules, check.DefaultRealTimeSchedules))
 	flags.StringSliceVar(&options.Without, "without",
 		nil, "leave `KIND` out of the exploration: "+strings.Join(explore.Omissions, ", "))
 	flags.DurationVar(&options.TimeLimit, "time-limit", check.DefaultTimeLimit,
-		"refuse to check a process if that would take longer than `TIME`")
+		"refuse a check in real time if that would take longer than `TIME`")
 	flags.BoolVarP(&verbose, "verbose", "v", false, "show the timeline of each script that does not pass")
 	return command
 }
@@ -82,8 +82,7 @@ func (c *cli) check(command *cobra.Command, paths []string, options check.Option
 			c.note("%s…", stage)
 		},
 		Announce: func(wait time.Duration) {
-			c.note("This takes about %s, since %s runs in real time.",
-				text.Span(wait.Round(5*time.Second)), bench.Subject.Name())
+			c.noteRealTime(bench.Subject, wait.Round(5*time.Second), "")
 		},
 	}
 	outcome, err := run.Run(command.Context(), c.t)

@@ -11,7 +11,6 @@ import (
 
 	"github.com/cutoff/cutoff/runner/internal/drive/explore"
 	"github.com/cutoff/cutoff/runner/internal/drive/script"
-	"github.com/cutoff/cutoff/runner/internal/text"
 )
 
 func init() { commands = append(commands, (*cli).exploreCommand) }
@@ -42,8 +41,8 @@ func (c *cli) exploreCommand() *cobra.Command {
 	c.jsonFlag(command)
 	flags := command.Flags()
 	flags.IntVar(&bounds.Schedules, "schedules", 0, fmt.Sprintf(
-		"run `N` schedules, over all shards (default: %d, %d for a process, or no limit with --time)",
-		explore.DefaultSchedules, explore.DefaultProcessSchedules))
+		"run `N` schedules, over all shards (default: %d, %d for a process, %d in real time, or no limit with --time)",
+		explore.DefaultSchedules, explore.DefaultProcessSchedules, explore.DefaultRealTimeSchedules))
 	flags.DurationVar(&bounds.Time, "time", 0, "start no schedule after `DURATION`")
 	flags.StringVar(&bounds.Shard, "shard", "", "run only part `I/N` of the schedules")
 	flags.StringSliceVar(&bounds.Without, "without", nil,
@@ -69,12 +68,16 @@ func (c *cli) explore(command *cobra.Command, bounds explore.Bounds, out string)
 		},
 		Found: func(check string, schedule int) { c.note("Schedule %d fails (%s). Shrinking it", schedule, check) },
 	}
-	if run.Subject.Clock().Waits() {
-		c.note("Exploring %s takes roughly %s, since each schedule starts it afresh and runs in real time. "+
-			"--speed, --schedules and --time shorten it.",
-			run.Subject.Name(), text.Span(e.RealTime()))
+	search := func() (*explore.Summary, error) {
+		if e.Subject.Clock().Waits() {
+			c.noteRealTime(e.Subject, e.RealTime(), "--schedules and --time shorten it.")
+		}
+		return e.Run(command.Context(), c.t)
 	}
-	summary, err := e.Run(command.Context(), c.t)
+	summary, err := search()
+	if e.Subject.FallBack(err) {
+		summary, err = search()
+	}
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/drive/load"
 	"github.com/cutoff/cutoff/runner/internal/judge/tally"
 	"github.com/cutoff/cutoff/runner/internal/judge/workload"
-	"github.com/cutoff/cutoff/runner/internal/text"
 )
 
 func init() { commands = append(commands, (*cli).loadCommand) }
@@ -44,6 +43,9 @@ func (c *cli) loadCommand() *cobra.Command {
 				return err
 			}
 			result, err := c.load(command.Context(), bench)
+			if bench.Subject.FallBack(err) {
+				result, err = c.load(command.Context(), bench)
+			}
 			if err != nil {
 				return err
 			}
@@ -99,9 +101,9 @@ func (c *cli) load(ctx context.Context, bench *load.Bench) (*tally.Result, error
 		return nil, err
 	}
 	if wait := bench.RealTime(plan.Duration); wait > 0 {
-		c.note("This takes about %s, since %s runs in real time. Ctrl-C gives a partial result.",
-			text.Span(wait), bench.Subject.Name())
+		c.noteRealTime(bench.Subject, wait, "Ctrl-C gives a partial result.")
 	}
+	bench.Offered.Store(0)
 	all := plan.Tasks * float64(len(bench.Charter.Refills()))
 	defer c.showProgress(ctx, func() string {
 		return fmt.Sprintf("%.0f%% of the tasks have been offered", min(100*float64(bench.Offered.Load())/all, 100))

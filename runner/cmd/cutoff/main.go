@@ -129,7 +129,8 @@ func (c *cli) subjectFlags(command *cobra.Command) {
 			}
 			return nil
 		})
-	flags.Float64Var(&c.spec.Speed, "speed", 1, "run the program's clock `N` times faster, through libfaketime")
+	flags.Float64Var(&c.spec.Speed, "speed", 0,
+		"with `N` as 1, run the program in real time; with more, or none, on a virtual clock where it can be")
 }
 
 func (c *cli) jsonFlag(command *cobra.Command) {

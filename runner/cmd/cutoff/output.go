@@ -7,11 +7,13 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/cutoff/cutoff/runner/internal/private"
+	"github.com/cutoff/cutoff/runner/internal/run/rig"
 	"github.com/cutoff/cutoff/runner/internal/text"
 )
 
@@ -75,3 +77,9 @@ func (c *cli) printJSON(v any) error {
 
 // note prints progress or an error, for which there is no recourse if printing fails.
 func (c *cli) note(format string, args ...any) { _, _ = fmt.Fprintf(c.stderr, format+"\n", args...) }
+
+// noteRealTime says how long a run in real time takes, and why it gets that clock.
+func (c *cli) noteRealTime(subject rig.Subject, wait time.Duration, advice string) {
+	c.note("%s runs in real time, since %s.\n%s", subject.Name(), subject.RealTime,
+		strings.TrimSpace("This takes about "+text.Span(wait)+". "+advice))
+}

@@ -34,6 +34,9 @@ func (c *cli) sweepCommand() *cobra.Command {
 				return err
 			}
 			result, err := c.sweep(command.Context(), bench, options)
+			if bench.Subject.FallBack(err) {
+				result, err = c.sweep(command.Context(), bench, options)
+			}
 			if err != nil {
 				return err
 			}
@@ -64,9 +67,7 @@ func (c *cli) sweep(ctx context.Context, bench *load.Bench, options sweep.Option
 		if err != nil {
 			return nil, err
 		}
-		c.note("This takes roughly %s, since %s runs in real time. --speed, --seeds and --tasks shorten it, "+
-			"and Ctrl-C gives a partial result.",
-			text.Span(wait), bench.Subject.Name())
+		c.noteRealTime(bench.Subject, wait, "--seeds and --tasks shorten it, and Ctrl-C gives a partial result.")
 	}
 	var latest atomic.Pointer[sweep.Probe]
 	options.Progress = latest.Store

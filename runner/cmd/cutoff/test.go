@@ -88,9 +88,9 @@ func (c *cli) test(command *cobra.Command, paths []string, f testFlags) error {
 	return report.Write(c.stdout, style)
 }
 
-// progress tells of each script as it ends, when they take real time.
+// progress tells of each script as it ends, when they are of a process.
 func (c *cli) progress(s *script.Suite) func(*script.Result) {
-	if !s.Subject.Clock().Waits() {
+	if !s.Subject.IsProcess() {
 		return nil
 	}
 	c.note("Running %d scripts side by side against %s", len(s.Sources), s.Subject.Name())

@@ -28,11 +28,13 @@ import (
 
 // What the zero [Options] mean.
 const (
-	DefaultOut              = "cutoff-out"
-	DefaultValidity         = 30 * 24 * time.Hour
-	DefaultTimeLimit        = 30 * time.Minute
-	DefaultSchedules        = 2000
-	DefaultProcessSchedules = 8
+	DefaultOut       = "cutoff-out"
+	DefaultValidity  = 30 * 24 * time.Hour
+	DefaultTimeLimit = 30 * time.Minute
+	DefaultSchedules = 2000
+	// A process is started afresh for each schedule.
+	DefaultProcessSchedules  = 200
+	DefaultRealTimeSchedules = 8
 )
 
 // Options say how much to run, and where the result goes.
@@ -41,7 +43,7 @@ type Options struct {
 	Out string
 	// ValidFor is how long the record lasts.
 	ValidFor time.Duration
-	// Sweep, if nil, means a sweep unless the subject is a process.
+	// Sweep, if nil, means a sweep unless the subject runs in real time.
 	Sweep *bool
 	// Seeds and Tasks size the sweep, as in cutoff sweep.
 	Seeds, Tasks int
@@ -49,7 +51,7 @@ type Options struct {
 	Schedules int
 	// Without leaves any of "redelivery", "stop" and "order" out of the exploration.
 	Without []string
-	// TimeLimit refuses a check of a process that is expected to take longer.
+	// TimeLimit refuses a check in real time that is expected to take longer.
 	TimeLimit time.Duration
 }
 
@@ -93,6 +95,21 @@ var ErrInterrupted = errors.New("the check was interrupted, so nothing was writt
 func (c *Check) Run(ctx context.Context, t *testing.T) (*Outcome, error) {
 	c.ctx = ctx
 	c.t = t
+	c.Suite.OneClock = true
+	asked := *c
+	outcome, err := c.run()
+	if c.Bench.Subject.FallBack(err) {
+		// A record is of one clock, and real time has smaller defaults.
+		*c = asked
+		c.Suite.Subject = c.Bench.Subject
+		c.tell("starting again in real time")
+		return c.run()
+	}
+	return outcome, err
+}
+
+func (c *Check) run() (*Outcome, error) {
+	ctx := c.ctx
 	if err := c.plan(); err != nil {
 		return nil, err
 	}
@@ -147,6 +164,8 @@ func (c *Check) plan() error {
 	c.TimeLimit = cmp.Or(c.TimeLimit, DefaultTimeLimit)
 	c.Sweep = new(*cmp.Or(c.Sweep, new(!waits)) && c.hasWorkload() && c.Bench.Charter.Objective != nil)
 	if waits {
+		c.Schedules = cmp.Or(c.Schedules, DefaultRealTimeSchedules)
+	} else if c.Bench.Subject.IsProcess() {
 		c.Schedules = cmp.Or(c.Schedules, DefaultProcessSchedules)
 	}
 	c.Schedules = cmp.Or(c.Schedules, DefaultSchedules)
@@ -177,8 +196,8 @@ func (c *Check) plan() error {
 	wait += time.Duration(waves) * (c.Bench.RealTime(3*c.Bench.Charter.Task.Deadline.Duration) + 2*time.Second)
 	if wait > c.TimeLimit {
 		return fmt.Errorf("checking %s would take about %s of real time, over the limit of %s: "+
-			"give a --speed, shorten workload.duration, or raise --time-limit",
-			c.Bench.Subject.Name(), text.Span(wait), text.Span(c.TimeLimit))
+			"shorten workload.duration, or raise --time-limit. It runs in real time since %s",
+			c.Bench.Subject.Name(), text.Span(wait), text.Span(c.TimeLimit), c.Bench.Subject.RealTime)
 	}
 	if c.Announce != nil {
 		c.Announce(wait)
@@ -195,6 +214,7 @@ func (c *Check) bind() (err error) {
 	b := c.binding
 	b.MarkDefaults(charter)
 	c.runs = evidence.Runs{Charter: b.Charter, Subject: b.Subject, Unmatched: b.Unmatched}
+	c.runs.Subject.Virtual = c.Bench.Subject.IsProcess() && !c.Bench.Subject.Clock().Waits()
 	for _, f := range charter.Findings() {
 		if f.Fatal {
 			c.runs.Fatal = append(c.runs.Fatal, b.Message(f.Field+": "+f.Message))

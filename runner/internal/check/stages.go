@@ -53,6 +53,9 @@ func (c *Check) runScripts() error {
 			results[i] = result
 		}
 	})
+	if err := s.Refusal(); err != nil && !s.Subject.Clock().Waits() {
+		return err
+	}
 	c.outcome.Details = slices.DeleteFunc(results, func(r *script.Result) bool { return r == nil })
 	return errors.Join(errs...)
 }

@@ -14,8 +14,6 @@ type Finding struct {
 	Fix string `json:"fix,omitempty"`
 	// Waivable is set if a script could not bring its situation about.
 	Waivable bool `json:"waivable,omitempty"`
-	// Timed is set if it may come from a slip in real time.
-	Timed bool `json:"-"`
 }
 
 // Findingf returns a finding that has only a message.

@@ -76,7 +76,7 @@ func (a *aiming) moment(t *rules.Task) moment {
 	}
 	m := oneOf(a.generator, moments...)
 	if a.Tolerance > 0 {
-		m.at = m.at.Round(50 * time.Millisecond)
+		m.at = m.at.Round(max(a.Tolerance/5, time.Millisecond))
 	}
 	return m
 }

@@ -49,7 +49,6 @@ func newBoundaries(c *schema.Charter, subject rig.Subject, can rig.Abilities, wi
 		options: options.Prepared(),
 		charter: c,
 		can:     can,
-		nudge:   time.Nanosecond,
 		output:  c.Route.Reservation(0),
 	}
 	t.input, t.inTime, t.gate = script.Ordinary(c)
@@ -60,14 +59,13 @@ func newBoundaries(c *schema.Charter, subject rig.Subject, can rig.Abilities, wi
 		t.patience = min(t.AttemptTimeout, t.Deadline)
 	}
 	t.redelivers = !slices.Contains(without, withoutRedelivery) && mayRedeliver(c, can)
-	t.reorders = !slices.Contains(without, withoutOrder) && !subject.Clock().Waits()
+	t.reorders = !slices.Contains(without, withoutOrder) && !subject.IsProcess()
 	if slices.Contains(without, withoutStop) {
 		t.can.Stop = false
 		t.can.Resume = false
 	}
-	if subject.Clock().Waits() {
-		t.nudge = 2 * t.Tolerance
-	} else {
+	t.nudge = max(2*t.Tolerance, time.Nanosecond)
+	if !subject.Clock().Waits() {
 		t.quiet = (2*(t.Deadline+t.Linger) + t.Window + 10*time.Minute).Truncate(time.Minute)
 	}
 	return t

@@ -29,8 +29,10 @@ import (
 
 // The schedules that are run if no bound is given.
 const (
-	DefaultSchedules        = 10_000
-	DefaultProcessSchedules = 48
+	DefaultSchedules = 10_000
+	// A process is started afresh for each.
+	DefaultProcessSchedules  = 200
+	DefaultRealTimeSchedules = 48
 )
 
 const (
@@ -85,8 +87,8 @@ func (e *Explorer) Run(ctx context.Context, t *testing.T) (*Summary, error) {
 	summary := e.summarise(boundaries, &total)
 
 	switch f := total.Finding; {
-	case f != nil && f.Refused:
-		return nil, errors.New(f.Detail)
+	case f != nil && f.refusal != nil:
+		return nil, f.refusal
 	case f != nil && f.Check != "":
 		summary.Verdict = verdict.Fail
 		summary.Failure = e.explain(ctx, t, boundaries, first.Can, f)
@@ -131,6 +133,8 @@ func (e *Explorer) plan() (plan, error) {
 	case e.Time > 0:
 		p.schedules = math.MaxInt
 	case e.Subject.Clock().Waits():
+		p.schedules = DefaultRealTimeSchedules
+	case e.Subject.IsProcess():
 		p.schedules = DefaultProcessSchedules
 	default:
 		p.schedules = DefaultSchedules
@@ -143,6 +147,8 @@ func (e *Explorer) pace() (family, job, width int) {
 	switch {
 	case e.Subject.Clock().Waits():
 		return 4, 1, processesAtOnce
+	case e.Subject.IsProcess():
+		return 8, 1, runtime.GOMAXPROCS(0)
 	case e.Isolate != nil:
 		// Enough to make up for starting a process.
 		return 8, 32, runtime.GOMAXPROCS(0)
@@ -150,14 +156,14 @@ func (e *Explorer) pace() (family, job, width int) {
 	return 8, 4, runtime.GOMAXPROCS(0)
 }
 
-// RealTime is roughly how long a process takes to explore, if nothing fails.
+// RealTime is roughly how long a process takes to explore in real time, if nothing fails.
 func (e *Explorer) RealTime() time.Duration {
 	p, err := e.plan()
 	if err != nil {
 		return 0
 	}
 	// A schedule is taken to last two deadlines, and its process, among a dozen, a few seconds to start.
-	each := e.Subject.Clock().RealTime(2*e.Charter.Task.Deadline.Duration).Seconds() + 6
+	each := 2*e.Charter.Task.Deadline.Seconds() + 6
 	family, _, width := e.pace()
 	waves := math.Ceil(float64(p.schedules) / float64(p.shards*family*width))
 	seconds := (1 + waves*float64(min(family, p.schedules))) * each
@@ -264,8 +270,8 @@ func (e *Explorer) shrink(ctx context.Context, job *Job, try func(*Schedule) *fi
 		width:      1,
 		over:       func() bool { return job.over(ctx) },
 	}
-	if e.Subject.Clock().Waits() {
-		s.width = processesAtOnce
+	if e.Subject.IsProcess() {
+		s.width = e.Subject.Clock().AtOnce(processesAtOnce)
 	}
 	return s.shrink(job.Shrink)
 }

@@ -34,10 +34,8 @@ type finding struct {
 	// Check is a rule or one of the other checks. It is empty if the run could not be judged.
 	Check, Task, Detail string
 	Schedule            *Schedule
-	// Refused is set if the run cannot be made as it was asked for.
-	Refused bool
-	// by is how far a time was off.
-	by time.Duration
+	// refusal is set if the subject needs real time.
+	refusal error
 }
 
 // run is one schedule, played.
@@ -68,12 +66,6 @@ func (e *Explorer) play(ctx context.Context, t *testing.T, boundaries *boundarie
 		boundaries.quiet = breakerPause
 		r = playWith(ctx, t, boundaries, s, options)
 	}
-	drift := e.Subject.Clock().Drift()
-	if f := r.finding; f != nil && drift > 0 && (f.Check == checkHealthy || f.by > 0 && f.by <= drift) {
-		// A slip in scheduling could explain it, so real time decides.
-		options.Subject.Speed = 1
-		return playWith(ctx, t, boundaries, s, options)
-	}
 	return r
 }
 
@@ -94,8 +86,10 @@ func (r *run) play(ctx context.Context, options rig.Options) {
 	var err error
 	r.rig, err = rig.Start(ctx, options)
 	if err != nil {
-		r.finding = &finding{Detail: err.Error(), Refused: errors.Is(err, process.ErrSpeed)}
-		if !r.finding.Refused && !errors.Is(err, process.ErrNotReady) {
+		r.finding = &finding{Detail: err.Error()}
+		if _, needed := errors.AsType[*process.NeedsRealTime](err); needed {
+			r.finding.refusal = err
+		} else if !errors.Is(err, process.ErrNotReady) {
 			r.finding.Check = checkCrash
 		}
 		return
@@ -148,7 +142,7 @@ func (r *run) play(ctx context.Context, options rig.Options) {
 // judge gives the first thing that went wrong, or nil.
 func (r *run) judge() (f *finding) {
 	if err := r.rig.Refusal(); err != nil {
-		return &finding{Detail: err.Error(), Refused: true}
+		return &finding{Detail: err.Error(), refusal: err}
 	}
 	faults := r.rig.Faults()
 	r.rig.Inspect(func(j *rules.Judge) {
@@ -158,7 +152,7 @@ func (r *run) judge() (f *finding) {
 			f = &finding{Check: checkCrash, Detail: faults[0]}
 		case len(violations) > 0:
 			v := violations[0]
-			f = &finding{Check: string(v.Rule), Task: v.Task, Detail: v.Detail, by: v.By}
+			f = &finding{Check: string(v.Rule), Task: v.Task, Detail: v.Detail}
 			if t := j.Task(v.Task); v.Rule == rules.Deadline && t != nil && t.Waiting > 0 && v.By == 0 &&
 				v.At > t.Cutoff {
 				f.Check = checkEnds
@@ -177,5 +171,8 @@ func (r *run) judge() (f *finding) {
 			}
 		}
 	})
+	if f == nil && r.rig.Uncounted() != "" {
+		return &finding{Detail: r.rig.Uncounted()}
+	}
 	return f
 }

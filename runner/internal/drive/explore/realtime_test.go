@@ -16,7 +16,6 @@ func TestRealTimeFollowsTheBounds(t *testing.T) {
 		t.Errorf("a family of four schedules takes %v", usual)
 	}
 	for name, change := range map[string]func(*Explorer){
-		"speed":     func(e *Explorer) { e.Subject.Speed = 10 },
 		"schedules": func(e *Explorer) { e.Schedules = 1 },
 		"time":      func(e *Explorer) { e.Time = time.Second },
 	} {

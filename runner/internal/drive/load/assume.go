@@ -94,8 +94,9 @@ func Assumptions(c *schema.Charter, subject rig.Subject) []string {
 		"and time in a queue before that is not tested")
 	add(c.Task.Overhead.Duration > 0, "each task spends %v outside the model before the subject gets it",
 		c.Task.Overhead)
-	add(subject.Clock().Waits(), "the subject ran in real time at speed %g, with a tolerance of %v, "+
-		"so a seed does not repeat exactly", max(subject.Speed, 1), subject.Clock().Tolerance())
+	add(subject.Clock().Waits(), "a seed does not repeat exactly: the clock was %v", subject.Clock())
+	add(subject.IsProcess() && !subject.Clock().Waits(),
+		"the subject ran on a virtual clock, on which computing takes no time. The seed does not set its own random choices")
 	return all
 }
 

@@ -82,7 +82,10 @@ func (b *Bench) PlanOf(set []string) (*workload.Plan, error) {
 
 // RealTime is about how long a run of the given duration takes, and 0 on the virtual clock.
 func (b *Bench) RealTime(duration time.Duration) time.Duration {
-	return b.Subject.Clock().RealTime(duration + b.Charter.Task.DeadlineOf(true))
+	if !b.Subject.Clock().Waits() {
+		return 0
+	}
+	return duration + b.Charter.Task.DeadlineOf(true)
 }
 
 // Run offers the workload under each refill rule that the charter needs, and
@@ -218,6 +221,10 @@ func (b *Bench) Play(ctx context.Context, t *testing.T, job Job) (r *tally.Resul
 	if leak != "" {
 		r.Find(verdict.Fail, "%s", leak)
 	}
+	if r.TooBusy != "" && len(job.Set) == 0 {
+		// At any other rate than the charter's own, a sweep decides what comes of it.
+		r.Find(verdict.Unverified, "%s", r.TooBusy)
+	}
 	r.Basis = tally.Simulated
 	r.Subject = b.Subject.Name()
 	r.Seed = job.Seed
@@ -245,7 +252,7 @@ func (b *Bench) play(
 	running, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	detach := func() bool { return true }
-	if b.Subject.Clock().Waits() {
+	if b.Subject.IsProcess() {
 		detach = context.AfterFunc(ctx, cancel)
 	}
 	run, err := rig.Start(running, options)
@@ -260,12 +267,13 @@ func (b *Bench) play(
 		return nil, err
 	}
 	r := counts.Result(lasted)
-	drift := b.Subject.Clock().Drift()
-	run.Inspect(func(j *rules.Judge) { r.TakeBreaches(j, drift) })
+	run.Inspect(r.TakeBreaches)
+	b.takeCompute(r, run, plan)
+	r.Notes = append(r.Notes, run.Blocked()...)
 	for _, fault := range run.Faults() {
 		r.Find(verdict.Fail, "%s", fault)
 	}
-	if limit := 4 * max(drift, run.Tolerance()); lag > limit {
+	if b.Subject.Clock().Waits() && lag > 4*run.Tolerance() {
 		r.Find(verdict.Unverified,
 			"this machine fell %v behind the workload, so the subject met less load than was planned", text.Round(lag))
 	}
@@ -277,6 +285,23 @@ func (b *Bench) play(
 			c.Task.Overhead))
 	}
 	return r, nil
+}
+
+// takeCompute adds what the subject's computing means for the run.
+func (b *Bench) takeCompute(r *tally.Result, run *rig.Rig, plan *workload.Plan) {
+	// Below this a Go subject's is left out, so that a seed gives the same bytes.
+	const notable = 10 * time.Millisecond
+	if b.Subject.IsProcess() || run.Compute() >= notable {
+		r.Compute = run.Compute()
+	}
+	if why := run.Uncounted(); why != "" {
+		r.Find(verdict.Unverified, "%s", why)
+	}
+	rate := r.Rate()
+	for _, phase := range plan.Phases {
+		rate = max(rate, phase.Rate)
+	}
+	r.TooBusy = run.TooBusy(rate)
 }
 
 // offer returns how long tasks kept arriving, and the furthest that one was behind its time.

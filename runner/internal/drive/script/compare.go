@@ -109,7 +109,6 @@ func expect[T any](
 		if seen := look(); !c.holds(seen) {
 			s.add(verdict.Finding{
 				Verdict: verdict.Fail,
-				Timed:   true,
 				Task:    task,
 				Message: c.mismatch(seen) + s.lastWords(task, k.name),
 			})

@@ -320,7 +320,6 @@ func (s *session) expectOutcome(a arguments) error {
 	for _, m := range mismatches {
 		p := verdict.Finding{
 			Verdict: verdict.Fail,
-			Timed:   true,
 			Line:    m.Line,
 			Message: fmt.Sprintf("%s: wanted %s, seen %s", m.Field, m.Want, m.Seen),
 		}

@@ -34,7 +34,13 @@ type Result struct {
 	// Output is the end of what a process printed, if the verdict is not a pass.
 	Output string `json:"output,omitempty"`
 
+	// Compute is the real time that a process took for each task, which its virtual clock did not count.
+	Compute time.Duration `json:"computeNs,omitempty"`
+
 	Logs *Logs `json:"logs,omitempty"`
+
+	// refusal is set if the run shows nothing, since the subject needs real time.
+	refusal error
 }
 
 // Logs are the two records of a run, with the terms that it was judged on.

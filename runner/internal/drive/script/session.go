@@ -83,6 +83,9 @@ func (s *session) report(err error) {
 		return
 	}
 	s.halted = true
+	if _, needed := errors.AsType[*process.NeedsRealTime](err); needed {
+		s.result.refusal = err
+	}
 	if bad, ok := errors.AsType[*badInput](err); ok {
 		s.add(verdict.Finding{Verdict: verdict.Invalid, Line: bad.line, Message: bad.message})
 	} else if problems, ok := errors.AsType[schema.Problems](err); ok {
@@ -122,6 +125,9 @@ func (s *session) start() error {
 		app := *subject.App
 		app.Env = declared.Env
 		subject.App = &app
+		if why := process.WhyRealTime(&app); why != "" && !subject.Clock().Waits() {
+			return &process.NeedsRealTime{Cause: why}
+		}
 	}
 	kept := &Logs{}
 	options := rig.Options{
@@ -147,8 +153,9 @@ func (s *session) start() error {
 
 // startFailed reports why a subject could not be started, if it could not.
 func (s *session) startFailed(err error) error {
+	_, needsRealTime := errors.AsType[*process.NeedsRealTime](err)
 	switch {
-	case err == nil, errors.Is(err, process.ErrSpeed):
+	case err == nil, needsRealTime:
 		return err
 	case errors.Is(err, process.ErrNotReady), s.ctx.Err() != nil:
 		s.result.Add(verdict.Finding{Verdict: verdict.Unverified, Message: err.Error()})
@@ -202,6 +209,13 @@ func (s *session) finish() {
 		s.checkBounds()
 		s.checkDeferred()
 	}
+	if why := s.rig.Uncounted(); why != "" {
+		s.add(verdict.Finding{Verdict: verdict.Unverified, Message: why})
+	}
+	if s.options.Subject.IsProcess() {
+		s.result.Compute = s.rig.Compute()
+	}
+	s.result.Notes = append(s.result.Notes, s.rig.Blocked()...)
 	if s.result.Verdict != verdict.Pass {
 		s.result.Output = s.rig.Output()
 	}
@@ -219,7 +233,6 @@ func (s *session) judge(j *rules.Judge, ranToEnd bool) {
 		if line := s.wantBroken[r.Rule]; line != 0 && j.Broken()[r.Rule] == 0 && ranToEnd {
 			s.add(verdict.Finding{
 				Verdict: verdict.Fail,
-				Timed:   true,
 				Line:    line,
 				Message: fmt.Sprintf("wanted the %s rule broken, seen it hold", r.Rule),
 			})
@@ -308,6 +321,6 @@ func (s *session) checkReplies() {
 		if !known {
 			message += ": " + unknown("task", reply.Task, s.tasks).Error()
 		}
-		s.add(verdict.Finding{Verdict: verdict.Fail, Timed: true, Line: reply.line, Task: reply.Task, Message: message})
+		s.add(verdict.Finding{Verdict: verdict.Fail, Line: reply.line, Task: reply.Task, Message: message})
 	}
 }

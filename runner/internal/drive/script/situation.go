@@ -196,7 +196,6 @@ func (s *session) require(a arguments) error {
 		Verdict:  verdict.Unverified,
 		Task:     task,
 		Waivable: true,
-		Timed:    s.rig != nil,
 		Message:  "not met: " + situation.Meaning,
 	})
 	if s.rig == nil {

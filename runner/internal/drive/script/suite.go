@@ -2,16 +2,17 @@ package script
 
 import (
 	"context"
-	"fmt"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cutoff/cutoff/runner/internal/files/scenario"
-	"github.com/cutoff/cutoff/runner/internal/observe/rules"
+	"github.com/cutoff/cutoff/runner/internal/run/clock"
 	"github.com/cutoff/cutoff/runner/internal/run/rig"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/schema"
@@ -28,6 +29,10 @@ type Suite struct {
 	KeepLogs bool
 	// Isolate, if set, runs a script in place of [Run].
 	Isolate func(source scenario.Source, options Options) *Result
+	// OneClock leaves it to the caller to start again in real time, after a [Suite.Refusal].
+	OneClock bool
+
+	refusal atomic.Pointer[error]
 }
 
 // Report is what came of a suite.
@@ -38,6 +43,8 @@ type Report struct {
 	Seed    uint64          `json:"seed"`
 	// Clock says how time passed, and with what tolerance.
 	Clock string `json:"clock"`
+	// Compute is the most that any script shows.
+	Compute time.Duration `json:"computeNs,omitempty"`
 	// FromRequest is set if the subject is not told of any wait before it gets a task.
 	FromRequest bool `json:"fromRequest,omitempty"`
 	// Unenforced names the quotas that are UNKNOWN.
@@ -61,7 +68,10 @@ func (s *Suite) Run(ctx context.Context, t *testing.T, done func(*Result)) *Repo
 // Each calls f for every script, as many at a time as the subject can bear.
 func (s *Suite) Each(f func(int, scenario.Source)) {
 	var group errgroup.Group
-	group.SetLimit(s.Subject.Clock().AtOnce(processesAtOnce))
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	if s.Subject.IsProcess() {
+		group.SetLimit(max(processesAtOnce, cap(cores)))
+	}
 	for i, source := range s.Sources {
 		group.Go(func() error {
 			f(i, source)
@@ -77,7 +87,7 @@ func (s *Suite) Report(results []*Result) *Report {
 		Verdict: verdict.Pass,
 		Subject: s.Subject.Name(),
 		Seed:    s.Seed,
-		Clock:   s.Subject.Clock().String(),
+		Clock:   s.Clock().String(),
 		Scripts: results,
 	}
 	if s.Charter != nil {
@@ -90,42 +100,75 @@ func (s *Suite) Report(results []*Result) *Report {
 	}
 	for _, r := range results {
 		report.Verdict = report.Verdict.Worse(r.Verdict)
+		report.Compute = max(report.Compute, r.Compute)
 	}
 	return report
 }
 
-// RunOne runs a script, and again where a second run can settle or explain its result.
+// RunOne runs a script. Once a process has shown that it needs real time, every script gets that.
 func (s *Suite) RunOne(ctx context.Context, t *testing.T, source scenario.Source) *Result {
+	options := s.Options
+	if options.Subject.IsProcess() && !options.Subject.Clock().Waits() {
+		result := s.tryVirtual(ctx, t, source)
+		if result != nil {
+			return result
+		}
+		if s.OneClock {
+			return unrun(source, s.Refusal().Error())
+		}
+		options.Subject.FallBack(s.Refusal())
+	}
+	return s.settle(ctx, t, source, options)
+}
+
+// tryVirtual gives nil if the process needs real time.
+func (s *Suite) tryVirtual(ctx context.Context, t *testing.T, source scenario.Source) *Result {
+	cores <- struct{}{}
+	defer func() { <-cores }()
+	if s.Refusal() == nil {
+		result := s.settle(ctx, t, source, s.Options)
+		if result.refusal == nil {
+			return result
+		}
+		s.refusal.CompareAndSwap(nil, &result.refusal)
+	}
+	return nil
+}
+
+// cores keeps processes on a virtual clock, which never wait, to one for each core.
+var cores = make(chan struct{}, runtime.GOMAXPROCS(0))
+
+// Refusal says why the subject has turned out to need real time, if it has.
+func (s *Suite) Refusal() error {
+	if err := s.refusal.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// Clock is the one that scripts get now.
+func (s *Suite) Clock() clock.Clock {
+	subject := s.Subject
+	subject.FallBack(s.Refusal())
+	return subject.Clock()
+}
+
+// settle runs a script, and again where a second run can settle or explain its result.
+func (s *Suite) settle(ctx context.Context, t *testing.T, source scenario.Source, options Options) *Result {
 	run := func(options Options) *Result {
 		switch {
 		case ctx.Err() != nil:
-			result := NewResult(source)
-			result.Add(verdict.Finding{Verdict: verdict.Unverified, Message: "the run was interrupted"})
-			return result
+			return unrun(source, "the run was interrupted")
 		case s.Isolate != nil:
 			return s.Isolate(source, options)
 		}
 		return Run(ctx, t, source, options)
 	}
 
-	options := s.Options
 	result := run(options)
 	if result.MayBeTripped() {
 		options.Apart = true
 		result = run(options)
-	}
-	drift := s.Subject.Clock().Drift()
-	if drift > 0 && needsRealTime(result, drift) {
-		farOff := func(v rules.Violation) bool { return !v.Expected && (v.By == 0 || v.By > drift) }
-		slow := options
-		slow.Subject.Speed = 1
-		note := "repeated in real time, since the sped-up run's timing was in doubt"
-		fast := result
-		result = run(slow)
-		if result.Verdict == verdict.Pass && slices.ContainsFunc(fast.Violations, farOff) {
-			note += ". It was far off, so some of the app's timers do not follow libfaketime, and a speed saves no time"
-		}
-		result.Notes = append(result.Notes, note)
 	}
 
 	multiplied := func(sends Sends) bool { return sends.Total > sends.Allowed && sends.Seen.SDK > 1 }
@@ -141,36 +184,10 @@ func (s *Suite) RunOne(ctx context.Context, t *testing.T, source scenario.Source
 	return result
 }
 
-// needsRealTime reports whether a sped-up result rests on timing that scheduling
-// could have spoilt. If the script fails in any case, the doubtful parts are dropped.
-//
-// No missed deadline is certain, however late: libfaketime leaves some kinds of
-// timer at their real speed, such as the timeouts of Python's threading.
-func needsRealTime(result *Result, drift time.Duration) bool {
-	withinDrift := func(v rules.Violation) bool { return v.By > 0 && v.By <= drift }
-	unsure := func(v rules.Violation) bool { return withinDrift(v) || v.Rule == rules.Deadline }
-	certain := result.Verdict == verdict.Invalid ||
-		slices.ContainsFunc(result.Violations, func(v rules.Violation) bool { return !v.Expected && !unsure(v) }) ||
-		slices.ContainsFunc(result.Problems, func(p verdict.Finding) bool {
-			return p.Verdict == verdict.Fail && !p.Timed
-		})
-	if !certain {
-		return slices.ContainsFunc(result.Violations, unsure) ||
-			slices.ContainsFunc(result.Problems, func(p verdict.Finding) bool { return p.Timed })
-	}
-
-	var dropped []rules.Rule
-	result.Violations = slices.DeleteFunc(result.Violations, func(v rules.Violation) bool {
-		if withinDrift(v) && !slices.Contains(dropped, v.Rule) {
-			dropped = append(dropped, v.Rule)
-		}
-		return withinDrift(v)
-	})
-	if len(dropped) > 0 {
-		result.Notes = append(result.Notes, fmt.Sprintf("breaches of %v within the sped-up tolerance are left out: "+
-			"run without a speed to settle them", dropped))
-	}
-	return false
+func unrun(source scenario.Source, why string) *Result {
+	result := NewResult(source)
+	result.Add(verdict.Finding{Verdict: verdict.Unverified, Message: why})
+	return result
 }
 
 // addBaseline sets the sends of a run with SDK retries off beside each task's, where the SDK obeyed.

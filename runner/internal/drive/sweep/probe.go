@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"math/rand/v2"
@@ -144,6 +145,7 @@ func (s *sweeper) add(p *Probe, r *tally.Result) {
 		run.Parts = slices.DeleteFunc(run.Parts, func(part objective.Part) bool { return part.Phase == warmUpPhase })
 	}
 	p.observed = append(p.observed, run)
+	p.tooBusy = cmp.Or(p.tooBusy, r.TooBusy)
 	p.Runs = append(p.Runs, Replicate{r.Seed, run.Total()})
 	for cause, n := range figures.Losses {
 		p.Losses[cause] += n

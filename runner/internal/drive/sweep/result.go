@@ -121,6 +121,7 @@ type Probe struct {
 	Passes     bool    `json:"passes"`
 
 	observed []objective.Run
+	tooBusy  string
 	checks   objective.Checks
 	// overload is about 1 where the objective is just met, and guides the search.
 	overload float64

@@ -248,7 +248,7 @@ func (s *sweeper) defaultTasks() int {
 func (s *sweeper) defaultMaxRate() float64 {
 	c := s.charter
 	rate := 16 * s.first
-	if !s.bench.Subject.Clock().Waits() && (c.Metered() || c.Quotas.Daily.Value != nil || c.Allocation.Units != nil ||
+	if !s.bench.Subject.IsProcess() && (c.Metered() || c.Quotas.Daily.Value != nil || c.Allocation.Units != nil ||
 		c.Allocation.Concurrency != nil) {
 		rate = max(4*s.first, 10_000)
 	}
@@ -407,6 +407,13 @@ func (s *sweeper) conclude(found bracket) {
 			Verdict: verdict.Unverified,
 			Message: "the probes do not bound one rate in every trial",
 			Fix:     "raise --seeds",
+		})
+	}
+	if r.At.tooBusy != "" {
+		r.Gaps = append(r.Gaps, verdict.Finding{
+			Verdict: verdict.Unverified,
+			Message: r.At.tooBusy,
+			Fix:     "set subject.cores, or give a lower --max-rate",
 		})
 	}
 	r.Verdict = verdict.Worst(r.Gaps)

@@ -25,7 +25,7 @@ func Replay(
 	judge.Finish()
 
 	r := tally.Result(duration)
-	r.TakeBreaches(judge, 0)
+	r.TakeBreaches(judge)
 	r.Judge(c, duration)
 	return r
 }

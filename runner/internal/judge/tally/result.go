@@ -37,6 +37,10 @@ type Result struct {
 	Overrun Exposure `json:"overrun"`
 	// FromRequest is set if the subject is not told of any wait before it gets a task.
 	FromRequest bool `json:"fromRequest,omitempty"`
+	// Compute is the real time that the subject took for each task, which a virtual clock did not count.
+	// TooBusy says why its cores could not keep that up, if they could not.
+	Compute time.Duration `json:"computeNs,omitempty"`
+	TooBusy string        `json:"tooBusy,omitempty"`
 	Gauges
 	Backlog objective.Backlog `json:"backlog"`
 	// Routes has the main route, and then any fallback.

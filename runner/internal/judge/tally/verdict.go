@@ -17,27 +17,16 @@ import (
 // violationsOfEach is how many breaches of one rule a result keeps.
 const violationsOfEach = 5
 
-// TakeBreaches copies what a finished judge holds against the run. A breach of
-// timing by no more than drift leaves the run unverified, and does not fail it.
-func (r *Result) TakeBreaches(j *rules.Judge, drift time.Duration) {
+// TakeBreaches copies what a finished judge holds against the run.
+func (r *Result) TakeBreaches(j *rules.Judge) {
 	r.Broken = map[rules.Rule]int{}
 	r.Violations = []rules.Violation{}
 	maps.Copy(r.Broken, j.Broken())
 	kept := map[rules.Rule]int{}
 	for _, v := range j.Violations() {
-		if v.By > 0 && v.By <= drift {
-			continue
-		}
 		kept[v.Rule]++
 		if kept[v.Rule] <= violationsOfEach {
 			r.Violations = append(r.Violations, v)
-		}
-	}
-	for _, rule := range text.Ranked(r.Broken) {
-		if kept[rule] == 0 {
-			r.Find(verdict.Unverified, "%d tasks broke the %s rule by less than a sped-up clock can tell: "+
-				"run without a speed to settle it", r.Broken[rule], rule)
-			delete(r.Broken, rule)
 		}
 	}
 	for _, reason := range j.Unjudged() {

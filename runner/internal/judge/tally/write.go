@@ -83,6 +83,7 @@ func (r *Result) overview() (rows [][]string) {
 	add(len(r.Losses) > 0, "Lost", "%s", Shares(r.Losses, r.Tasks))
 	add(r.Attempted > 0, "Task time", "%v", r.TaskTime)
 	add(r.QueueAge.Max > 0, "Queue age", "%v", r.QueueAge)
+	add(r.Compute > 0, "Computing", "%v a task, measured; the clock does not count it", text.Round(r.Compute))
 	add(true, "Queue depth", "%v", r.Queue)
 	add(true, "Concurrency", "%v", r.Concurrency)
 	add(r.Attempts > 0, "Sends", "%.3f a task: %s", share(r.Attempts, r.Tasks), text.Counts(r.Layers))

@@ -66,7 +66,7 @@ func (b *Bedrock) Called(what string) { b.observeForeign(context.Background(), w
 func (r *response) write(w http.ResponseWriter) {
 	header := w.Header()
 	r.setHeaders(header)
-	// A real date would look like clock skew to a client whose clock is sped up.
+	// A real date would look like clock skew to a client on a virtual clock.
 	header["Date"] = nil
 	w.WriteHeader(r.status)
 	_, _ = w.Write(r.body) // a client that has gone cannot be told

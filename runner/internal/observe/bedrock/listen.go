@@ -31,13 +31,17 @@ func Listen(address string, handler http.Handler) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	return Serve(listener, handler), nil
+}
 
+// Serve is Listen on a listener that is already open.
+func Serve(listener net.Listener, handler http.Handler) *Server {
 	// It has no timeouts, which cost a request 4% more: every client is on this machine.
 	server := &http.Server{Handler: handler, Protocols: new(http.Protocols), ErrorLog: log.New(io.Discard, "", 0)}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
 	go func() { _ = server.Serve(listener) }() // it ends only at Close
-	return &Server{URL: "http://" + listener.Addr().String(), server: server}, nil
+	return &Server{URL: "http://" + listener.Addr().String(), server: server}
 }
 
 // Close drops every connection.

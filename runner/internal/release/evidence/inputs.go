@@ -100,7 +100,7 @@ func (b *Binding) add(name, value, basis string) {
 // name also gives the command that starts the subject, if any does.
 func (b *Binding) name(spec rig.Spec, charter *schema.Charter) []string {
 	declared := cmp.Or(charter.Subject, &schema.Subject{})
-	b.Subject = Subject{Kind: declared.Kind, Speed: spec.Speed}
+	b.Subject = Subject{Kind: declared.Kind}
 	command := declared.Command
 	if spec.Build != nil {
 		b.Subject.Kind = "go"

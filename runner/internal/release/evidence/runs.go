@@ -13,6 +13,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/judge/objective"
 	"github.com/cutoff/cutoff/runner/internal/observe/rules"
 	"github.com/cutoff/cutoff/runner/internal/release/record"
+	"github.com/cutoff/cutoff/runner/internal/run/clock"
 	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/schema"
@@ -56,13 +57,22 @@ type Runs struct {
 // Subject is how the application was run.
 type Subject struct {
 	// Kind is empty if the envelope stood in.
-	Kind  string  `json:"kind"`
-	Speed float64 `json:"speed,omitempty"`
+	Kind string `json:"kind"`
+	// Virtual is set for a process that ran on a virtual clock.
+	Virtual bool `json:"virtual,omitempty"`
 	// Module is the folder of a Go subject's go.mod, from the charter's.
 	Module string `json:"module,omitempty"`
 }
 
-// IsProcess reports whether the subject ran on the real clock.
+// Clock is the one that it ran on.
+func (s Subject) Clock() clock.Clock {
+	if s.Virtual {
+		return clock.For(true, "")
+	}
+	return clock.For(s.IsProcess(), "the record says so")
+}
+
+// IsProcess reports whether the subject was a program of its own.
 func (s Subject) IsProcess() bool { return s.Kind == "process" || s.Kind == "http" }
 
 // Script is one script's run.

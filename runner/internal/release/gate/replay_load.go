@@ -13,7 +13,6 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/observe/wire"
 	"github.com/cutoff/cutoff/runner/internal/release/evidence"
 	"github.com/cutoff/cutoff/runner/internal/release/record"
-	"github.com/cutoff/cutoff/runner/internal/run/clock"
 	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
@@ -54,7 +53,7 @@ func (l *replayedLoad) judge(dir string, runs *evidence.Runs, run evidence.Load)
 	if err != nil {
 		return err
 	}
-	timing := clock.For(runs.Subject.IsProcess(), runs.Subject.Speed)
+	timing := runs.Subject.Clock()
 	terms := feed.Terms(runs.Charter, timing.Tolerance())
 	if !gocmp.Equal(terms, saved.Terms, cmpopts.EquateEmpty()) {
 		return fmt.Errorf("%s was not run under the recorded charter", run.Log+logs.WireSuffix)
@@ -69,9 +68,7 @@ func (l *replayedLoad) judge(dir string, runs *evidence.Runs, run evidence.Load)
 		return fmt.Errorf("%s shows %d of %d tasks accepted, but its run had %d of %d",
 			run.Log+logs.WireSuffix, l.Accepted(), l.Tasks, run.Accepted, run.Tasks)
 	}
-	// A sped-up run has already said which of its breaches are within its clock's error.
-	excused := timing.Drift() > 0 && l.soundness != verdict.Pass
-	if !excused && l.soundness != verdict.Fail {
+	if l.soundness != verdict.Fail {
 		l.soundness = l.soundness.Worse(l.Soundness())
 		for _, v := range l.Violations {
 			l.findings = append(l.findings, v.Summary())

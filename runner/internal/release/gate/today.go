@@ -161,7 +161,8 @@ func (j *judgement) compareSDK(ctx context.Context, charter *schema.Charter, tes
 
 // askSDK gives the subject one task, and ends it at its first send.
 func askSDK(ctx context.Context, charter *schema.Charter, app string) (string, error) {
-	subject, err := rig.Choose(charter, nil, app, 0)
+	const realTime = 1
+	subject, err := rig.Choose(charter, nil, app, realTime)
 	if err != nil {
 		return "", err
 	}

@@ -11,13 +11,10 @@ import (
 type Clock interface {
 	// String says so in a report.
 	String() string
-	// Tolerance is how far a time may be off before it counts. Drift is how much further
-	// a slip in scheduling could put it, on a clock that is sped up, and otherwise 0.
+	// Tolerance is how far a time may be off before it counts.
 	Tolerance() time.Duration
-	Drift() time.Duration
-	// Waits reports whether time on it costs real time, and RealTime how much.
+	// Waits reports whether time on it costs real time.
 	Waits() bool
-	RealTime(time.Duration) time.Duration
 	// AtOnce is how many runs to make side by side, if that many are enough for runs that mostly wait.
 	AtOnce(waiting int) int
 
@@ -25,22 +22,33 @@ type Clock interface {
 	// goroutines that f leaves behind, if it can tell, and never fails t.
 	Enter(t *testing.T, f func()) (leak string)
 	// Start begins a timeline, which calls stepped whenever what has happened so far is final.
-	// The context ends with the run. ctx can cut short only a clock that waits.
+	// The context ends with the run. ctx can cut short only a process's.
 	Start(ctx context.Context, stepped func()) (Timeline, context.Context, context.CancelFunc)
 }
 
-// For gives a subject its clock: the real one for a process, sped up by any speed above 1.
-func For(process bool, speed float64) Clock {
-	if process {
-		return realClock{max(speed, 1)}
+// For gives a subject its clock. A process keeps real time if there is a reason for it.
+func For(process bool, whyReal string) Clock {
+	switch {
+	case !process:
+		return virtualClock{}
+	case whyReal == "":
+		return tracedClock{}
 	}
-	return virtualClock{}
+	return realClock{whyReal}
 }
+
+// A process gets this long to confirm a Stop, and to act on anything else.
+const (
+	processStop     = time.Second
+	processReaction = 2 * time.Second
+)
 
 // Timeline is the time of one run. One goroutine drives it, and any may schedule on it.
 type Timeline interface {
 	// Begin says that the subject is ready. Until then the time may stay at 0.
 	Begin()
+	// Admit makes a process keep a virtual timeline's time, in place of any before it.
+	Admit(Guest)
 	Now() time.Duration
 	// After is Schedule for a reply of the service.
 	After(d time.Duration, f func())
@@ -68,7 +76,8 @@ type Timeline interface {
 	// Together runs f with all that is due at one stage let go at once, onto real threads.
 	Together(f func())
 	// Defer keeps a task, or any if it is "*", at a stage from now on, each time until time is about to move.
-	Defer(task string, stage Stage)
+	// It reports false if the timeline cannot.
+	Defer(task string, stage Stage) bool
 	// Deferred reports whether some task is kept at that stage now.
 	Deferred(stage Stage) bool
 }

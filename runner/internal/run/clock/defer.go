@@ -13,10 +13,11 @@ type heldEvent struct {
 	rank int
 }
 
-func (c *virtualTimeline) Defer(task string, stage Stage) {
+func (c *virtualTimeline) Defer(task string, stage Stage) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.deferrals = append(c.deferrals, deferral{task, stage})
+	return true
 }
 
 func (c *virtualTimeline) Deferred(stage Stage) bool {

@@ -21,12 +21,10 @@ const (
 // virtualClock is that of a synctest bubble, which moves only when every goroutine in it waits.
 type virtualClock struct{}
 
-func (virtualClock) String() string                       { return "virtual" }
-func (virtualClock) Tolerance() time.Duration             { return 0 }
-func (virtualClock) Drift() time.Duration                 { return 0 }
-func (virtualClock) Waits() bool                          { return false }
-func (virtualClock) RealTime(time.Duration) time.Duration { return 0 }
-func (virtualClock) AtOnce(int) int                       { return runtime.GOMAXPROCS(0) }
+func (virtualClock) String() string           { return "virtual" }
+func (virtualClock) Tolerance() time.Duration { return 0 }
+func (virtualClock) Waits() bool              { return false }
+func (virtualClock) AtOnce(int) int           { return runtime.GOMAXPROCS(0) }
 
 func (virtualClock) Start(_ context.Context, stepped func()) (Timeline, context.Context, context.CancelFunc) {
 	// A context from outside the bubble would keep its clock from moving.
@@ -75,6 +73,8 @@ type event struct {
 }
 
 func (*virtualTimeline) Begin() {}
+
+func (*virtualTimeline) Admit(Guest) {}
 
 func (*virtualTimeline) Ordered() bool { return true }
 

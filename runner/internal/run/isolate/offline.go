@@ -17,7 +17,7 @@ type fence struct {
 func newFence() (f *fence, err error) {
 	f = &fence{}
 	called := func(what string) { f.firstCall.CompareAndSwap(nil, &what) }
-	f.Fence, err = process.NewFence(bedrock.Refuser(called), called)
+	f.Fence, err = process.NewFence(process.Listen, bedrock.Refuser(called), called)
 	return f, err
 }
 

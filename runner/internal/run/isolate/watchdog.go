@@ -27,7 +27,7 @@ var (
 func watch() *Crash {
 	var still, waiting time.Duration
 	for last := clock.Steps(); ; {
-		time.Sleep(glance)
+		countWaits(glance)
 		if now := clock.Steps(); now != last {
 			last = now
 			still = 0

@@ -1,22 +1,77 @@
 package process
 
 import (
+	"context"
 	"crypto/rand"
+	"io"
+	"net"
 	"os/exec"
 	"strings"
-	"sync"
 	"time"
 )
 
 // child is a running program and all that it starts.
 type child struct {
-	// Done is closed when the program has ended and its output has been read.
-	Done chan struct{}
+	// stdin is nil unless it was asked for.
+	stdin io.Writer
+	// done is closed when the program has ended and its output has been read.
+	done chan struct{}
+	// status says how it ended, once it has.
+	status func() string
+	// kill ends them all, and waits for the program.
+	kill func()
+}
 
-	command *exec.Cmd
-	// tag is in the environment of every descendant.
-	tag     string
-	release func()
+// host is how a program is started and reached, which depends on its clock.
+type host interface {
+	listen(address string) (net.Listener, error)
+	dial(ctx context.Context, address string) (net.Conn, error)
+	// start runs command, whose Env, Stdout and Stderr must be set. The caller must kill the result.
+	start(command *exec.Cmd, withInput bool) (*child, error)
+	// busy is the real time that the program has taken and its clock has not seen.
+	busy() time.Duration
+	close()
+}
+
+// plainHost runs a program in real time, with no tracer.
+type plainHost struct{}
+
+func (plainHost) listen(address string) (net.Listener, error) { return Listen(address) }
+
+func (plainHost) dial(ctx context.Context, address string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "tcp", address)
+}
+
+func (plainHost) busy() time.Duration { return 0 }
+
+func (plainHost) close() {}
+
+func (plainHost) start(command *exec.Cmd, withInput bool) (c *child, err error) {
+	c = &child{done: make(chan struct{}), status: func() string { return command.ProcessState.String() }}
+	if withInput {
+		c.stdin, err = command.StdinPipe()
+		if err != nil {
+			return nil, err
+		}
+	}
+	// It finds the descendants that leave the program's group.
+	tag := "CUTOFF_RUN_" + rand.Text() + "=1"
+	command.Env = append(command.Env, tag)
+	// A descendant may keep the output open after the program has ended.
+	command.WaitDelay = 200 * time.Millisecond
+	release, err := startGroup(command, tag)
+	if err != nil {
+		return nil, err
+	}
+	c.kill = func() {
+		release()
+		<-c.done
+	}
+	go func() {
+		_ = command.Wait() // status has the result
+		close(c.done)
+	}()
+	return c, nil
 }
 
 // commandOf is a shell command line if words has one element, and otherwise the
@@ -35,59 +90,4 @@ func commandOf(words []string, variables map[string]string) *exec.Cmd {
 		args[i] = replacer.Replace(word)
 	}
 	return exec.Command(words[0], args...)
-}
-
-// startChild runs command, whose Env must be set. The caller must Kill the result.
-func startChild(command *exec.Cmd) (*child, error) {
-	p := &child{Done: make(chan struct{}), command: command, tag: "CUTOFF_RUN_" + rand.Text() + "=1"}
-	command.Env = append(command.Env, p.tag)
-	// A descendant may keep the output open after the program has ended.
-	command.WaitDelay = 200 * time.Millisecond
-	if err := p.start(); err != nil {
-		return nil, err
-	}
-	go func() {
-		_ = command.Wait() // Status has the result
-		close(p.Done)
-	}()
-	return p, nil
-}
-
-// Status says how the program ended. Call it after Done.
-func (p *child) Status() string { return p.command.ProcessState.String() }
-
-// Kill ends the program and its descendants, and waits for the program.
-func (p *child) Kill() {
-	p.release()
-	<-p.Done
-}
-
-// tail is a Writer that keeps the end of what it is given. It is safe for concurrent use.
-type tail struct {
-	mu   sync.Mutex
-	data []byte
-}
-
-func (t *tail) Write(p []byte) (int, error) {
-	const keep = 16 << 10
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.data = append(t.data, p...)
-	if len(t.data) > 2*keep {
-		t.data = append(t.data[:0], t.data[len(t.data)-keep:]...)
-	}
-	return len(p), nil
-}
-
-// String gives the last lines, each cut short if it is long.
-func (t *tail) String() string {
-	const lineCount, lineLength = 15, 300
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	lines := strings.Split(strings.TrimSpace(string(t.data)), "\n")
-	lines = lines[max(len(lines)-lineCount, 0):]
-	for i, line := range lines {
-		lines[i] = strings.ToValidUTF8(strings.TrimRight(line[:min(len(line), lineLength)], "\r"), "")
-	}
-	return strings.Join(lines, "\n")
 }

@@ -21,15 +21,15 @@ for file in $(grep -lsF -- "$2" /proc/[0-9]*/environ); do
 	kill -s KILL "${pid%/environ}"
 done`
 
-func (p *child) start() error {
-	p.command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if err := p.command.Start(); err != nil {
-		return err
+func startGroup(command *exec.Cmd, tag string) (release func(), err error) {
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if err := command.Start(); err != nil {
+		return nil, err
 	}
-	group := p.command.Process.Pid
+	group := command.Process.Pid
 
 	// Its own group keeps the terminal's Ctrl-C from reaching the reaper.
-	reaper := exec.Command("/bin/sh", "-c", reaperScript, "cutoff-reaper", strconv.Itoa(group), p.tag)
+	reaper := exec.Command("/bin/sh", "-c", reaperScript, "cutoff-reaper", strconv.Itoa(group), tag)
 	reaper.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	reaper.Env = []string{"PATH=/usr/bin:/bin"}
 	lifeline, err := reaper.StdinPipe()
@@ -38,13 +38,13 @@ func (p *child) start() error {
 	}
 	if err != nil {
 		_ = syscall.Kill(-group, syscall.SIGKILL)
-		_ = p.command.Wait()
-		return err
+		_ = command.Wait()
+		return nil, err
 	}
-	p.release = sync.OnceFunc(func() {
+	release = sync.OnceFunc(func() {
 		_ = lifeline.Close()
 		_ = reaper.Wait() // kill fails if all have ended already
-		_ = p.command.Process.Kill()
+		_ = command.Process.Kill()
 	})
-	return nil
+	return release, nil
 }

@@ -2,12 +2,16 @@ package process
 
 import (
 	"fmt"
+	"net"
 	"net/http"
 	"slices"
 	"sync"
 
 	"github.com/cutoff/cutoff/runner/internal/observe/bedrock"
 )
+
+// mostRefusals is how many are told of.
+const mostRefusals = 5
 
 // Fence is the loopback servers that stand between a child process and the network.
 // It holds only a client that reads one of its variables. It is safe for concurrent use.
@@ -22,9 +26,12 @@ type Fence struct {
 	hosts []string
 }
 
-// NewFence starts the servers. Calls to Bedrock Runtime go to bedrock. Any other
+// Listen opens a port in the ordinary way.
+func Listen(address string) (net.Listener, error) { return net.Listen("tcp", address) }
+
+// NewFence starts the servers, through listen. Calls to Bedrock Runtime go to runtime. Any other
 // call to AWS is refused, and called is told of it first. The caller must Close the fence.
-func NewFence(runtime http.Handler, called func(what string)) (*Fence, error) {
+func NewFence(listen func(address string) (net.Listener, error), runtime http.Handler, called func(what string)) (*Fence, error) {
 	f := &Fence{called: called, Variables: map[string]string{
 		"NO_PROXY": loopback, "no_proxy": loopback,
 		// Node ignores the proxy variables without this.
@@ -41,11 +48,12 @@ func NewFence(runtime http.Handler, called func(what string)) (*Fence, error) {
 		{bedrock.Refuser(called), []string{"AWS_ENDPOINT_URL", "ANTHROPIC_BEDROCK_MANTLE_BASE_URL"}},
 		{bedrock.Proxy(f.refused), []string{"HTTPS_PROXY", "https_proxy"}},
 	} {
-		server, err := bedrock.Listen("127.0.0.1:0", endpoint.handler)
+		listener, err := listen("127.0.0.1:0")
 		if err != nil {
 			f.Close()
 			return nil, err
 		}
+		server := bedrock.Serve(listener, endpoint.handler)
 		f.servers = append(f.servers, server)
 		for _, name := range endpoint.variables {
 			f.Variables[name] = server.URL
@@ -58,10 +66,9 @@ func (f *Fence) refused(host string) {
 	if bedrock.IsAWS(host) {
 		f.called("the AWS host " + host)
 	}
-	const most = 5
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if len(f.hosts) < most && !slices.Contains(f.hosts, host) {
+	if len(f.hosts) < mostRefusals && !slices.Contains(f.hosts, host) {
 		f.hosts = append(f.hosts, host)
 	}
 }

@@ -15,13 +15,17 @@ func (a *App) speakHTTP(ctx context.Context, port string) {
 	a.cleanup = append(a.cleanup, cancel)
 	// A reused connection would be resent on if the service had just closed it. No proxy, and no
 	// redirects, keep it on loopback.
-	transport := &http.Transport{DisableKeepAlives: true}
+	transport := &http.Transport{
+		DisableKeepAlives: true,
+		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
+			return a.host.dial(ctx, address)
+		},
+	}
 	address := net.JoinHostPort("127.0.0.1", port)
 	web := &subject.HTTP{
-		Spec:  *a.options.App.HTTP,
-		Base:  "http://" + address,
-		Send:  transport.RoundTrip,
-		Speed: a.options.Speed,
+		Spec: *a.options.App.HTTP,
+		Base: "http://" + address,
+		Send: transport.RoundTrip,
 	}
 
 	failed := func(err error) {
@@ -35,20 +39,22 @@ func (a *App) speakHTTP(ctx context.Context, port string) {
 	a.Resume = web.Command(ctx, web.Spec.Resume, failed)
 
 	go func() {
-		for !isReady(ctx, web, address) {
+		for !a.isReady(ctx, web, address) {
+			again := make(chan struct{})
+			a.options.Time.After(20*time.Millisecond, func() { close(again) })
 			select {
-			case <-time.After(20 * time.Millisecond):
+			case <-again:
 			case <-ctx.Done():
 				return
 			}
 		}
-		close(a.ready)
+		a.becomeReady()
 	}()
 }
 
-func isReady(ctx context.Context, web *subject.HTTP, address string) bool {
+func (a *App) isReady(ctx context.Context, web *subject.HTTP, address string) bool {
 	if web.Spec.Ready == "" {
-		connection, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		connection, err := a.host.dial(ctx, address)
 		return err == nil && connection.Close() == nil
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, web.Base+web.Spec.Ready, nil)

@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"os/exec"
 	"sync"
 
@@ -52,7 +51,6 @@ type lines struct {
 	isReady bool
 
 	writing sync.Mutex
-	stdin   io.Writer
 
 	stopped, resumed chan struct{}
 
@@ -61,23 +59,21 @@ type lines struct {
 	accounts map[string][]subject.Attempt
 }
 
-func (a *App) speakLines(command *exec.Cmd) error {
-	stdin, err := command.StdinPipe()
+func (a *App) speakLines(command *exec.Cmd) {
 	l := &lines{
-		app: a, stdin: stdin, stopped: make(chan struct{}, 1), resumed: make(chan struct{}, 1),
+		app: a, stopped: make(chan struct{}, 1), resumed: make(chan struct{}, 1),
 		waiting: map[string][]chan *message{}, accounts: map[string][]subject.Attempt{},
 	}
 	command.Stdout = l
 	a.Do = l.do
 	a.Account = l.account
 	a.KnowsIntake = true
-	return err
 }
 
 func (l *lines) send(v any) error {
 	l.writing.Lock()
 	defer l.writing.Unlock()
-	return json.NewEncoder(l.stdin).Encode(v)
+	return json.NewEncoder(l.app.process.stdin).Encode(v)
 }
 
 func (l *lines) do(ctx context.Context, task subject.Task) (string, error) {
@@ -86,7 +82,7 @@ func (l *lines) do(ctx context.Context, task subject.Task) (string, error) {
 	l.waiting[task.ID] = append(l.waiting[task.ID], answers)
 	l.mu.Unlock()
 	// A program that has stopped reading is one that does not answer, which the rules see.
-	_ = l.send(task.Fields(l.app.options.Speed))
+	_ = l.send(task.Fields())
 
 	select {
 	case m := <-answers:
@@ -107,7 +103,7 @@ func (l *lines) command(name string, confirmed chan struct{}) func() {
 		if l.send(map[string]bool{name: true}) == nil {
 			select {
 			case <-confirmed:
-			case <-l.app.process.Done:
+			case <-l.app.process.done:
 			}
 		}
 	}
@@ -158,7 +154,7 @@ func (l *lines) read(line []byte) bool {
 		if m.Resume {
 			l.app.Resume = l.command("resume", l.resumed)
 		}
-		close(l.app.ready)
+		l.app.becomeReady()
 	case m.Stopped:
 		signal(l.stopped)
 	case m.Resumed:

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/cutoff/cutoff/runner/internal/observe/bedrock"
+	"github.com/cutoff/cutoff/schema"
 )
 
 // loopback is the NO_PROXY of every child.
@@ -42,4 +43,26 @@ func NoProxy(env map[string]string) (string, error) {
 		}
 	}
 	return strings.Join(hosts, ","), nil
+}
+
+// otherHost gives a host that subject.env lets the program reach and that is not this machine, if there is one.
+func otherHost(env map[string]string) string {
+	hosts, _ := NoProxy(env) // a run refuses it
+	for host := range strings.SplitSeq(hosts, ",") {
+		if host != "localhost" && !net.ParseIP(host).IsLoopback() {
+			return host
+		}
+	}
+	return ""
+}
+
+// WhyRealTime says what keeps a program from a virtual clock before it has run, if anything does.
+func WhyRealTime(app *schema.Subject) string {
+	if err := canTrace(); err != nil {
+		return err.Error()
+	}
+	if host := otherHost(app.Env); host != "" {
+		return "subject.env.NO_PROXY lets the app reach " + host
+	}
+	return ""
 }

@@ -9,17 +9,17 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math/rand/v2"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/cutoff/cutoff/runner/internal/run/clock"
 	"github.com/cutoff/cutoff/runner/internal/run/subject"
 	"github.com/cutoff/cutoff/schema"
 )
@@ -27,12 +27,21 @@ import (
 // ErrNotReady is in the error for a program that ran and never said that it was ready.
 var ErrNotReady = errors.New("the app was not ready")
 
+// NeedsRealTime is the error for a program that the virtual clock cannot follow.
+type NeedsRealTime struct{ Cause string }
+
+func (e *NeedsRealTime) Error() string { return "the app cannot keep a virtual clock: " + e.Cause }
+
 // Options describe one start of a program.
 type Options struct {
 	Charter *schema.Charter
 	App     *schema.Subject
 	Dir     string
-	Speed   float64
+	// Time is the run's. If Virtual is set, the program keeps it.
+	Time    clock.Timeline
+	Virtual bool
+	// Interrupted may be asked from any goroutine.
+	Interrupted func() error
 	// SingleAttempt asks the program's SDK not to retry.
 	SingleAttempt bool
 	// Bedrock serves the program's Bedrock calls.
@@ -52,52 +61,91 @@ type App struct {
 
 	options Options
 	log     tail
+	host    host
 	process *child
 	fence   *Fence
-	// ready is closed by whichever protocol the program speaks.
-	ready   chan struct{}
-	readyAt atomic.Pointer[time.Time]
-	closing atomic.Bool
-	cleanup []func()
+	// port is the one that an HTTP service is to listen on.
+	port int
+	// ready is set by whichever protocol the program speaks.
+	ready, closing atomic.Bool
+	cleanup        []func()
+
+	mu sync.Mutex
+	// refused has the first places that the tracer kept the program from.
+	refused []string
 }
 
-// Output gives the program's last lines, and then the hosts that it was kept from.
-func (a *App) Output() string {
-	lines := []string{a.log.String()}
-	if a.fence != nil {
-		lines = append(lines, a.fence.Refusals("if the app needs it, list it in subject.env.NO_PROXY")...)
-	}
-	return strings.TrimSpace(strings.Join(lines, "\n"))
+// Busy is the real time that the program has taken, and that a virtual clock has not seen.
+func (a *App) Busy() time.Duration { return a.host.busy() }
+
+func (a *App) becomeReady() {
+	a.ready.Store(true)
+	a.options.Time.Poke()
 }
+
+const allowAdvice = "if the app needs it, list it in subject.env.NO_PROXY"
+
+func (a *App) refuse(what string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	line := fmt.Sprintf("cutoff refused a connection to %s: %s", what, allowAdvice)
+	if len(a.refused) < mostRefusals && !slices.Contains(a.refused, line) {
+		a.refused = append(a.refused, line)
+	}
+}
+
+// Refusals has a line for each of the first places that the program was kept from.
+func (a *App) Refusals() []string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.fence == nil {
+		return nil
+	}
+	return append(a.fence.Refusals(allowAdvice), a.refused...)
+}
+
+// Output gives the program's last lines.
+func (a *App) Output() string { return a.log.String() }
 
 // Start runs the program and waits until it is ready.
 func Start(ctx context.Context, options Options) (*App, error) {
-	a := &App{options: options, ready: make(chan struct{})}
+	a := &App{options: options}
 	a.Close = sync.OnceFunc(a.close)
-	done := starting.begin()
-	err := a.start(ctx)
-	done()
+	var err error
+	if options.Virtual {
+		err = a.start(ctx)
+	} else {
+		done := starting.begin()
+		err = a.start(ctx)
+		done()
+	}
 	if err != nil {
 		a.Close()
-		if output := a.Output(); output != "" {
-			err = fmt.Errorf("%w. Its last output:\n%s", err, output)
+		last := strings.Join(append([]string{a.Output()}, a.Refusals()...), "\n")
+		if last = strings.TrimSpace(last); last != "" {
+			err = fmt.Errorf("%w. Its last output:\n%s", err, last)
 		}
 		return nil, err
 	}
-	a.readyAt.Store(new(time.Now()))
-	a.awaitOtherStarts(ctx)
+	if !options.Virtual {
+		starting.await(ctx)
+	}
 
 	go func() {
-		<-a.process.Done
+		<-a.process.done
 		if !a.closing.Load() {
-			options.Failed(fmt.Errorf("the app ended during the run (%s)", a.process.Status()))
+			options.Failed(fmt.Errorf("the app ended during the run (%s)", a.process.status()))
 		}
 	}()
 	return a, nil
 }
 
-func (a *App) start(ctx context.Context) error {
+func (a *App) start(ctx context.Context) (err error) {
 	o := &a.options
+	a.host, err = newHost(a)
+	if err != nil {
+		return err
+	}
 	variables, err := a.prepare()
 	if err != nil {
 		return err
@@ -108,28 +156,40 @@ func (a *App) start(ctx context.Context) error {
 	command.Stdout = &a.log
 	command.Stderr = &a.log
 
-	hint := `it must print {"ready": true} on a line of its own, and flush`
-	if o.App.Kind == "http" {
-		hint = "it must listen on 127.0.0.1:$PORT, and answer subject.http.ready with a 2xx"
-		a.speakHTTP(ctx, variables["PORT"])
-	} else if err := a.speakLines(command); err != nil {
-		return err
+	speaksLines := o.App.Kind != "http"
+	if speaksLines {
+		a.speakLines(command)
 	}
-	a.process, err = startChild(command)
+	a.process, err = a.host.start(command, speaksLines)
 	if err != nil {
 		return fmt.Errorf("the app could not be started: %w", err)
 	}
-
-	select {
-	case <-a.ready:
-		return nil
-	case <-a.process.Done:
-		return fmt.Errorf("the app ended before it was ready (%s)", a.process.Status())
-	case <-time.After(o.App.Startup.Duration):
-		return fmt.Errorf("%w after %v (subject.startup): %s", ErrNotReady, o.App.Startup, hint)
-	case <-ctx.Done():
-		return ctx.Err()
+	hint := `it must print {"ready": true} on a line of its own, and flush`
+	if !speaksLines {
+		hint = "it must listen on 127.0.0.1:$PORT, and answer subject.http.ready with a 2xx"
+		a.speakHTTP(ctx, variables["PORT"])
 	}
+	return a.awaitReady(ctx, hint)
+}
+
+func (a *App) awaitReady(ctx context.Context, hint string) error {
+	o := &a.options
+	var ended atomic.Bool
+	go func() {
+		<-a.process.done
+		ended.Store(true)
+		o.Time.Poke()
+	}()
+	o.Time.Run(o.Time.Now()+o.App.Startup.Duration, func() bool { return a.ready.Load() || ended.Load() })
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case a.ready.Load():
+		return nil
+	case ended.Load():
+		return fmt.Errorf("the app ended before it was ready (%s)", a.process.status())
+	}
+	return fmt.Errorf("%w after %v (subject.startup): %s", ErrNotReady, o.App.Startup, hint)
 }
 
 // prepare starts the endpoints, and returns the variables that lead the program to them.
@@ -144,18 +204,11 @@ func (a *App) prepare() (map[string]string, error) {
 	if o.SingleAttempt {
 		variables["AWS_MAX_ATTEMPTS"] = "1"
 	}
-	service := o.Bedrock
-	if o.Speed > 1 {
-		if err := speedUp(variables, o.Speed); err != nil {
-			return nil, err
-		}
-		service = a.checkingClock(service)
-	}
 	noProxy, err := NoProxy(o.App.Env)
 	if err != nil {
 		return nil, err
 	}
-	a.fence, err = NewFence(service, o.Called)
+	a.fence, err = NewFence(a.host.listen, o.Bedrock, o.Called)
 	if err != nil {
 		return nil, err
 	}
@@ -175,43 +228,24 @@ func (a *App) prepare() (map[string]string, error) {
 		return nil, err
 	}
 	if o.App.Kind == "http" {
-		port, err := a.reservePort()
+		a.port, err = a.reservePort()
 		if err != nil {
 			return nil, err
 		}
-		variables["PORT"] = strconv.Itoa(port)
+		variables["PORT"] = strconv.Itoa(a.port)
 	}
 	return variables, nil
-}
-
-// portsInUse keeps two programs that start together from being given one port.
-var portsInUse sync.Map
-
-// reservePort picks below the range from which systems hand out ports, or any
-// other socket could be given this one before the program has bound it.
-func (a *App) reservePort() (_ int, err error) {
-	const lowest, count, tries = 15000, 17000, 100
-	for range tries {
-		port := lowest + rand.IntN(count)
-		if _, taken := portsInUse.LoadOrStore(port, true); taken {
-			continue
-		}
-		a.cleanup = append(a.cleanup, func() { portsInUse.Delete(port) })
-		var listener net.Listener
-		listener, err = net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(port)))
-		if err == nil {
-			return port, listener.Close()
-		}
-	}
-	return 0, fmt.Errorf("no free port was found: %w", err)
 }
 
 func (a *App) close() {
 	a.closing.Store(true)
 	if a.process != nil {
-		a.process.Kill()
+		a.process.kill()
 	}
 	for _, f := range a.cleanup {
 		f()
+	}
+	if a.host != nil {
+		a.host.close()
 	}
 }

@@ -64,8 +64,10 @@ func (r *Rig) Race(arrivals ...Arrival) {
 	r.mu.Unlock()
 
 	r.time.Together(func() {
+		r.meter.crowded = true
 		close(start)
 		r.Settle()
+		r.meter.crowded = false
 	})
 }
 

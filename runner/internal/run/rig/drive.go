@@ -156,6 +156,7 @@ func (r *Rig) Finish() {
 		r.cancel()
 		r.closeSubject()
 		r.Bedrock.Close()
+		r.flushLogs()
 		return
 	}
 	r.cancel()
@@ -211,9 +212,9 @@ func (r *Rig) closeJudge() {
 	r.finished = true
 }
 
-// Abort stops real time from passing, so that Finish returns at once.
+// Abort stops a process's time from passing, so that Finish returns at once.
 func (r *Rig) Abort() {
-	if r.options.Subject.Clock().Waits() {
+	if r.options.Subject.IsProcess() {
 		r.cancel()
 	}
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/cutoff/cutoff/envelope"
 	"github.com/cutoff/cutoff/runner/internal/run/clock"
+	"github.com/cutoff/cutoff/runner/internal/run/isolate"
 	"github.com/cutoff/cutoff/runner/internal/run/process"
 	"github.com/cutoff/cutoff/runner/internal/run/subject"
 	"github.com/cutoff/cutoff/schema"
@@ -85,35 +86,11 @@ func (r *Rig) startInProcess() error {
 			s.Resume = web.Command(r.ctx, web.Spec.Resume, failed)
 		}
 	}
+	if isolate.InCopy() {
+		r.meter.follow(isolate.Busy)
+	}
 	r.can.Stop = s.Stop != nil
 	r.can.Resume = s.Stop != nil && s.Resume != nil
-	return nil
-}
-
-func (r *Rig) startProcess() error {
-	s := r.options.Subject
-	app, err := process.Start(r.ctx, process.Options{
-		Charter: r.options.Charter, App: s.App, Dir: s.Dir, Speed: max(s.Speed, 1), SingleAttempt: s.SingleAttempt,
-		Bedrock: r.Bedrock, Called: r.Bedrock.Called,
-		Unasked: r.unasked,
-		Failed: func(err error) {
-			if errors.Is(err, process.ErrSpeed) {
-				r.mu.Lock()
-				r.refusal = err
-				r.mu.Unlock()
-			} else {
-				r.fault("%v", err)
-			}
-			r.cancel()
-		},
-	})
-	if err != nil {
-		return err
-	}
-	r.subject = app.Subject
-	r.output = app.Output
-	r.can = Abilities{Stop: app.Stop != nil, Resume: app.Stop != nil && app.Resume != nil, Intake: app.KnowsIntake}
-	r.time.Begin()
 	return nil
 }
 

@@ -20,8 +20,7 @@ func stageNamed(name string) clock.Stage {
 // Defer makes a task, or any if it is [bedrock.AnyTask], wait at one of [Stages] from now on,
 // each time until the clock is about to move. It reports false on a clock that cannot.
 func (r *Rig) Defer(task, stage string) bool {
-	r.time.Defer(task, stageNamed(stage))
-	return r.time.Ordered()
+	return r.time.Defer(task, stageNamed(stage))
 }
 
 // Deferred reports whether some task is waiting at a stage now.

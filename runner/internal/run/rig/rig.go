@@ -17,6 +17,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/observe/rules"
 	"github.com/cutoff/cutoff/runner/internal/observe/wire"
 	"github.com/cutoff/cutoff/runner/internal/run/clock"
+	"github.com/cutoff/cutoff/runner/internal/run/process"
 	"github.com/cutoff/cutoff/runner/internal/run/subject"
 	"github.com/cutoff/cutoff/schema"
 )
@@ -75,8 +76,10 @@ type Rig struct {
 	// ctx is what the subject's tasks run under. It ends with the run.
 	ctx    context.Context
 	cancel context.CancelFunc
-	// output gives a process's last lines.
-	output func() string
+	// interrupted asks the context that the run was started with.
+	interrupted func() error
+	// programs are the subject's processes: one, and another for each restart.
+	programs []*process.App
 
 	mu    sync.Mutex
 	judge *rules.Judge
@@ -86,6 +89,7 @@ type Rig struct {
 	// lastCutoff also covers a delivery that comes after its own cutoff.
 	lastCutoff, lastEvent time.Duration
 	logs                  logs
+	meter                 meter
 	faults                []string
 	refusal               error
 	finished              bool
@@ -105,11 +109,11 @@ type Abilities struct {
 	Deduplicates bool
 }
 
-// Start builds the subject. ctx can only cut short a run on the real clock.
+// Start builds the subject. ctx can only cut short a process's run.
 func Start(ctx context.Context, options Options) (*Rig, error) {
 	options = options.Prepared()
-	r := &Rig{options: options, tasks: map[string]*task{}, output: func() string { return "" }}
-	r.time, r.ctx, r.cancel = options.Subject.Clock().Start(ctx, r.flushLogs)
+	r := &Rig{options: options, tasks: map[string]*task{}, interrupted: ctx.Err}
+	r.time, r.ctx, r.cancel = options.Subject.Clock().Start(ctx, r.stepped)
 	context.AfterFunc(r.ctx, r.couriers.close)
 
 	var retire func(*rules.Task)
@@ -169,18 +173,13 @@ func (r *Rig) Faults() []string {
 	return slices.Clone(r.faults)
 }
 
-// Refusal is set if the run cannot be made as it was asked for.
-func (r *Rig) Refusal() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.refusal
-}
-
 // Aborted reports whether time has stopped passing: after a crash, an interrupt or Finish.
 func (r *Rig) Aborted() bool { return r.ctx.Err() != nil }
 
-// Output gives the last lines that a process printed.
-func (r *Rig) Output() string { return r.output() }
+func (r *Rig) stepped() {
+	r.measure()
+	r.flushLogs()
+}
 
 func (r *Rig) fault(format string, args ...any) {
 	const most = 5
@@ -203,6 +202,7 @@ func (r *Rig) observeLocked(e *wire.Event) {
 	}
 	e.At = r.time.Now()
 	r.lastEvent = e.At
+	r.meter.observe(e, r.judge)
 	r.judge.Observe(e)
 	if e.Kind == wire.Sent {
 		e.Call = r.judge.LatestCall(e.Task)

@@ -101,8 +101,8 @@ func (s Spec) Command(name string, args ...string) string {
 	if s.App != "" {
 		words = append(words, "--app", elide(s.App))
 	}
-	if s.Speed > 1 {
-		words = append(words, "--speed", strconv.FormatFloat(s.Speed, 'g', -1, 64))
+	if s.Speed == 1 {
+		words = append(words, "--speed", "1")
 	}
 	return text.Shell(append(words, args...)...)
 }

@@ -18,10 +18,11 @@ import (
 type Subject struct {
 	// Build makes a subject in this process.
 	Build func(subject.Env) (subject.Subject, error)
-	// App is a program, started in Dir, whose clock runs Speed times faster.
-	App   *schema.Subject
-	Dir   string
-	Speed float64
+	// App is a program, started in Dir.
+	App *schema.Subject
+	Dir string
+	// RealTime says why the program keeps real time. Without a reason, it has a virtual clock.
+	RealTime string
 	// Declared is false for a stand-in that the charter did not ask for.
 	Declared bool
 	// SingleAttempt turns the SDK's retries off, unless the subject's own code sets them.
@@ -32,7 +33,7 @@ type Subject struct {
 func Choose(
 	c *schema.Charter, build func(subject.Env) (subject.Subject, error), app string, speed float64,
 ) (Subject, error) {
-	s := Subject{Build: build, Speed: speed, Declared: build != nil || app != "" || c.Subject != nil}
+	s := Subject{Build: build, Declared: build != nil || app != "" || c.Subject != nil}
 	declared := *cmp.Or(c.Subject, &schema.Subject{
 		Kind:    "envelope",
 		Startup: schema.Duration{Duration: 30 * time.Second},
@@ -54,14 +55,28 @@ func Choose(
 		s.App = &declared
 		s.Dir = filepath.Dir(c.File)
 	}
-	if inRange := speed >= 1 && speed <= process.MaxSpeed; speed != 0 && !inRange {
-		return s, fmt.Errorf("the speed must be from 1 to %d", process.MaxSpeed)
-	}
-	if speed > 1 && s.App == nil {
+	switch {
+	case speed != 0 && !(speed >= 1):
+		return s, errors.New("the speed must be 1, for real time, or more")
+	case speed > 1 && s.App == nil:
 		return s, errors.New("a speed applies to a process only: any other subject is already on the virtual clock")
+	case s.App == nil:
+	case speed == 1:
+		s.RealTime = "a speed of 1 was asked for"
+	default:
+		s.RealTime = process.WhyRealTime(s.App)
 	}
 	_, err := process.NoProxy(declared.Env)
 	return s, err
+}
+
+// FallBack puts the subject on the real clock if err says that it needs that. The work must then be done again.
+func (s *Subject) FallBack(err error) bool {
+	need, ok := errors.AsType[*process.NeedsRealTime](err)
+	if ok {
+		s.RealTime = need.Cause
+	}
+	return ok
 }
 
 // Name says what a verdict is about, with no private value.
@@ -84,4 +99,4 @@ func (s Subject) StandsIn() bool { return s.Build == nil && s.App == nil }
 func (s Subject) IsProcess() bool { return s.App != nil }
 
 // Clock is the one that the subject runs on.
-func (s Subject) Clock() clock.Clock { return clock.For(s.IsProcess(), s.Speed) }
+func (s Subject) Clock() clock.Clock { return clock.For(s.IsProcess(), s.RealTime) }

@@ -32,25 +32,24 @@ type Fields struct {
 	MaxTokens  int32  `json:"maxTokens"`
 }
 
-// Fields describes the task with the time that is left, on a clock sped up speed times.
-func (t Task) Fields(speed float64) Fields {
+// Fields describes the task with the time that is left.
+func (t Task) Fields() Fields {
 	route := t.charter.Route
-	left := t.Cutoff.Sub(t.Intake) - time.Duration(float64(time.Since(t.Intake))*speed)
+	left := time.Until(t.Cutoff)
 	return Fields{t.ID, t.Prompt, t.InputTokens, max(left.Milliseconds(), 0), route.WireModel(), route.MaxTokens}
 }
 
 // HTTP gives tasks to an HTTP service as the charter describes.
 type HTTP struct {
-	Spec  schema.HTTP
-	Base  string
-	Send  func(*http.Request) (*http.Response, error)
-	Speed float64
+	Spec schema.HTTP
+	Base string
+	Send func(*http.Request) (*http.Response, error)
 }
 
 // ForHandler returns an HTTP that calls handler in memory. spec may be nil.
 func ForHandler(handler http.Handler, spec *schema.HTTP) *HTTP {
 	return &HTTP{Spec: *cmp.Or(spec, &schema.HTTP{Path: "/", Method: http.MethodPost}),
-		Base: "http://subject.invalid", Speed: 1,
+		Base: "http://subject.invalid",
 		Send: func(request *http.Request) (*http.Response, error) {
 			recorder := httptest.NewRecorder()
 			handler.ServeHTTP(recorder, request)
@@ -63,7 +62,7 @@ func (h *HTTP) KnowsIntake() bool { return h.Spec.Tells("{deadlineMs}") }
 
 // Do posts a task. A 2xx response that holds a result is a release.
 func (h *HTTP) Do(ctx context.Context, task Task) (string, error) {
-	fields := task.Fields(h.Speed)
+	fields := task.Fields()
 	var body any = fields
 	if h.Spec.Body != nil {
 		body = fields.fillJSON(h.Spec.Body)

@@ -1,0 +1,216 @@
+//go:build linux && amd64
+
+package tracer
+
+import (
+	"bytes"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// mostLead is how far readings may take the program's clock ahead of the caller's.
+	mostLead = 500 * time.Microsecond
+	// glance is how often a busy program is looked at more closely.
+	glance = 2 * time.Millisecond
+	// longestStall is how long the clock stands still for a program that neither computes nor sleeps.
+	longestStall = 20 * time.Second
+)
+
+// Patience is how much more slowly than in real time a program may run before Run gives up.
+type Patience struct {
+	// Busy is the processor time that it may use beyond what Cores give it in the time that passes.
+	Busy  time.Duration
+	Cores float64
+}
+
+// Progress is how far a program has got, since its start.
+type Progress struct {
+	// At is the time on the virtual clock.
+	At time.Duration
+	// Busy is the real time that the clock did not see: processor time, and waits for a disk or a server.
+	Busy  time.Duration
+	Ended bool
+}
+
+// pace is the state of the virtual clock.
+type pace struct {
+	Progress
+	// behind is the processor time that virtual time has yet to make up for.
+	behind time.Duration
+	core   core
+	// backlog is the open /proc/net/softnet_stat, or -1.
+	backlog int
+	buffer  []byte
+}
+
+func (p *pace) open() error {
+	p.backlog, _ = unix.Open("/proc/net/softnet_stat", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	p.buffer = make([]byte, 64<<10)
+	return p.core.bind()
+}
+
+func (p *pace) close() {
+	_ = unix.Close(p.backlog)
+	p.core.leave()
+}
+
+// Forgive forgets how far the program has fallen behind, as it may while it starts.
+func (t *Tracer) Forgive() { t.do(func() { t.pace.behind = 0 }) }
+
+// Run lets the program go on until it is idle at the given time, or is idle sooner and has been heard,
+// or has ended. After an error the virtual clock is of no more use.
+func (t *Tracer) Run(until time.Duration, patience Patience) (Progress, error) {
+	t.do(func() { t.run(until, patience) })
+	t.pace.Ended = t.ended
+	return t.pace.Progress, t.trouble
+}
+
+func (t *Tracer) run(until time.Duration, patience Patience) {
+	p := &t.pace
+	for t.settle(patience) {
+		if now := t.page.now(); now-p.At > mostLead {
+			p.At = now
+			return
+		}
+		if t.options.Clock.Heard() {
+			return
+		}
+		at, fired := t.fireNext(max(until, t.page.now()))
+		if !fired {
+			at = until
+			t.page.reach(until)
+		}
+		passed := max(min(at, until)-p.At, 0)
+		p.At += passed
+		p.behind = max(p.behind-time.Duration(float64(passed)*patience.Cores), 0)
+		if !fired {
+			return
+		}
+	}
+}
+
+// settle reports true once nothing more can happen without time passing, or the caller acting.
+func (t *Tracer) settle(patience Patience) bool {
+	looked := RealNow()
+	var stalled time.Duration
+	for t.trouble == nil && !t.ended {
+		var awaited string
+		if !t.attend(unix.WNOHANG) {
+			var idle bool
+			idle, awaited = t.idle()
+			if idle {
+				t.checkPace(patience)
+				return t.trouble == nil
+			}
+			if awaited == "" {
+				yield()
+			} else {
+				stalled += t.stall()
+			}
+		}
+		if stalled > longestStall {
+			t.giveUp("it waited %v of real time for %s", longestStall, awaited)
+		}
+		if now := RealNow(); now-looked > glance {
+			looked = now
+			t.lookAtBusy(patience)
+		}
+	}
+	return false
+}
+
+func yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+
+// stall lets a moment of real time pass, which counts as the program's.
+func (t *Tracer) stall() time.Duration {
+	const moment = 100 * time.Microsecond
+	pause := unix.NsecToTimespec(int64(moment))
+	_ = unix.Nanosleep(&pause, nil)
+	// A longer sleep than the kernel's usual slack says only that this machine is busy.
+	const counted = moment + 50*time.Microsecond
+	t.pace.Busy += counted
+	return counted
+}
+
+func (t *Tracer) lookAtBusy(patience Patience) {
+	if err := t.options.Clock.Interrupted(); err != nil {
+		t.giveUp("%w", err)
+	}
+	t.countAll()
+	t.checkPace(patience)
+	// A thread that spins on the clock may be waiting for one that sleeps.
+	t.fireNext(t.page.now())
+}
+
+func (t *Tracer) checkPace(patience Patience) {
+	p := &t.pace
+	if p.behind > patience.Busy {
+		t.giveUp("it computed for %v longer than the time that passed, as in a loop that spins", patience.Busy)
+	}
+}
+
+// idle reports whether every thread is asleep, and nothing is on its way to one. If only something
+// outside keeps it from being so, it names that.
+func (t *Tracer) idle() (idle bool, awaited string) {
+	if t.latest != nil && !t.latest.gone && t.latest.state() == 'R' {
+		return false, ""
+	}
+	// A thread that has been seen asleep can be woken only by one that runs, which the count would show.
+	t.countAll()
+	if t.pace.packetsQueued() {
+		return false, "this machine's network queue"
+	}
+	for _, th := range t.threads {
+		switch th.state() {
+		case 'S', 'Z', 'X':
+		case 'D':
+			awaited = "a disk"
+		default:
+			t.latest = th
+			return false, ""
+		}
+	}
+	if t.countAll() > 0 || t.attend(unix.WNOHANG) {
+		return false, ""
+	}
+	if awaited == "" && !t.options.Clock.Heard() {
+		awaited = t.options.Clock.Awaited()
+	}
+	return awaited == "", awaited
+}
+
+// countAll gives the processor time that the program has used since the last count.
+func (t *Tracer) countAll() (used time.Duration) {
+	for _, p := range t.processes {
+		used += t.count(p)
+	}
+	return used
+}
+
+func (t *Tracer) count(p *process) time.Duration {
+	const scheduledTime = 2 // as clock_getcpuclockid makes it
+	used := max(systemClock(int32(^p.id<<3|scheduledTime))-p.used, 0)
+	p.used += used
+	t.pace.Busy += used
+	t.pace.behind += used
+	return used
+}
+
+// packetsQueued reports bytes on their way over loopback. They arrive within the call that
+// sends them, but a busy kernel before 6.5 may leave them to a thread of its own.
+func (p *pace) packetsQueued() bool {
+	const columnWidth, backlogColumn = 9, 11
+	n, err := unix.Pread(p.backlog, p.buffer, 0)
+	if err != nil {
+		return false
+	}
+	for core := range bytes.Lines(p.buffer[:n]) {
+		rest := core[min(backlogColumn*columnWidth, len(core)):]
+		if len(rest) > 0 && !bytes.HasPrefix(rest, []byte("00000000")) {
+			return true
+		}
+	}
+	return false
+}
