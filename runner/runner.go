@@ -95,8 +95,8 @@ func Run(t *testing.T, p Params) {
 				return text.Shell("go", "test", "-run", isolate.Pattern(t.Name()), workingDir())
 			}}
 			result := s.RunOne(t.Context(), t, source)
-			if clock := s.Clock(); clock.Waits() {
-				t.Logf("clock: %v", clock)
+			if result.RealTime != "" {
+				t.Logf("it ran in real time, since %s", result.RealTime)
 			}
 			if details := style.Details(result); result.Verdict != verdict.Pass {
 				t.Errorf("%s, with subject %s\n%s", result.Verdict, subject, details)

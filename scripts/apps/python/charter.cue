@@ -17,9 +17,8 @@ charter: {
 		otherConsumers: "none"
 	}
 	service: latency: {base: "800ms", perOutputToken: "12ms"}
-	// A process runs in real time, so the workload is short. Its 70 or so tasks can show 95%, but not 99%.
-	workload: {rate: 18, duration: "4m", mix: [{name: "note", input: 500, output: 100}]}
-	objective: onTime: 0.95
+	workload: {rate: 18, duration: "1h", mix: [{name: "note", input: 500, output: 100}]}
+	objective: onTime: 0.99
 	acceptAssumptions: "An example: the quotas and the latency are made up, and no release depends on them."
 
 	subject: {

@@ -211,7 +211,16 @@ func (b *Bench) Play(ctx context.Context, t *testing.T, job Job) (r *tally.Resul
 	if b.Logs != nil {
 		sinks = b.Logs(job)
 	}
-	leak := b.Subject.Clock().Enter(t, func() { r, err = b.play(ctx, &c, plan, job.Seed, sinks) })
+	// An interrupt cuts a start short. After that it only ends the arrivals, since a
+	// task that was cut off could not be told from one that the subject lost.
+	running, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	detach := context.AfterFunc(ctx, cancel)
+	start := func(options rig.Options) (*rig.Rig, error) {
+		defer detach()
+		return rig.Start(running, options)
+	}
+	leak := b.Subject.Clock().Enter(t, func() { r, err = b.play(ctx, &c, plan, job.Seed, sinks, start) })
 	if sinks.Close != nil {
 		err = errors.Join(err, sinks.Close())
 	}
@@ -236,6 +245,7 @@ func (b *Bench) Play(ctx context.Context, t *testing.T, job Job) (r *tally.Resul
 
 func (b *Bench) play(
 	ctx context.Context, c *schema.Charter, plan *workload.Plan, seed uint64, sinks logs.Sinks,
+	start func(rig.Options) (*rig.Rig, error),
 ) (*tally.Result, error) {
 	options := rig.Options{Charter: c, Subject: b.Subject, Seed: seed, Ledger: sinks.Ledger}
 	counts := tally.New(c, options.Terms(), plan.Duration)
@@ -247,16 +257,7 @@ func (b *Bench) play(
 			sinks.Wire(e)
 		}
 	}
-	// An interrupt cuts a start short. After that it only ends the arrivals, since a
-	// task that was cut off could not be told from one that the subject lost.
-	running, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	detach := func() bool { return true }
-	if b.Subject.IsProcess() {
-		detach = context.AfterFunc(ctx, cancel)
-	}
-	run, err := rig.Start(running, options)
-	detach()
+	run, err := start(options)
 	if err != nil {
 		return nil, err
 	}

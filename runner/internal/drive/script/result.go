@@ -34,6 +34,8 @@ type Result struct {
 	// Output is the end of what a process printed, if the verdict is not a pass.
 	Output string `json:"output,omitempty"`
 
+	// RealTime says why a process had no virtual clock, if it had none.
+	RealTime string `json:"realTime,omitempty"`
 	// Compute is the real time that a process took for each task, which its virtual clock did not count.
 	Compute time.Duration `json:"computeNs,omitempty"`
 

@@ -67,7 +67,9 @@ func Run(ctx context.Context, t *testing.T, source scenario.Source, options Opti
 }
 
 func newSession(ctx context.Context, source scenario.Source, options Options) *session {
-	return &session{ctx: ctx, source: source, options: options, result: NewResult(source), charter: options.Charter}
+	result := NewResult(source)
+	result.RealTime = options.Subject.RealTime
+	return &session{ctx: ctx, source: source, options: options, result: result, charter: options.Charter}
 }
 
 // open checks the script, and writes it where testscript can read it.

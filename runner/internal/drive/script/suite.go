@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cutoff/cutoff/runner/internal/files/scenario"
-	"github.com/cutoff/cutoff/runner/internal/run/clock"
 	"github.com/cutoff/cutoff/runner/internal/run/rig"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/schema"
@@ -83,11 +82,13 @@ func (s *Suite) Each(f func(int, scenario.Source)) {
 
 // Report sums results up. With none, nothing was observed, which is never a pass.
 func (s *Suite) Report(results []*Result) *Report {
+	subject := s.Subject
+	subject.FallBack(s.Refusal())
 	report := &Report{
 		Verdict: verdict.Pass,
 		Subject: s.Subject.Name(),
 		Seed:    s.Seed,
-		Clock:   s.Clock().String(),
+		Clock:   subject.Clock().String(),
 		Scripts: results,
 	}
 	if s.Charter != nil {
@@ -144,13 +145,6 @@ func (s *Suite) Refusal() error {
 		return *err
 	}
 	return nil
-}
-
-// Clock is the one that scripts get now.
-func (s *Suite) Clock() clock.Clock {
-	subject := s.Subject
-	subject.FallBack(s.Refusal())
-	return subject.Clock()
 }
 
 // settle runs a script, and again where a second run can settle or explain its result.

@@ -1,0 +1,82 @@
+//go:build linux && amd64
+
+package scripts_test
+
+import (
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/cutoff/cutoff/runner"
+)
+
+var inRealTime = flag.Bool("real", false, "run TestRuntimes in real time, to compare its verdicts")
+
+// TestRuntimes runs the fixtures on a sound application of each kind, and times its own timeout.
+func TestRuntimes(t *testing.T) {
+	examples, _ := filepath.Abs("apps/python")
+	t.Setenv("PYTHONPATH", examples)
+	t.Setenv("PYTHONDONTWRITEBYTECODE", "1")
+	t.Setenv("CGO_ENABLED", "0")
+	t.Chdir("testdata/runtimes")
+	built := t.TempDir()
+	const python, node = "../../apps/python/charter.cue", "../../apps/node/charter.cue"
+
+	for _, app := range []struct {
+		name, charter, command string
+		needs, build           []string
+	}{
+		{name: "python", charter: python, needs: boto3},
+		{name: "node", charter: node, needs: jsSDK},
+		{"fastapi", python, "uvicorn on_fastapi:app --port $PORT", []string{"python3", "-c", "import boto3, fastapi, uvicorn"}, nil},
+		{"flask", python, "gunicorn --threads 64 --bind 127.0.0.1:$PORT on_flask:app", []string{"python3", "-c", "import boto3, flask, gunicorn"}, nil},
+		{"npm", node, "npm start --no-update-notifier", jsSDK, nil},
+		{"java", node, "java -cp " + built + " Summariser", []string{"javac", "-version"}, []string{"javac", "-d", built, "Summariser.java"}},
+		{"go", node, built + "/golang", []string{"go", "version"}, []string{"go", "build", "-o", built, "./golang"}},
+	} {
+		t.Run(app.name, func(t *testing.T) {
+			need(t, app.needs)
+			if app.build != nil {
+				if out, err := exec.Command(app.build[0], app.build[1:]...).CombinedOutput(); err != nil {
+					t.Fatalf("%v\n%s", err, out)
+				}
+			}
+			script := filepath.Join(t.TempDir(), "timeout.txtar")
+			if err := os.WriteFile(script, []byte("reply t1 silence\nsubmit t1\ndrain\nexpect task t1 attempts=1\n"), 0o600); err != nil {
+				t.Fatal(err)
+			}
+			p := runner.Params{Charter: app.charter, App: app.command, Fixtures: true, Scripts: []string{script}}
+			if *inRealTime {
+				p.Speed = 1
+			}
+			for _, result := range runner.Evaluate(t, p) {
+				if result.Verdict != "pass" || (result.RealTime != "") != *inRealTime {
+					t.Errorf("%s: %s, in real time since %q\n%s", result.Name, result.Verdict, result.RealTime, runner.Details(result))
+				} else if result.Name == "timeout" && !*inRealTime {
+					wantOwnTimeout(t, result, app.name)
+				}
+			}
+		})
+	}
+}
+
+func wantOwnTimeout(t *testing.T, result *runner.Result, app string) {
+	// The envelope waits until the cutoff, and the examples leave the charter's margin.
+	want := 14 * time.Second
+	if app == "go" {
+		want = 15 * time.Second
+	}
+	for _, e := range result.Logs.Wire {
+		if e.Answer != nil {
+			t.Logf("it gave up at %v", e.At)
+			if (e.At - want).Abs() > time.Millisecond {
+				t.Errorf("it gave up at %v, want %v", e.At, want)
+			}
+			return
+		}
+	}
+	t.Error("it never answered")
+}
