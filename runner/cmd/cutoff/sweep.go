@@ -51,8 +51,9 @@ func (c *cli) sweepCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringArrayVar(&options.Vary, "vary", nil,
 		"also sweep each value in `PATH=A,B`, on the same tasks; repeat it for every combination")
-	flags.IntVar(&options.Seeds, "seeds", sweep.DefaultSeeds,
-		"bound a rate over `N` seeds; more give a rate closer to the true one")
+	flags.IntVar(&options.Seeds, "seeds", 0, fmt.Sprintf(
+		"bound a rate over `N` seeds; more give a rate closer to the true one (default: %d, or %d for a process)",
+		sweep.DefaultSeeds, sweep.DefaultProcessSeeds))
 	flags.IntVar(&options.Tasks, "tasks", 0,
 		"aim at `N` tasks for each seed (default: 2,000 for 99%, and 20,000 for 99.9%)")
 	flags.Float64Var(&options.MaxRate, "max-rate", 0, "try at most `N` tasks a minute")

@@ -62,6 +62,9 @@ type Job struct {
 	Seed   uint64   `json:"seed"`
 }
 
+// ofSweep is set for a run at another rate than the charter's own. The sweep decides what comes of it.
+func (j Job) ofSweep() bool { return len(j.Set) > 0 }
+
 // Open reads any trace. Of the options it uses the charter, the subject and the seed.
 func Open(options rig.Options) (*Bench, error) {
 	rows, err := workload.ReadTrace(options.Charter)
@@ -218,6 +221,7 @@ func (b *Bench) Play(ctx context.Context, t *testing.T, job Job) (r *tally.Resul
 	detach := context.AfterFunc(ctx, cancel)
 	start := func(options rig.Options) (*rig.Rig, error) {
 		defer detach()
+		options.CompareRefills = job.ofSweep()
 		return rig.Start(running, options)
 	}
 	leak := b.Subject.Clock().Enter(t, func() { r, err = b.play(ctx, &c, plan, job.Seed, sinks, start) })
@@ -230,8 +234,7 @@ func (b *Bench) Play(ctx context.Context, t *testing.T, job Job) (r *tally.Resul
 	if leak != "" {
 		r.Find(verdict.Fail, "%s", leak)
 	}
-	if r.TooBusy != "" && len(job.Set) == 0 {
-		// At any other rate than the charter's own, a sweep decides what comes of it.
+	if r.TooBusy != "" && !job.ofSweep() {
 		r.Find(verdict.Unverified, "%s", r.TooBusy)
 	}
 	r.Basis = tally.Simulated
@@ -270,6 +273,7 @@ func (b *Bench) play(
 	r := counts.Result(lasted)
 	run.Inspect(r.TakeBreaches)
 	b.takeCompute(r, run, plan)
+	r.AnyRefill = run.Bedrock.NoRuleThrottled()
 	r.Notes = append(r.Notes, run.Blocked()...)
 	for _, fault := range run.Faults() {
 		r.Find(verdict.Fail, "%s", fault)

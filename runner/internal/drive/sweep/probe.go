@@ -97,13 +97,19 @@ func (s *sweeper) probe(p Probe) (*Probe, error) {
 	return &p, nil
 }
 
-// alreadyRun finds the probe of a trace that was long enough to be played only once anyway.
+// alreadyRun finds a probe whose runs would only be made again: that of a trace which was long enough
+// to be played only once anyway, or one in which the refill rule made no difference.
 func (s *sweeper) alreadyRun(p *Probe) *Probe {
-	if !p.Once {
-		return nil
-	}
 	for _, earlier := range s.result.Probes {
-		if earlier.Purpose == p.Purpose && earlier.Refill == p.Refill && slices.Equal(earlier.Set, p.Set) {
+		if earlier.Purpose != p.Purpose || !slices.Equal(earlier.Set, p.Set) {
+			continue
+		}
+		trial := earlier.Trial
+		trial.Once = trial.Once || p.Once
+		if !earlier.refillMatters {
+			trial.Refill = p.Refill
+		}
+		if trial == p.Trial {
 			return earlier
 		}
 	}
@@ -145,6 +151,7 @@ func (s *sweeper) add(p *Probe, r *tally.Result) {
 		run.Parts = slices.DeleteFunc(run.Parts, func(part objective.Part) bool { return part.Phase == warmUpPhase })
 	}
 	p.observed = append(p.observed, run)
+	p.refillMatters = p.refillMatters || !r.AnyRefill
 	p.tooBusy = cmp.Or(p.tooBusy, r.TooBusy)
 	p.Runs = append(p.Runs, Replicate{r.Seed, run.Total()})
 	for cause, n := range figures.Losses {

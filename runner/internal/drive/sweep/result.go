@@ -122,7 +122,9 @@ type Probe struct {
 
 	observed []objective.Run
 	tooBusy  string
-	checks   objective.Checks
+	// refillMatters is set if some rule would have throttled a request in one of its runs.
+	refillMatters bool
+	checks        objective.Checks
 	// overload is about 1 where the objective is just met, and guides the search.
 	overload float64
 	// fill is SettledTPM as a share of the quota.

@@ -26,6 +26,8 @@ const (
 	// DefaultSeeds runs of lossesInRun ÷ (1 − onTime) tasks put the rate within a few percent.
 	DefaultSeeds = 24
 	lossesInRun  = 20
+	// DefaultProcessSeeds are fewer, since those tasks cost twenty times as much. That lowers a rate by about 2%.
+	DefaultProcessSeeds = 12
 	// The search stops when the rates that pass and fail are this close.
 	resolution, pilotResolution = 1.025, 1.1
 )
@@ -166,6 +168,9 @@ func (s *sweeper) open() error {
 		return crowded
 	}
 	s.goal = objective.New(c, own.Duration)
+	if s.bench.Subject.IsProcess() {
+		s.Seeds = cmp.Or(s.Seeds, DefaultProcessSeeds)
+	}
 	s.Seeds = cmp.Or(s.Seeds, DefaultSeeds)
 	s.Tasks = cmp.Or(s.Tasks, s.defaultTasks())
 	s.shape, err = s.newShape(rows)

@@ -294,3 +294,20 @@ func TestInterruptPromisesNothing(t *testing.T) {
 	}
 	says(t, r, "unverified (partial): no rate is promised; the best seen before the interrupt was")
 }
+
+func TestRefillsThatMakeNoDifferenceCostNoRuns(t *testing.T) {
+	offered := func(set ...string) (int64, float64) {
+		bench := loose(t, set...)
+		r := run(t, bench, quick)
+		return bench.Offered.Load(), *r.Rate
+	}
+	const slots, worst = "allocation={concurrency: 4, queue: 0}", "service.refill=worst"
+	one, rate := offered(slots, quota("tpm", 10_000_000))
+	if all, same := offered(slots, quota("tpm", 10_000_000), worst); all != one || same != rate {
+		t.Errorf("under a quota that never binds: %d tasks for %g, against %d for %g under one rule", all, same, one, rate)
+	}
+	one, _ = offered(quota("tpm", 100_000))
+	if all, _ := offered(quota("tpm", 100_000), worst); all <= one {
+		t.Errorf("under a quota that binds: %d tasks, against %d under one rule", all, one)
+	}
+}

@@ -21,6 +21,8 @@ type Result struct {
 	// Refill is the rule that the figures are for, and Refills has each rule that was run.
 	Refill  string  `json:"refill"`
 	Refills []Brief `json:"refills,omitempty"`
+	// AnyRefill is set in a sweep's run that no rule would have throttled.
+	AnyRefill bool `json:"anyRefill,omitempty"`
 	// Partial is set if the run ended before the workload did.
 	Partial bool `json:"partial,omitempty"`
 	// Duration is how long tasks kept arriving.

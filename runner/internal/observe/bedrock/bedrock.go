@@ -31,6 +31,8 @@ type Config struct {
 	Pools  []Limits
 	// Refill is "fixed", "sliding" or "bucket".
 	Refill string
+	// CompareRefills makes [Bedrock.NoRuleThrottled] work.
+	CompareRefills bool
 	// DefaultMaxTokens is the ceiling of a request that sends none.
 	DefaultMaxTokens int64
 	Answer           Answer
@@ -101,7 +103,11 @@ func New(config Config) *Bedrock {
 		tasks:  map[string]*task{},
 	}
 	for _, limits := range config.Pools {
-		b.quotas = append(b.quotas, newQuota(limits, config.Refill))
+		q := newQuota(limits, config.Refill)
+		if config.CompareRefills {
+			q.compareRefills(config.Refill)
+		}
+		b.quotas = append(b.quotas, q)
 	}
 	return b
 }

@@ -1,6 +1,7 @@
 package bedrock
 
 import (
+	"slices"
 	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/observe/wire"
@@ -32,12 +33,16 @@ type quota struct {
 	tpm, rpm, daily meter
 	// surplus is what running requests hold beyond what they will settle at.
 	surplus int64
+	// rivals are the same quotas under the other refill rules, for as long as no rule has throttled a request.
+	rivals []*quota
 }
 
 // hold is a running request's part of the token quotas.
 type hold struct {
 	amount, final int64
 	tpm, daily    *charge
+	// rivals has its part of each of the quota's.
+	rivals []*hold
 }
 
 func newQuota(limits Limits, refill string) *quota {
@@ -63,20 +68,41 @@ func newQuota(limits Limits, refill string) *quota {
 	return q
 }
 
+// compareRefills starts the rivals.
+func (q *quota) compareRefills(own string) {
+	for _, refill := range []string{"sliding", "fixed", "bucket"} {
+		if refill != own {
+			q.rivals = append(q.rivals, newQuota(q.limits, refill))
+		}
+	}
+}
+
 // take holds amount tokens, to be settled at final, or gives the cause of a throttle, which costs nothing.
 func (q *quota) take(now time.Duration, amount, final int64) (*hold, wire.Cause) {
-	switch need := float64(amount); {
-	case q.daily != nil && q.daily.room(now) < need:
-		return nil, wire.CauseDaily
-	case q.rpm != nil && q.rpm.room(now) < 1:
-		return nil, wire.CauseRPM
-	case q.tpm == nil || q.tpm.room(now) >= need:
-	case q.tpm.room(now)+float64(min(q.limits.Others, *q.limits.TPM)) >= need:
-		return nil, wire.CauseNeighbour
-	default:
-		return nil, wire.CauseTPM
+	if cause := q.throttles(now, amount); cause != "" {
+		q.rivals = nil
+		return nil, cause
+	}
+	for _, rival := range q.rivals {
+		if rival.throttles(now, amount) != "" {
+			q.rivals = nil
+		}
 	}
 	return q.hold(now, amount, final), ""
+}
+
+func (q *quota) throttles(now time.Duration, amount int64) wire.Cause {
+	switch need := float64(amount); {
+	case q.daily != nil && q.daily.room(now) < need:
+		return wire.CauseDaily
+	case q.rpm != nil && q.rpm.room(now) < 1:
+		return wire.CauseRPM
+	case q.tpm == nil || q.tpm.room(now) >= need:
+		return ""
+	case q.tpm.room(now)+float64(min(q.limits.Others, *q.limits.TPM)) >= need:
+		return wire.CauseNeighbour
+	}
+	return wire.CauseTPM
 }
 
 // force holds amount tokens whether or not they fit.
@@ -102,6 +128,9 @@ func (q *quota) hold(now time.Duration, amount, final int64) *hold {
 	if q.tpm != nil {
 		h.tpm = q.tpm.take(now, amount)
 	}
+	for _, rival := range q.rivals {
+		h.rivals = append(h.rivals, rival.force(now, amount, final))
+	}
 	return h
 }
 
@@ -119,6 +148,9 @@ func (q *quota) settle(now time.Duration, h *hold) {
 	}
 	if q.tpm != nil {
 		q.tpm.adjust(now, h.tpm, h.final-h.amount)
+	}
+	for i, rival := range q.rivals {
+		rival.settle(now, h.rivals[i])
 	}
 }
 
@@ -211,4 +243,12 @@ func (b *bucket) take(_ time.Duration, amount int64) *charge {
 
 func (b *bucket) adjust(now time.Duration, _ *charge, delta int64) {
 	b.level = min(b.room(now)-float64(delta), b.limit)
+}
+
+// NoRuleThrottled reports that every request fitted the quotas under every refill rule, so
+// that the run would have gone the same way under any.
+func (b *Bedrock) NoRuleThrottled() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return !slices.ContainsFunc(b.quotas, func(q *quota) bool { return q.rivals == nil })
 }

@@ -83,6 +83,30 @@ func TestQuotasAtTheirBoundaries(t *testing.T) {
 	}
 }
 
+func TestRefillsAreCompared(t *testing.T) {
+	for _, c := range []struct {
+		name, refill string
+		steps        []step
+		agree        bool
+	}{
+		{"all have room", "sliding", []step{{ask: 600}, {settle: 100}, {ask: 500}}, true},
+		{"its own rule throttles", "sliding", []step{{ask: 601, throttle: wire.CauseTPM}}, false},
+		{"another would", "fixed", []step{{at: 50 * time.Second, ask: 600}, {at: time.Minute, ask: 600}}, false},
+		{"another would, for an overrun", "sliding", []step{
+			{ask: 100}, {at: time.Minute, settle: 200}, {at: time.Minute, ask: 501},
+		}, false},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			b := &Bedrock{quotas: []*quota{newQuota(Limits{TPM: new(int64(600))}, c.refill)}}
+			b.quotas[0].compareRefills(c.refill)
+			play(t, b.quotas[0], c.steps)
+			if b.NoRuleThrottled() != c.agree {
+				t.Errorf("the rules agree: %v, want %v", !c.agree, c.agree)
+			}
+		})
+	}
+}
+
 func play(t *testing.T, q *quota, steps []step) {
 	final := steps[0].ask
 	for _, step := range steps {

@@ -27,6 +27,14 @@ import (
 // ErrNotReady is in the error for a program that ran and never said that it was ready.
 var ErrNotReady = errors.New("the app was not ready")
 
+// Ended is the error for a program that ended before its run did.
+type Ended struct{ status string }
+
+func (e *Ended) Error() string { return "the app ended during the run (" + e.status + ")" }
+
+// Clean reports whether the program said that all was well.
+func (e *Ended) Clean() bool { return e.status == "exit status 0" }
+
 // NeedsRealTime is the error for a program that the virtual clock cannot follow.
 type NeedsRealTime struct{ Cause string }
 
@@ -134,7 +142,7 @@ func Start(ctx context.Context, options Options) (*App, error) {
 	go func() {
 		<-a.process.done
 		if !a.closing.Load() {
-			options.Failed(fmt.Errorf("the app ended during the run (%s)", a.process.status()))
+			options.Failed(&Ended{a.process.status()})
 		}
 	}()
 	return a, nil

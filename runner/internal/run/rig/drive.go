@@ -168,6 +168,8 @@ func (r *Rig) Finish() {
 }
 
 func (r *Rig) watch() {
+	r.watching.Store(true)
+	defer r.watching.Store(false)
 	r.time.Watch(clock.Watched{
 		LastCutoff: r.horizon(),
 		Linger:     r.options.Charter.Retry.Linger.Duration,

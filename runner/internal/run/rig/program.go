@@ -39,6 +39,10 @@ func (r *Rig) startProcess() error {
 }
 
 func (r *Rig) programFailed(err error) {
+	// A program may shut down when it has had no work for a while.
+	if ended, ok := errors.AsType[*process.Ended](err); ok && ended.Clean() && r.watching.Load() {
+		return
+	}
 	if _, needed := errors.AsType[*process.NeedsRealTime](err); needed {
 		r.mu.Lock()
 		r.refusal = err

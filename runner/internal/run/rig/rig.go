@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cutoff/cutoff/envelope"
@@ -36,6 +37,8 @@ type Options struct {
 	Retire func(*rules.Task)
 	// EndAtBreach ends a run in real time soon after a caller has been left unanswered past the cutoff.
 	EndAtBreach bool
+	// CompareRefills is that of [bedrock.Config].
+	CompareRefills bool
 
 	prepared *prepared
 }
@@ -80,6 +83,8 @@ type Rig struct {
 	interrupted func() error
 	// programs are the subject's processes: one, and another for each restart.
 	programs []*process.App
+	// watching is set while the subject has no more work to come.
+	watching atomic.Bool
 
 	mu    sync.Mutex
 	judge *rules.Judge
@@ -123,6 +128,7 @@ func Start(ctx context.Context, options Options) (*Rig, error) {
 	r.judge = rules.New(options.prepared.terms, retire)
 	service := options.prepared.service
 	service.Seed = options.Seed
+	service.CompareRefills = options.CompareRefills
 	service.Clock = r.time
 	service.Observe = r.observe
 	service.Attribute = r.attribute
