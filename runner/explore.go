@@ -13,7 +13,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
-// Search says how far to explore. The zero value is 10,000 schedules, or 48 for a process.
+// Search says how far to explore. The zero value is 10,000 schedules, 200 for a process, or 48 in real time.
 type Search struct {
 	// Schedules counts those of all shards together.
 	Schedules int

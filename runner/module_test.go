@@ -101,7 +101,7 @@ func TestChangedAppIsNotAnsweredFromTheCache(t *testing.T) {
 	dir := otherModule(t)
 	// The app lies outside the module, where go test tracks no file.
 	app := func(answer string) {
-		write(t, filepath.Join(dir, "..", "app.sh"), `echo '{"ready": true}'; read task; echo '{"task": "t1", `+answer+`}'; sleep 60`)
+		write(t, filepath.Join(dir, "..", "app.sh"), `echo '{"ready": true}'; read task; echo '{"task": "t1", `+answer+`}'; sleep 99999`)
 	}
 	write(t, filepath.Join(dir, "s.txtar"), "submit t1\nexpect task t1 disposition=declined\n")
 	write(t, filepath.Join(dir, "app_test.go"), `package app

@@ -72,9 +72,6 @@ func TestAsConnectingApp(t *testing.T) {
 }
 
 func TestProcessIsKeptOffline(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it runs in real time")
-	}
 	// None of these may reach the app.
 	for _, name := range []string{"ANTHROPIC_API_KEY", "ANTHROPIC_BEDROCK_BASE_URL", "BEDROCK_MANTLE_API_KEY", "all_proxy", "No_Proxy"} {
 		t.Setenv(name, "canary")

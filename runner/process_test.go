@@ -121,14 +121,16 @@ func TestProcessSubject(t *testing.T) {
 		{name: "miscounts", app: self("miscounts"), script: one, verdict: "fail", told: "accounts for 1 attempts, but the wire saw 2"},
 		{name: "calls another service", app: self("sts"), script: one, verdict: "fail", told: "the AWS service sts"},
 		{name: "is missing", app: "./no-such-program", script: one, verdict: "fail", told: "ended before it was ready .*127.*no-such-program"},
-		{name: "never gets ready", app: "echo warming up; sleep 60", set: []string{`subject={kind: "process", command: "x", startup: "2s"}`},
+		{name: "never gets ready", app: "echo warming up; sleep 99999", set: []string{`subject={kind: "process", command: "x", startup: "2s"}`},
 			script: one, verdict: "unverified", told: "not ready after 2s.*warming up"},
 		{name: "crashes", app: ready + "read task; echo Error 7 >&2; exit 3", script: one, verdict: "fail", told: "ended during the run .*status 3.*Error 7"},
-		{name: "hangs", app: ready + "echo thinking; sleep 60", set: []string{"task.deadline=2s", "task.allowance=1s", "retry.linger=0s"},
+		{name: "hangs", app: ready + "echo thinking; sleep 99999", set: []string{"task.deadline=2s", "task.allowance=1s", "retry.linger=0s"},
 			script: one, verdict: "fail", told: "still unanswered.*thinking"},
-		{name: "answers by itself", app: ready + `read task; echo '{"task": "t1", "ok": true, "text": "x"}'; sleep 60`, script: one, verdict: "fail", told: "never reached the endpoint"},
-		{name: "always declines", app: ready + `read task; echo '{"task": "t1", "ok": false}'; sleep 60`, script: one, verdict: "unverified", told: "not met"},
-		{name: "cannot be slowed", app: ready + "sleep 60", script: "submit t1 check=1s\nrequire sent\n", verdict: "unverified", told: "check= cannot"},
+		{name: "answers by itself", app: ready + `read task; echo '{"task": "t1", "ok": true, "text": "x"}'; sleep 99999`, script: one, verdict: "fail", told: "never reached the endpoint"},
+		{name: "always declines", app: ready + `read task; echo '{"task": "t1", "ok": false}'; sleep 99999`, script: one, verdict: "unverified", told: "not met"},
+		{name: "shuts down when idle", app: ready + `read task; echo '{"task": "t1", "ok": false}'; sleep 120`,
+			script: "submit t1\ndrain\nexpect total declined=1\n", verdict: "pass"},
+		{name: "cannot be slowed", app: ready + "sleep 99999", script: "submit t1 check=1s\nrequire sent\n", verdict: "unverified", told: "check= cannot"},
 	} {
 		running.Go(func() {
 			t.Run(c.name, func(t *testing.T) {

@@ -94,6 +94,8 @@ var refusals = []struct{ add, field, says string }{
 	{`subject: {kind: "go", env: AWS_PROFILE: "x"}`, "subject.env.AWS_PROFILE", "want a variable other than the endpoint, proxy, credential and profile settings, which cutoff sets to keep the run offline"},
 	{`subject: {kind: "go", env: AWS_ENDPOINT_URL_STS: "x"}`, "subject.env.AWS_ENDPOINT_URL_STS", "not allowed"},
 	{`subject: {kind: "go", env: aws_secret_access_key: "x"}`, "subject.env.aws_secret_access_key", "not allowed"},
+	{`subject: {kind: "go", cores: 0}`, "subject.cores", "want a number of cores above 0"},
+	{`subject: {kind: "go", timeless: ["cache:6379"]}`, "subject.timeless.0", "want 127.0.0.1:PORT, or a socket's absolute path"},
 	{`subject: {kind: "go", env: WORKERS: 4}`, "subject.env.WORKERS", "put it in quotes"},
 	{`retry: sdk: mode: "legacy"`, "retry.sdk.mode", `want "standard" or "adaptive"`},
 	{`retry: worker: jitter: "equal"`, "retry.worker.jitter", `want "full" or "none"`},

@@ -165,7 +165,7 @@ charter!: #Charter
 	cores?: number & >0 & <=100_000 | error("want a number of cores above 0")
 	// Servers on this machine, each as `127.0.0.1:PORT` or a Unix socket's absolute path, that only answer when
 	// asked and in which nothing expires. A process that connects to any other runs in real time.
-	timeless?: [...(=~#"^((127\.\d+\.\d+\.\d+|localhost|\[::1\]):[1-9]\d{0,4}|/.+)$"# | error("want 127.0.0.1:PORT, or a socket's absolute path"))]
+	timeless?: [...#LocalServer]
 
 	_command: {
 		if kind == "process" || kind == "http" if command == _|_ {error("is required when kind is \"process\" or \"http\"")}
@@ -557,6 +557,9 @@ charter!: #Charter
 	// Attempts being waited for at once, at most the allocation's.
 	concurrency?: #PositiveCount
 }
+
+#LocalServer: =~#"^((127\.\d+\.\d+\.\d+|localhost|\[::1\]):[1-9]\d{0,4}|/.+)$"# |
+	error("want 127.0.0.1:PORT, or a socket's absolute path")
 
 #Price:    number & >=0 & <=1M | error("want a number from 0 to 1,000,000")
 #Endpoint: =~"^https?://[^\\s/@?#]+(/[^\\s?#]*)?$" | error("want an http or https URL with no password or query")

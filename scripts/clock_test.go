@@ -4,6 +4,7 @@ package scripts_test
 
 import (
 	"fmt"
+	"math"
 	"net"
 	"os"
 	"os/exec"
@@ -298,5 +299,14 @@ func TestWithTracingRefused(t *testing.T) {
 				t.Errorf("%s, with %q", verdict, told)
 			}
 		})
+	}
+}
+
+func TestErlangsFigure(t *testing.T) {
+	need(t, python3)
+	r := runner.EvaluateLoad(t, runner.Params{Charter: "testdata/clock/erlang.cue"})
+	const exact = 0.0787 // Erlang's loss formula, for 7 erlangs on 10 slots
+	if lost := 1 - r.OnTime; r.Soundness() != "pass" || math.Abs(lost-exact) > 0.02 {
+		t.Errorf("it lost %.4f of %d tasks, want about %v: %v", lost, r.Tasks, exact, r.Faults())
 	}
 }

@@ -4,7 +4,6 @@ package scripts_test
 
 import (
 	"flag"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
@@ -44,11 +43,7 @@ func TestRuntimes(t *testing.T) {
 					t.Fatalf("%v\n%s", err, out)
 				}
 			}
-			script := filepath.Join(t.TempDir(), "timeout.txtar")
-			if err := os.WriteFile(script, []byte("reply t1 silence\nsubmit t1\ndrain\nexpect task t1 attempts=1\n"), 0o600); err != nil {
-				t.Fatal(err)
-			}
-			p := runner.Params{Charter: app.charter, App: app.command, Fixtures: true, Scripts: []string{script}}
+			p := runner.Params{Charter: app.charter, App: app.command, Fixtures: true, Scripts: []string{"scripts"}}
 			if *inRealTime {
 				p.Speed = 1
 			}

@@ -74,19 +74,6 @@ func BenchmarkScripts(b *testing.B) {
 	}
 }
 
-func BenchmarkSpeed(b *testing.B) {
-	if exec.Command("python3", "-c", "import boto3").Run() != nil {
-		b.Skip("it needs boto3")
-	}
-	binary := built(b)
-	for b.Loop() {
-		slow, _ := timeTest(b, binary, "-c", repoScripts+"apps/python/charter.cue")
-		fast, _ := timeTest(b, binary, "-c", repoScripts+"apps/python/charter.cue", "--speed", "10")
-		b.ReportMetric(slow.Seconds(), "s/real")
-		b.ReportMetric(float64(slow)/float64(fast), "×sooner")
-	}
-}
-
 // BenchmarkServe needs wrk, and CUTOFF_MOCKSERVER naming MockServer 8's jar.
 func BenchmarkServe(b *testing.B) {
 	jar := os.Getenv("CUTOFF_MOCKSERVER")

@@ -42,6 +42,7 @@ func (c *Check) runScripts() error {
 	c.runs.Scripts = make([]evidence.Script, len(s.Sources))
 	results := make([]*script.Result, len(s.Sources))
 	errs := make([]error, len(s.Sources))
+	blocked := make([][]string, len(s.Sources))
 	s.Each(func(i int, source scenario.Source) {
 		result := s.RunOne(c.ctx, c.t, source)
 		if result.Verdict == verdict.Invalid {
@@ -49,6 +50,7 @@ func (c *Check) runScripts() error {
 			return
 		}
 		c.runs.Scripts[i], errs[i] = c.keep(source, result)
+		blocked[i] = result.Blocked
 		if result.Verdict != verdict.Pass {
 			results[i] = result
 		}
@@ -56,8 +58,18 @@ func (c *Check) runScripts() error {
 	if err := s.Refusal(); err != nil && !s.Subject.Clock().Waits() {
 		return err
 	}
+	c.warn(slices.Concat(blocked...))
 	c.outcome.Details = slices.DeleteFunc(results, func(r *script.Result) bool { return r == nil })
 	return errors.Join(errs...)
+}
+
+// warn tells each note once.
+func (c *Check) warn(notes []string) {
+	for _, note := range notes {
+		if !slices.Contains(c.outcome.Warnings, note) {
+			c.outcome.Warnings = append(c.outcome.Warnings, note)
+		}
+	}
 }
 
 func (c *Check) keep(source scenario.Source, result *script.Result) (run evidence.Script, err error) {
@@ -114,6 +126,7 @@ func (c *Check) explore() error {
 	if err != nil {
 		return err
 	}
+	c.warn(s.Notes)
 	e := &record.Exploration{
 		Verdict: s.Verdict, Seed: s.Seed, Schedules: s.Schedules, Tasks: s.Tasks,
 		Reached:      slices.Sorted(maps.Keys(s.Reached)),
@@ -189,7 +202,7 @@ func (c *Check) runLoads() error {
 		})
 	}
 	err = group.Wait()
-	c.outcome.Warnings = append(c.outcome.Warnings, notes[0]...)
+	c.warn(notes[0])
 	return err
 }
 

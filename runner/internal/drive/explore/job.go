@@ -44,6 +44,8 @@ type Report struct {
 	Can     rig.Abilities
 	Finding *finding
 	Result  *script.Result
+	// Blocked tells of places that a process was kept from, in the first schedule with any.
+	Blocked []string
 }
 
 func (r *Report) add(other Report) {
@@ -51,6 +53,9 @@ func (r *Report) add(other Report) {
 	r.Tasks += other.Tasks
 	r.Sends += other.Sends
 	r.Finding = other.Finding
+	if r.Blocked == nil {
+		r.Blocked = other.Blocked
+	}
 	for i, n := range other.Reached {
 		r.Reached[i] += n
 	}
@@ -64,8 +69,12 @@ func (r *Report) count(played *run) {
 	for i := range situations {
 		r.Reached[i] += int(played.reached >> i & 1)
 	}
-	if played.rig != nil {
-		r.Can = played.rig.Can()
+	if played.rig == nil {
+		return
+	}
+	r.Can = played.rig.Can()
+	if r.Blocked == nil {
+		r.Blocked = played.rig.Blocked()
 	}
 }
 

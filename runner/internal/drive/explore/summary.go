@@ -33,6 +33,7 @@ type Summary struct {
 	RuledOut     []string `json:"ruledOut"`
 
 	Failure *Failure `json:"failure,omitempty"`
+	Notes   []string `json:"notes,omitempty"`
 }
 
 func (e *Explorer) summarise(boundaries *boundaries, total *Report) *Summary {
@@ -40,7 +41,7 @@ func (e *Explorer) summarise(boundaries *boundaries, total *Report) *Summary {
 	s := &Summary{
 		Verdict: verdict.Pass, Subject: about.Subject, Charter: about.Charter, Seed: e.Seed, Shard: e.Shard,
 		Clock: about.Clock, Without: e.Without,
-		Schedules: total.Schedules, Tasks: total.Tasks, Sends: total.Sends,
+		Schedules: total.Schedules, Tasks: total.Tasks, Sends: total.Sends, Notes: total.Blocked,
 		Reached: map[string]int{}, NeverReached: []string{}, RuledOut: []string{},
 	}
 	for i, situation := range situations {
@@ -86,6 +87,9 @@ func (s *Summary) Text(repeat string) string {
 		}
 	} else if s.Schedules > 0 {
 		s.tellSituations(say)
+	}
+	for _, note := range s.Notes {
+		say("note: %s", note)
 	}
 	say("\nverdict: %s%s", s.Verdict, text.When(s.Reason != "", ": "+s.Reason))
 	return text.Printable(page.String())

@@ -210,8 +210,7 @@ func (s *session) fill(a arguments) error {
 				// A limiter that paces its sends has not turned the task away.
 				s.rig.Await(arrivals[0].ID, true)
 			}
-			var overdrawn bool
-			s.rig.Inspect(func(j *rules.Judge) { overdrawn = j.Broken()[rules.Allocation] > 0 })
+			overdrawn := s.overdrawn()
 			if overdrawn || submitted >= maxCrowd {
 				s.marks.full = s.marks.full || overdrawn
 				return nil
@@ -226,6 +225,17 @@ func (s *session) fill(a arguments) error {
 		s.rig.AwaitAnswers()
 	}
 	return nil
+}
+
+// overdrawn waits out the tolerance if the answer depends on it.
+func (s *session) overdrawn() (broken bool) {
+	var undecided bool
+	s.rig.Inspect(func(j *rules.Judge) { undecided = j.MayBeOverdrawn() })
+	if undecided {
+		s.rig.Advance(s.rig.Tolerance())
+	}
+	s.rig.Inspect(func(j *rules.Judge) { broken = j.Broken()[rules.Allocation] > 0 })
+	return broken
 }
 
 // probe finds a subject whose books show more room than there is, however it came by the error.

@@ -141,7 +141,7 @@ func (style Style) Details(r *Result) string {
 			explained++
 		}
 	}
-	for _, note := range r.Notes {
+	for _, note := range slices.Concat(r.Notes, r.Blocked) {
 		say("note: %s", note)
 	}
 

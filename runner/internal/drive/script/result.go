@@ -24,6 +24,8 @@ type Result struct {
 	// Problems are the reasons, other than violations, that the verdict is not a pass.
 	Problems []verdict.Finding `json:"problems,omitempty"`
 	Notes    []string          `json:"notes,omitempty"`
+	// Blocked tells of places that a process was kept from.
+	Blocked []string `json:"blocked,omitempty"`
 	// Sends has each task that was sent.
 	Sends []Sends `json:"sends,omitempty"`
 	// Span runs to the last event on the script's own clock.

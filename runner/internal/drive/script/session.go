@@ -215,7 +215,7 @@ func (s *session) finish() {
 	if s.options.Subject.IsProcess() {
 		s.result.Compute = s.rig.Compute()
 	}
-	s.result.Notes = append(s.result.Notes, s.rig.Blocked()...)
+	s.result.Blocked = s.rig.Blocked()
 	if s.result.Verdict != verdict.Pass {
 		s.result.Output = s.rig.Output()
 	}

@@ -108,6 +108,9 @@ func (j *Judge) overdraw(t *Task, over overdraft, detail string) {
 	})
 }
 
+// MayBeOverdrawn reports an overdraft that the tolerance might yet excuse.
+func (j *Judge) MayBeOverdrawn() bool { return len(j.allocation.excusable) > 0 }
+
 // lapse applies a change that time or the client brought about, which a subject may see first.
 func (j *Judge) lapse(change func(), a *Attempt) {
 	p := &j.allocation

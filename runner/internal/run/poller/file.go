@@ -34,7 +34,7 @@ func (f *File) ready() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if len(f.unsent) > 0 && !f.released {
-		f.flush()
+		_ = f.flush() // the next write gets any error
 	}
 	f.changed.Broadcast()
 }

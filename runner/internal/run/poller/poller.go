@@ -47,7 +47,7 @@ func (p *Poller) Close() {
 func (p *Poller) Poll() bool {
 	for len(p.events) == 0 {
 		n, err := unix.EpollWait(p.epoll, p.events[:cap(p.events)], 0)
-		if err != unix.EINTR { //nolint:errorlint // it is a bare errno
+		if err != unix.EINTR {
 			p.events = p.events[:max(n, 0)]
 			break
 		}

@@ -66,7 +66,7 @@ func (t *Tracer) stopped(id int, status unix.WaitStatus) {
 		t.replaced(th)
 	case event == unix.PTRACE_EVENT_STOP && signal != unix.SIGTRAP:
 		t.giveUp(stoppedItself)
-		th.ptrace(unix.PTRACE_LISTEN, 0, 0)
+		th.ptrace(unix.PTRACE_LISTEN, 0)
 	case event == unix.PTRACE_EVENT_STOP:
 		th.resume(0)
 	case event != 0:

@@ -12,6 +12,10 @@ import (
 const (
 	// mostLead is how far readings may take the program's clock ahead of the caller's.
 	mostLead = 500 * time.Microsecond
+	// A wait shorter than brief belongs to the instant that it began in. Go's scheduler makes such waits.
+	brief = 50 * time.Microsecond
+	// threadLook is about what it costs to see whether one thread is asleep.
+	threadLook = 3 * time.Microsecond
 	// glance is how often a busy program is looked at more closely.
 	glance = 2 * time.Millisecond
 	// longestStall is how long the clock stands still for a program that neither computes nor sleeps.
@@ -37,9 +41,9 @@ type Progress struct {
 // pace is the state of the virtual clock.
 type pace struct {
 	Progress
-	// behind is the processor time that virtual time has yet to make up for.
-	behind time.Duration
-	core   core
+	// behind is the processor time that virtual time has yet to make up for, and looking is the same of the tracer's.
+	behind, looking time.Duration
+	core            core
 	// backlog is the open /proc/net/softnet_stat, or -1.
 	backlog int
 	buffer  []byte
@@ -77,7 +81,7 @@ func (t *Tracer) run(until time.Duration, patience Patience) {
 		if t.options.Clock.Heard() {
 			return
 		}
-		at, fired := t.fireNext(max(until, t.page.now()))
+		at, fired := t.fireNext(max(until, t.page.now()+brief))
 		if !fired {
 			at = until
 			t.page.reach(until)
@@ -85,6 +89,7 @@ func (t *Tracer) run(until time.Duration, patience Patience) {
 		passed := max(min(at, until)-p.At, 0)
 		p.At += passed
 		p.behind = max(p.behind-time.Duration(float64(passed)*patience.Cores), 0)
+		p.looking = max(p.looking-passed, 0)
 		if !fired {
 			return
 		}
@@ -149,6 +154,9 @@ func (t *Tracer) checkPace(patience Patience) {
 	if p.behind > patience.Busy {
 		t.giveUp("it computed for %v longer than the time that passed, as in a loop that spins", patience.Busy)
 	}
+	if p.looking > longestStall {
+		t.giveUp("it has %d threads, which take longer to follow than real time does", len(t.threads))
+	}
 }
 
 // idle reports whether every thread is asleep, and nothing is on its way to one. If only something
@@ -163,6 +171,7 @@ func (t *Tracer) idle() (idle bool, awaited string) {
 		return false, "this machine's network queue"
 	}
 	for _, th := range t.threads {
+		t.pace.looking += threadLook
 		switch th.state() {
 		case 'S', 'Z', 'X':
 		case 'D':

@@ -103,8 +103,8 @@ func (th *thread) state() byte {
 	return line[bytes.LastIndexByte(line[:n], ')')+2]
 }
 
-func (th *thread) ptrace(request int, address, data uintptr) {
-	_, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, uintptr(request), uintptr(th.id), address, data, 0, 0)
+func (th *thread) ptrace(request int, data uintptr) {
+	_, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, uintptr(request), uintptr(th.id), 0, data, 0, 0)
 	if errno != 0 {
 		th.check("ptrace", errno)
 	}
@@ -118,7 +118,7 @@ func (th *thread) store(regs unix.PtraceRegs) {
 
 func (th *thread) resume(signal unix.Signal) {
 	th.tracer.latest = th
-	th.ptrace(unix.PTRACE_CONT, 0, uintptr(signal))
+	th.ptrace(unix.PTRACE_CONT, uintptr(signal))
 }
 
 // argument gives the register that holds a system call's argument, from 0.
@@ -145,7 +145,7 @@ func (th *thread) change(regs unix.PtraceRegs) {
 	th.changed = new(th.regs)
 	th.store(regs)
 	th.tracer.latest = th
-	th.ptrace(unix.PTRACE_SYSCALL, 0, 0)
+	th.ptrace(unix.PTRACE_SYSCALL, 0)
 }
 
 // endCall gives the program back the registers that it set, which it expects a call to keep.

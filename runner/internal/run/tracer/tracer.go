@@ -175,9 +175,9 @@ func (t *Tracer) seize(first *thread) error {
 	first.load()
 	first.installFilter()
 	t.giveClock(first)
-	first.ptrace(unix.PTRACE_DETACH, 0, uintptr(unix.SIGSTOP))
+	first.ptrace(unix.PTRACE_DETACH, uintptr(unix.SIGSTOP))
 	first.await(unix.WUNTRACED)
-	first.ptrace(unix.PTRACE_SEIZE, 0, traceOptions)
+	first.ptrace(unix.PTRACE_SEIZE, traceOptions)
 	first.await(0)
 	if t.trouble != nil {
 		return t.trouble

@@ -112,7 +112,7 @@ func (t *Tracer) beginWait(th *thread, kind *waitKind) {
 	w.timer = t.setTimer(end, func() {
 		w.expired = true
 		t.latest = th
-		th.ptrace(unix.PTRACE_INTERRUPT, 0, 0)
+		th.ptrace(unix.PTRACE_INTERRUPT, 0)
 	})
 
 	endless := th.regs
