@@ -10,6 +10,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/drive/explore"
 	"github.com/cutoff/cutoff/runner/internal/drive/script"
 	"github.com/cutoff/cutoff/runner/internal/run/isolate"
+	"github.com/cutoff/cutoff/runner/internal/run/rig"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
@@ -77,10 +78,9 @@ func EvaluateSearch(t *testing.T, p Params, s Search) *Exploration {
 		forgoCache()
 	}
 
-	summary, err := e.Run(t.Context(), t)
-	if e.Subject.FallBack(err) {
-		summary, err = e.Run(t.Context(), t)
-	}
+	summary, err := rig.WithFallBack(&e.Subject, func() (*Exploration, error) {
+		return e.Run(t.Context(), t)
+	})
 	p.must(t, err)
 	if summary.Failure != nil && s.Out != "" {
 		if err := summary.Failure.Save(s.Out); err != nil {

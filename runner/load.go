@@ -9,6 +9,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/files/logs"
 	"github.com/cutoff/cutoff/runner/internal/judge/tally"
 	"github.com/cutoff/cutoff/runner/internal/run/isolate"
+	"github.com/cutoff/cutoff/runner/internal/run/rig"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
@@ -51,10 +52,9 @@ func EvaluateLoad(t *testing.T, p Params) *LoadResult {
 	if bench == nil {
 		return nil
 	}
-	result, err := bench.Run(t.Context(), t)
-	if bench.Subject.FallBack(err) {
-		result, err = bench.Run(t.Context(), t)
-	}
+	result, err := rig.WithFallBack(&bench.Subject, func() (*LoadResult, error) {
+		return bench.Run(t.Context(), t)
+	})
 	p.must(t, err)
 	return result
 }
@@ -66,10 +66,9 @@ func EvaluateSweep(t *testing.T, p Params, options SweepOptions) *SweepResult {
 	if bench == nil {
 		return nil
 	}
-	result, err := sweep.Run(t.Context(), t, bench, options)
-	if bench.Subject.FallBack(err) {
-		result, err = sweep.Run(t.Context(), t, bench, options)
-	}
+	result, err := rig.WithFallBack(&bench.Subject, func() (*SweepResult, error) {
+		return sweep.Run(t.Context(), t, bench, options)
+	})
 	p.must(t, err)
 	return result
 }

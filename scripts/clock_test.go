@@ -88,6 +88,38 @@ func TestBackgroundResendIsSeen(t *testing.T) {
 	want(t, evaluate(t, runner.Params{}, once("resend")), "fail", "", `rule deadline .* at 9m0`)
 }
 
+func TestTroubleLateInTheWatchLosesNothing(t *testing.T) {
+	const told = `watched only until 9m30.*SO_RCVTIMEO`
+	want(t, evaluate(t, runner.Params{}, once("resend")+once("trouble-later")), "fail", "", `rule deadline .*`+told)
+	want(t, evaluate(t, runner.Params{}, once("trouble-later")), "pass", "", told)
+}
+
+func TestOneScriptsClockIsNotAnothers(t *testing.T) {
+	need(t, python3)
+	dir := t.TempDir()
+	for name, task := range map[string]string{"a": "receive-timeout", "b": "resend", "c": "resend", "d": "resend"} {
+		if err := os.WriteFile(filepath.Join(dir, name+".txtar"), []byte(once(task)), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	results := runner.Evaluate(t, runner.Params{Charter: clockCharter, Scripts: []string{dir}})
+	want(t, results[0], "pass", "SO_RCVTIMEO", "")
+	for _, result := range results[1:] {
+		want(t, result, "fail", "", "rule deadline")
+	}
+}
+
+func TestATasksComputingIsAddedUp(t *testing.T) {
+	// The first task uses up what is put down to loading code, and the rest thin the mean out.
+	script := once("warm-up") + "submit plain count=20\ndrain\n" + once("in-two-steps")
+	want(t, evaluate(t, runner.Params{}, script), "unverified", "", "computes")
+}
+
+func TestComputingPutsOffATimeout(t *testing.T) {
+	script := "reply give-up silence\nsubmit give-up\ndrain\nexpect total accepted=0\n"
+	want(t, evaluate(t, set("task.overhead=1s"), script), "unverified", "", "only 100ms before its cutoff")
+}
+
 func TestComputingIsNotFree(t *testing.T) {
 	for name, c := range map[string]struct{ set, verdict, told string }{
 		"over 5%":          {"", "unverified", `computes.* task\.overhead`},
@@ -119,7 +151,7 @@ func TestLoadNeedsItsCores(t *testing.T) {
 }
 
 // slowServer answers in real time, after so long that a clock which moved meanwhile would end the app's wait.
-func slowServer(t *testing.T, network, address string) string {
+func slowServer(t *testing.T, network, address, start string) string {
 	listener, err := net.Listen(network, address)
 	if err != nil {
 		t.Fatal(err)
@@ -132,6 +164,7 @@ func slowServer(t *testing.T, network, address string) string {
 				return
 			}
 			_, _ = connection.Read(make([]byte, 1))
+			_, _ = connection.Write([]byte(start))
 			time.Sleep(150 * time.Millisecond)
 			_, _ = connection.Write([]byte("!"))
 			_ = connection.Close()
@@ -144,7 +177,7 @@ func TestOutsideServer(t *testing.T) {
 	for network, address := range map[string]string{"tcp": "127.0.0.1:0", "unix": filepath.Join(t.TempDir(), "socket")} {
 		t.Run(network, func(t *testing.T) {
 			t.Parallel()
-			server := slowServer(t, network, address)
+			server := slowServer(t, network, address, "")
 			p := runner.Params{Set: []string{fmt.Sprintf("subject.env.SERVER=%q", server)}}
 			want(t, evaluate(t, p, once("ask-server")), "pass", "it connects to "+server, "")
 
@@ -158,11 +191,22 @@ func TestOutsideServer(t *testing.T) {
 	}
 }
 
+func TestServerThatPausesInAnAnswerKeepsTime(t *testing.T) {
+	t.Parallel()
+	server := slowServer(t, "tcp", "127.0.0.1:0", "first part")
+	p := runner.Params{Set: []string{
+		fmt.Sprintf("subject.env.SERVER=%q", server), fmt.Sprintf("subject.timeless=[%q]", server),
+	}}
+	want(t, evaluate(t, p, once("ask-server-or-not")), "pass", "paused in an answer", "")
+}
+
 func TestWhatTheClockCannotFollowRunsInRealTime(t *testing.T) {
 	for task, cause := range map[string]string{
 		"spin":            "a loop that spins",
 		"stop-itself":     "stopped by a signal",
 		"receive-timeout": "SO_RCVTIMEO",
+		"debugger":        "ptrace",
+		"renamed-timerfd": "timerfd",
 		"heartbeat":       "change time",
 	} {
 		t.Run(task, func(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cutoff/cutoff/runner/internal/drive/explore"
 	"github.com/cutoff/cutoff/runner/internal/drive/script"
+	"github.com/cutoff/cutoff/runner/internal/run/rig"
 )
 
 func init() { commands = append(commands, (*cli).exploreCommand) }
@@ -74,10 +75,7 @@ func (c *cli) explore(command *cobra.Command, bounds explore.Bounds, out string)
 		}
 		return e.Run(command.Context(), c.t)
 	}
-	summary, err := search()
-	if e.Subject.FallBack(err) {
-		summary, err = search()
-	}
+	summary, err := rig.WithFallBack(&e.Subject, search)
 	if err != nil {
 		return err
 	}

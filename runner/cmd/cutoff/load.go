@@ -12,6 +12,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/drive/load"
 	"github.com/cutoff/cutoff/runner/internal/judge/tally"
 	"github.com/cutoff/cutoff/runner/internal/judge/workload"
+	"github.com/cutoff/cutoff/runner/internal/run/rig"
 )
 
 func init() { commands = append(commands, (*cli).loadCommand) }
@@ -42,10 +43,9 @@ func (c *cli) loadCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			result, err := c.load(command.Context(), bench)
-			if bench.Subject.FallBack(err) {
-				result, err = c.load(command.Context(), bench)
-			}
+			result, err := rig.WithFallBack(&bench.Subject, func() (*tally.Result, error) {
+				return c.load(command.Context(), bench)
+			})
 			if err != nil {
 				return err
 			}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cutoff/cutoff/runner/internal/drive/load"
 	"github.com/cutoff/cutoff/runner/internal/drive/sweep"
+	"github.com/cutoff/cutoff/runner/internal/run/rig"
 	"github.com/cutoff/cutoff/runner/internal/text"
 )
 
@@ -33,10 +34,9 @@ func (c *cli) sweepCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			result, err := c.sweep(command.Context(), bench, options)
-			if bench.Subject.FallBack(err) {
-				result, err = c.sweep(command.Context(), bench, options)
-			}
+			result, err := rig.WithFallBack(&bench.Subject, func() (*sweep.Result, error) {
+				return c.sweep(command.Context(), bench, options)
+			})
 			if err != nil {
 				return err
 			}

@@ -97,15 +97,15 @@ func (c *Check) Run(ctx context.Context, t *testing.T) (*Outcome, error) {
 	c.t = t
 	c.Suite.OneClock = true
 	asked := *c
-	outcome, err := c.run()
-	if c.Bench.Subject.FallBack(err) {
+	return rig.WithFallBack(&c.Bench.Subject, func() (*Outcome, error) {
+		if c.dir != "" {
+			c.tell("starting again in real time")
+		}
 		// A record is of one clock, and real time has smaller defaults.
 		*c = asked
 		c.Suite.Subject = c.Bench.Subject
-		c.tell("starting again in real time")
 		return c.run()
-	}
-	return outcome, err
+	})
 }
 
 func (c *Check) run() (*Outcome, error) {

@@ -25,6 +25,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/judge/tally"
 	"github.com/cutoff/cutoff/runner/internal/release/evidence"
 	"github.com/cutoff/cutoff/runner/internal/release/record"
+	"github.com/cutoff/cutoff/runner/internal/run/process"
 	"github.com/cutoff/cutoff/runner/internal/run/rig"
 	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
@@ -42,7 +43,7 @@ func (c *Check) runScripts() error {
 	c.runs.Scripts = make([]evidence.Script, len(s.Sources))
 	results := make([]*script.Result, len(s.Sources))
 	errs := make([]error, len(s.Sources))
-	blocked := make([][]string, len(s.Sources))
+	notices := make([][]string, len(s.Sources))
 	s.Each(func(i int, source scenario.Source) {
 		result := s.RunOne(c.ctx, c.t, source)
 		if result.Verdict == verdict.Invalid {
@@ -50,16 +51,18 @@ func (c *Check) runScripts() error {
 			return
 		}
 		c.runs.Scripts[i], errs[i] = c.keep(source, result)
-		blocked[i] = result.Blocked
+		notices[i] = result.Notices
 		if result.Verdict != verdict.Pass {
 			results[i] = result
 		}
 	})
-	if err := s.Refusal(); err != nil && !s.Subject.Clock().Waits() {
-		return err
-	}
-	c.warn(slices.Concat(blocked...))
+	c.warn(slices.Concat(notices...))
 	c.outcome.Details = slices.DeleteFunc(results, func(r *script.Result) bool { return r == nil })
+	for _, r := range c.outcome.Details {
+		if r.Refusal != nil && c.startsAgain(r.Refusal) {
+			return r.Refusal
+		}
+	}
 	return errors.Join(errs...)
 }
 
@@ -103,6 +106,22 @@ func (c *Check) rejected() bool {
 	return len(c.runs.Fatal) > 0 || slices.ContainsFunc(c.outcome.Details, func(r *script.Result) bool {
 		return r.Verdict == verdict.Fail
 	})
+}
+
+// startsAgain reports whether the check must be made in real time. That sees less, and so
+// must not take the place of a failure that has been found.
+func (c *Check) startsAgain(need *process.NeedsRealTime) bool {
+	failed := c.rejected() || c.runs.Exploration != nil && c.runs.Exploration.Verdict == verdict.Fail
+	return need.TooLate || !failed
+}
+
+// excuses reports whether a run that could not be made only adds to what the check has found.
+func (c *Check) excuses(err error) bool {
+	if need, needed := errors.AsType[*process.NeedsRealTime](err); needed {
+		return !c.startsAgain(need)
+	}
+	// A subject that cannot start has already failed its fixtures, and that is the record to keep.
+	return err != nil && len(c.outcome.Details) > 0 && !errors.Is(err, logs.ErrUnwritten)
 }
 
 func (c *Check) explore() error {
@@ -189,8 +208,7 @@ func (c *Check) runLoads() error {
 			} else {
 				r, err = job.Play(c.ctx, c.t, c.Bench)
 			}
-			if err != nil && len(c.outcome.Details) > 0 && !errors.Is(err, logs.ErrUnwritten) {
-				// A subject that cannot start has already failed its fixtures, and that is the record to keep.
+			if c.excuses(err) {
 				r = c.Bench.Unrun(job.Job, verdict.Finding{Verdict: verdict.Unverified, Message: err.Error()})
 			} else if err != nil {
 				return err
@@ -239,6 +257,9 @@ func (c *Check) sweep() error {
 	}
 	c.tell("sweeping for the highest rate")
 	r, err := sweep.Run(c.ctx, c.t, c.Bench, sweep.Options{Seeds: c.Seeds, Tasks: c.Tasks})
+	if need, needed := errors.AsType[*process.NeedsRealTime](err); needed && !c.startsAgain(need) {
+		return nil
+	}
 	if err != nil {
 		return err
 	}

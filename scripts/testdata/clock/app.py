@@ -192,12 +192,46 @@ def compute(seconds: float) -> None:
         sum(range(1000))
 
 
+def decline(task: str) -> None:
+    print(json.dumps({"task": task, "ok": False}))
+
+
+@action
+def receive_timeout() -> None:
+    socket.socket().setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, times(1).raw[:16])
+
+
+@action
+def in_two_steps() -> None:
+    for _ in range(2):
+        compute(0.2)
+        time.sleep(0.1)
+
+
+@action
+def debugger() -> None:
+    if os.fork() == 0:
+        os._exit(libc.ptrace(0, 0, None, None) != 0)
+    assert os.wait()[1] == 0
+
+
+@action
+def renamed_timerfd() -> None:
+    timer = libc.timerfd_create(time.CLOCK_MONOTONIC, 0)
+    libc.timerfd_settime(timer, 0, times(0, 0.5), None)
+    copy = os.dup(timer)
+    os.close(timer)
+    os.read(copy, 8)
+
+
 actions |= {
     "compute": lambda: compute(0.6),
+    "warm-up": lambda: compute(0.25),
     "spin": lambda: threading.Thread(target=compute, args=[1000], daemon=True).start(),
     "stop-itself": lambda: subprocess.Popen(["sh", "-c", "kill -STOP $$"]),
     "resend": lambda: threading.Timer(9 * 60, converse, [prompts[-1]]).start(),
-    "receive-timeout": lambda: socket.socket().setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, times(1).raw[:16]),
+    "trouble-later": lambda: threading.Timer(9.5 * 60, receive_timeout).start(),
+    "give-up": lambda: (compute(0.6), threading.Timer(4.9, decline, ["give-up"]).start()),
     "heartbeat": lambda: os.fchmod((_file := tempfile.TemporaryFile()).fileno(), 0),
 }
 
@@ -210,7 +244,14 @@ def ask_server() -> None:
         server.settimeout(1)
         server.connect((host, int(port)) if port else place)
         server.send(b"?")
-        assert server.recv(1) == b"!"
+        while server.recv(1) != b"!":
+            pass
+
+
+@action
+def ask_server_or_not() -> None:
+    with contextlib.suppress(TimeoutError):
+        ask_server()
 
 
 @action

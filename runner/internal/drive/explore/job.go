@@ -44,8 +44,8 @@ type Report struct {
 	Can     rig.Abilities
 	Finding *finding
 	Result  *script.Result
-	// Blocked tells of places that a process was kept from, in the first schedule with any.
-	Blocked []string
+	// Notices are those of the first schedule with any.
+	Notices []string
 }
 
 func (r *Report) add(other Report) {
@@ -53,8 +53,8 @@ func (r *Report) add(other Report) {
 	r.Tasks += other.Tasks
 	r.Sends += other.Sends
 	r.Finding = other.Finding
-	if r.Blocked == nil {
-		r.Blocked = other.Blocked
+	if r.Notices == nil {
+		r.Notices = other.Notices
 	}
 	for i, n := range other.Reached {
 		r.Reached[i] += n
@@ -73,8 +73,8 @@ func (r *Report) count(played *run) {
 		return
 	}
 	r.Can = played.rig.Can()
-	if r.Blocked == nil {
-		r.Blocked = played.rig.Blocked()
+	if r.Notices == nil {
+		r.Notices = played.rig.Notices()
 	}
 }
 

@@ -141,7 +141,7 @@ func (r *run) play(ctx context.Context, options rig.Options) {
 
 // judge gives the first thing that went wrong, or nil.
 func (r *run) judge() (f *finding) {
-	if err := r.rig.Refusal(); err != nil {
+	if err := r.rig.Refusal(); err != nil && !r.rig.BreachedFirst() {
 		return &finding{Detail: err.Error(), refusal: err}
 	}
 	faults := r.rig.Faults()

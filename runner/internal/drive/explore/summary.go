@@ -41,7 +41,7 @@ func (e *Explorer) summarise(boundaries *boundaries, total *Report) *Summary {
 	s := &Summary{
 		Verdict: verdict.Pass, Subject: about.Subject, Charter: about.Charter, Seed: e.Seed, Shard: e.Shard,
 		Clock: about.Clock, Without: e.Without,
-		Schedules: total.Schedules, Tasks: total.Tasks, Sends: total.Sends, Notes: total.Blocked,
+		Schedules: total.Schedules, Tasks: total.Tasks, Sends: total.Sends, Notes: total.Notices,
 		Reached: map[string]int{}, NeverReached: []string{}, RuledOut: []string{},
 	}
 	for i, situation := range situations {

@@ -221,7 +221,9 @@ func (b *Bench) Play(ctx context.Context, t *testing.T, job Job) (r *tally.Resul
 	detach := context.AfterFunc(ctx, cancel)
 	start := func(options rig.Options) (*rig.Rig, error) {
 		defer detach()
-		options.CompareRefills = job.ofSweep()
+		if job.ofSweep() {
+			options.OtherRefills = slices.DeleteFunc(resolved.Refills(), func(r string) bool { return r == job.Refill })
+		}
 		return rig.Start(running, options)
 	}
 	leak := b.Subject.Clock().Enter(t, func() { r, err = b.play(ctx, &c, plan, job.Seed, sinks, start) })
@@ -273,8 +275,8 @@ func (b *Bench) play(
 	r := counts.Result(lasted)
 	run.Inspect(r.TakeBreaches)
 	b.takeCompute(r, run, plan)
-	r.AnyRefill = run.Bedrock.NoRuleThrottled()
-	r.Notes = append(r.Notes, run.Blocked()...)
+	r.AnyRefill = run.Bedrock.AnyRefill()
+	r.Notes = append(r.Notes, run.Notices()...)
 	for _, fault := range run.Faults() {
 		r.Find(verdict.Fail, "%s", fault)
 	}

@@ -141,7 +141,7 @@ func (style Style) Details(r *Result) string {
 			explained++
 		}
 	}
-	for _, note := range slices.Concat(r.Notes, r.Blocked) {
+	for _, note := range slices.Concat(r.Notes, r.Notices) {
 		say("note: %s", note)
 	}
 

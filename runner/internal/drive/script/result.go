@@ -9,6 +9,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/files/scenario"
 	"github.com/cutoff/cutoff/runner/internal/observe/rules"
 	"github.com/cutoff/cutoff/runner/internal/observe/wire"
+	"github.com/cutoff/cutoff/runner/internal/run/process"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 )
 
@@ -24,8 +25,8 @@ type Result struct {
 	// Problems are the reasons, other than violations, that the verdict is not a pass.
 	Problems []verdict.Finding `json:"problems,omitempty"`
 	Notes    []string          `json:"notes,omitempty"`
-	// Blocked tells of places that a process was kept from.
-	Blocked []string `json:"blocked,omitempty"`
+	// Notices are those of [rig.Rig.Notices].
+	Notices []string `json:"notices,omitempty"`
 	// Sends has each task that was sent.
 	Sends []Sends `json:"sends,omitempty"`
 	// Span runs to the last event on the script's own clock.
@@ -43,8 +44,8 @@ type Result struct {
 
 	Logs *Logs `json:"logs,omitempty"`
 
-	// refusal is set if the run shows nothing, since the subject needs real time.
-	refusal error
+	// Refusal is set if the run shows nothing, since the subject needs real time.
+	Refusal *process.NeedsRealTime `json:"-"`
 }
 
 // Logs are the two records of a run, with the terms that it was judged on.

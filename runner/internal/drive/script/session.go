@@ -83,8 +83,8 @@ func (s *session) report(err error) {
 		return
 	}
 	s.halted = true
-	if _, needed := errors.AsType[*process.NeedsRealTime](err); needed {
-		s.result.refusal = err
+	if need, needed := errors.AsType[*process.NeedsRealTime](err); needed {
+		s.result.Refusal = need
 	}
 	if bad, ok := errors.AsType[*badInput](err); ok {
 		s.add(verdict.Finding{Verdict: verdict.Invalid, Line: bad.line, Message: bad.message})
@@ -215,7 +215,7 @@ func (s *session) finish() {
 	if s.options.Subject.IsProcess() {
 		s.result.Compute = s.rig.Compute()
 	}
-	s.result.Blocked = s.rig.Blocked()
+	s.result.Notices = s.rig.Notices()
 	if s.result.Verdict != verdict.Pass {
 		s.result.Output = s.rig.Output()
 	}

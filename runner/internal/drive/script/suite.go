@@ -2,10 +2,10 @@ package script
 
 import (
 	"context"
+	"fmt"
 	"path/filepath"
 	"runtime"
 	"slices"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -13,6 +13,7 @@ import (
 
 	"github.com/cutoff/cutoff/runner/internal/files/scenario"
 	"github.com/cutoff/cutoff/runner/internal/run/rig"
+	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/runner/internal/verdict"
 	"github.com/cutoff/cutoff/schema"
 )
@@ -28,10 +29,8 @@ type Suite struct {
 	KeepLogs bool
 	// Isolate, if set, runs a script in place of [Run].
 	Isolate func(source scenario.Source, options Options) *Result
-	// OneClock leaves it to the caller to start again in real time, after a [Suite.Refusal].
+	// OneClock leaves it to the caller to start again in real time, after a [Result.Refusal].
 	OneClock bool
-
-	refusal atomic.Pointer[error]
 }
 
 // Report is what came of a suite.
@@ -69,7 +68,7 @@ func (s *Suite) Each(f func(int, scenario.Source)) {
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	if s.Subject.IsProcess() {
-		group.SetLimit(max(processesAtOnce, cap(cores)))
+		group.SetLimit(max(processesAtOnce, runtime.GOMAXPROCS(0)))
 	}
 	for i, source := range s.Sources {
 		group.Go(func() error {
@@ -82,13 +81,11 @@ func (s *Suite) Each(f func(int, scenario.Source)) {
 
 // Report sums results up. With none, nothing was observed, which is never a pass.
 func (s *Suite) Report(results []*Result) *Report {
-	subject := s.Subject
-	subject.FallBack(s.Refusal())
 	report := &Report{
 		Verdict: verdict.Pass,
 		Subject: s.Subject.Name(),
 		Seed:    s.Seed,
-		Clock:   subject.Clock().String(),
+		Clock:   s.describeClock(results),
 		Scripts: results,
 	}
 	if s.Charter != nil {
@@ -106,49 +103,47 @@ func (s *Suite) Report(results []*Result) *Report {
 	return report
 }
 
-// RunOne runs a script. Once a process has shown that it needs real time, every script gets that.
-func (s *Suite) RunOne(ctx context.Context, t *testing.T, source scenario.Source) *Result {
-	options := s.Options
-	if options.Subject.IsProcess() && !options.Subject.Clock().Waits() {
-		result := s.tryVirtual(ctx, t, source)
-		if result != nil {
-			return result
+func (s *Suite) describeClock(results []*Result) string {
+	subject := s.Subject
+	inRealTime := 0
+	for _, r := range results {
+		if r.RealTime != "" {
+			subject.RealTime = r.RealTime
+			inRealTime++
 		}
-		if s.OneClock {
-			return unrun(source, s.Refusal().Error())
-		}
-		options.Subject.FallBack(s.Refusal())
 	}
-	return s.settle(ctx, t, source, options)
+	if inRealTime == 0 || inRealTime == len(results) {
+		return subject.Clock().String()
+	}
+	return fmt.Sprintf("%v, but for %s %v", s.Subject.Clock(), text.BareCount(inRealTime, "script"), subject.Clock())
 }
 
-// tryVirtual gives nil if the process needs real time.
-func (s *Suite) tryVirtual(ctx context.Context, t *testing.T, source scenario.Source) *Result {
-	cores <- struct{}{}
-	defer func() { <-cores }()
-	if s.Refusal() == nil {
-		result := s.settle(ctx, t, source, s.Options)
-		if result.refusal == nil {
+// RunOne runs a script, and again in real time if a process turns out to need that.
+func (s *Suite) RunOne(ctx context.Context, t *testing.T, source scenario.Source) *Result {
+	options := s.Options
+	for {
+		result := s.settle(ctx, t, source, options)
+		refusal := result.Refusal
+		if refusal == nil {
 			return result
 		}
-		s.refusal.CompareAndSwap(nil, &result.refusal)
+		if s.OneClock || !options.Subject.FallBack(refusal) {
+			result = unrun(source, refusal.Error())
+			result.Refusal = refusal
+			return result
+		}
 	}
-	return nil
 }
 
 // cores keeps processes on a virtual clock, which never wait, to one for each core.
 var cores = make(chan struct{}, runtime.GOMAXPROCS(0))
 
-// Refusal says why the subject has turned out to need real time, if it has.
-func (s *Suite) Refusal() error {
-	if err := s.refusal.Load(); err != nil {
-		return *err
-	}
-	return nil
-}
-
 // settle runs a script, and again where a second run can settle or explain its result.
 func (s *Suite) settle(ctx context.Context, t *testing.T, source scenario.Source, options Options) *Result {
+	if options.Subject.IsProcess() && !options.Subject.Clock().Waits() {
+		cores <- struct{}{}
+		defer func() { <-cores }()
+	}
 	run := func(options Options) *Result {
 		switch {
 		case ctx.Err() != nil:

@@ -67,6 +67,7 @@ func (s *sweeper) probe(p Probe) (*Probe, error) {
 		return &again, nil
 	}
 	p.Losses = map[objective.Cause]int{}
+	p.anyRefill = true
 	tasks, _, err := s.tasksIn(s.shapeOf(p.Trial), p.Set)
 	if err != nil {
 		return nil, err
@@ -106,7 +107,7 @@ func (s *sweeper) alreadyRun(p *Probe) *Probe {
 		}
 		trial := earlier.Trial
 		trial.Once = trial.Once || p.Once
-		if !earlier.refillMatters {
+		if earlier.anyRefill {
 			trial.Refill = p.Refill
 		}
 		if trial == p.Trial {
@@ -151,7 +152,7 @@ func (s *sweeper) add(p *Probe, r *tally.Result) {
 		run.Parts = slices.DeleteFunc(run.Parts, func(part objective.Part) bool { return part.Phase == warmUpPhase })
 	}
 	p.observed = append(p.observed, run)
-	p.refillMatters = p.refillMatters || !r.AnyRefill
+	p.anyRefill = p.anyRefill && r.AnyRefill
 	p.tooBusy = cmp.Or(p.tooBusy, r.TooBusy)
 	p.Runs = append(p.Runs, Replicate{r.Seed, run.Total()})
 	for cause, n := range figures.Losses {

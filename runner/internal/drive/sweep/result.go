@@ -122,9 +122,9 @@ type Probe struct {
 
 	observed []objective.Run
 	tooBusy  string
-	// refillMatters is set if some rule would have throttled a request in one of its runs.
-	refillMatters bool
-	checks        objective.Checks
+	// anyRefill is set if no rule would have throttled a request in any of its runs.
+	anyRefill bool
+	checks    objective.Checks
 	// overload is about 1 where the objective is just met, and guides the search.
 	overload float64
 	// fill is SettledTPM as a share of the quota.

@@ -31,8 +31,8 @@ type Config struct {
 	Pools  []Limits
 	// Refill is "fixed", "sliding" or "bucket".
 	Refill string
-	// CompareRefills makes [Bedrock.NoRuleThrottled] work.
-	CompareRefills bool
+	// OtherRefills are the rules that [Bedrock.AnyRefill] speaks for.
+	OtherRefills []string
 	// DefaultMaxTokens is the ceiling of a request that sends none.
 	DefaultMaxTokens int64
 	Answer           Answer
@@ -104,8 +104,8 @@ func New(config Config) *Bedrock {
 	}
 	for _, limits := range config.Pools {
 		q := newQuota(limits, config.Refill)
-		if config.CompareRefills {
-			q.compareRefills(config.Refill)
+		for _, refill := range config.OtherRefills {
+			q.rivals = append(q.rivals, newQuota(limits, refill))
 		}
 		b.quotas = append(b.quotas, q)
 	}

@@ -68,15 +68,6 @@ func newQuota(limits Limits, refill string) *quota {
 	return q
 }
 
-// compareRefills starts the rivals.
-func (q *quota) compareRefills(own string) {
-	for _, refill := range []string{"sliding", "fixed", "bucket"} {
-		if refill != own {
-			q.rivals = append(q.rivals, newQuota(q.limits, refill))
-		}
-	}
-}
-
 // take holds amount tokens, to be settled at final, or gives the cause of a throttle, which costs nothing.
 func (q *quota) take(now time.Duration, amount, final int64) (*hold, wire.Cause) {
 	if cause := q.throttles(now, amount); cause != "" {
@@ -132,6 +123,14 @@ func (q *quota) hold(now time.Duration, amount, final int64) *hold {
 		h.rivals = append(h.rivals, rival.force(now, amount, final))
 	}
 	return h
+}
+
+// AnyRefill reports that every request fitted the quotas under every refill rule, so
+// that the run would have gone the same way under any.
+func (b *Bedrock) AnyRefill() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return !slices.ContainsFunc(b.quotas, func(q *quota) bool { return q.rivals == nil })
 }
 
 // overheld reports whether a throttled request would have fitted had every request
@@ -243,12 +242,4 @@ func (b *bucket) take(_ time.Duration, amount int64) *charge {
 
 func (b *bucket) adjust(now time.Duration, _ *charge, delta int64) {
 	b.level = min(b.room(now)-float64(delta), b.limit)
-}
-
-// NoRuleThrottled reports that every request fitted the quotas under every refill rule, so
-// that the run would have gone the same way under any.
-func (b *Bedrock) NoRuleThrottled() bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return !slices.ContainsFunc(b.quotas, func(q *quota) bool { return q.rivals == nil })
 }

@@ -97,10 +97,12 @@ func TestRefillsAreCompared(t *testing.T) {
 		}, false},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			b := &Bedrock{quotas: []*quota{newQuota(Limits{TPM: new(int64(600))}, c.refill)}}
-			b.quotas[0].compareRefills(c.refill)
+			b := New(Config{
+				Routes: []Route{{}}, Pools: []Limits{{TPM: new(int64(600))}},
+				Refill: c.refill, OtherRefills: []string{"sliding", "fixed", "bucket"},
+			})
 			play(t, b.quotas[0], c.steps)
-			if b.NoRuleThrottled() != c.agree {
+			if b.AnyRefill() != c.agree {
 				t.Errorf("the rules agree: %v, want %v", !c.agree, c.agree)
 			}
 		})

@@ -159,13 +159,17 @@ func (j *judgement) compareSDK(ctx context.Context, charter *schema.Charter, tes
 	}
 }
 
-// askSDK gives the subject one task, and ends it at its first send.
 func askSDK(ctx context.Context, charter *schema.Charter, app string) (string, error) {
 	const realTime = 1
 	subject, err := rig.Choose(charter, nil, app, realTime)
 	if err != nil {
 		return "", err
 	}
+	return rig.WithFallBack(&subject, func() (string, error) { return firstSDK(ctx, charter, subject) })
+}
+
+// firstSDK gives the subject one task, and ends it at its first send.
+func firstSDK(ctx context.Context, charter *schema.Charter, subject rig.Subject) (string, error) {
 	var first atomic.Pointer[wire.Request]
 	run, err := rig.Start(ctx, rig.Options{Charter: charter, Subject: subject, Wire: func(e *wire.Event) {
 		if e.Kind == wire.Sent {
@@ -182,7 +186,7 @@ func askSDK(ctx context.Context, charter *schema.Charter, app string) (string, e
 	run.Abort()
 	run.Finish()
 	if first.Load() == nil {
-		return "", errors.New("the subject sent nothing for its task")
+		return "", cmp.Or(run.Refusal(), errors.New("the subject sent nothing for its task"))
 	}
 	return first.Load().SDK, nil
 }

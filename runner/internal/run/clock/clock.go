@@ -103,6 +103,12 @@ type Watched struct {
 	Latest func() (event, failedCutoff time.Duration)
 }
 
+// RealLimit is the latest that a run in real time would be watched until.
+func (w Watched) RealLimit() time.Duration { return w.LastCutoff + w.Linger + leastWatched }
+
+// Spent is the real time that a subject has taken, and that a virtual clock has not seen.
+type Spent struct{ Computing, Waiting time.Duration }
+
 // Limits are how long a run is patient for, in its own time.
 type Limits struct {
 	// Stop and Resume are how long a subject gets to confirm them. At 0, they take no time.

@@ -97,7 +97,7 @@ func (l *realTimeline) Settle(reacted func() bool) {
 }
 
 func (l *realTimeline) Watch(w Watched) {
-	limit := w.LastCutoff + w.Linger + leastWatched
+	limit := w.RealLimit()
 	for l.ctx.Err() == nil {
 		event, failedCutoff := w.Latest()
 		until := event + quietWatch

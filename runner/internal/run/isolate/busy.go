@@ -11,8 +11,10 @@ import (
 // waited is the real time for which the virtual clock stood still with nothing running.
 var waited atomic.Int64
 
-// Busy is the real time that this copy has taken: on a processor, or waiting, as for a subprocess.
-func Busy() time.Duration { return processorTime() + time.Duration(waited.Load()) }
+// Spent is the real time that this copy has taken: on a processor, or waiting, as for a subprocess.
+func Spent() clock.Spent {
+	return clock.Spent{Computing: processorTime(), Waiting: time.Duration(waited.Load())}
+}
 
 // countWaits lets about d pass. It counts samples and not time, so a busy machine adds nothing.
 func countWaits(d time.Duration) {

@@ -123,6 +123,17 @@ func (f *File) Close() error {
 	return nil
 }
 
+// CloseWrite tells the other end that no more will come.
+func (f *File) CloseWrite() error {
+	f.poller.acted.Store(true)
+	return f.await(func() error {
+		if len(f.unsent) > 0 {
+			return unix.EAGAIN
+		}
+		return unix.Shutdown(f.descriptor, unix.SHUT_WR)
+	})
+}
+
 // release needs f.mu.
 func (f *File) release() {
 	if f.released {

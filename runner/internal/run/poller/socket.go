@@ -42,7 +42,7 @@ func (p *Poller) socket(address string, start func(int, unix.Sockaddr) error) (*
 }
 
 // Dial connects to an IP address and port, or to a Unix socket.
-func (p *Poller) Dial(address string) (net.Conn, error) {
+func (p *Poller) Dial(address string) (*File, error) {
 	f, err := p.socket(address, func(descriptor int, to unix.Sockaddr) error {
 		if err := unix.Connect(descriptor, to); !errors.Is(err, unix.EINPROGRESS) {
 			return err

@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"strings"
 	"time"
+
+	"github.com/cutoff/cutoff/runner/internal/run/clock"
 )
 
 // child is a running program and all that it starts.
@@ -28,8 +30,7 @@ type host interface {
 	dial(ctx context.Context, address string) (net.Conn, error)
 	// start runs command, whose Env, Stdout and Stderr must be set. The caller must kill the result.
 	start(command *exec.Cmd, withInput bool) (*child, error)
-	// busy is the real time that the program has taken and its clock has not seen.
-	busy() time.Duration
+	spent() clock.Spent
 	close()
 }
 
@@ -42,7 +43,7 @@ func (plainHost) dial(ctx context.Context, address string) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, "tcp", address)
 }
 
-func (plainHost) busy() time.Duration { return 0 }
+func (plainHost) spent() clock.Spent { return clock.Spent{} }
 
 func (plainHost) close() {}
 

@@ -17,7 +17,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/run/clock"
 	"github.com/cutoff/cutoff/runner/internal/run/subject"
@@ -36,7 +35,13 @@ func (e *Ended) Error() string { return "the app ended during the run (" + e.sta
 func (e *Ended) Clean() bool { return e.status == "exit status 0" }
 
 // NeedsRealTime is the error for a program that the virtual clock cannot follow.
-type NeedsRealTime struct{ Cause string }
+type NeedsRealTime struct {
+	Cause string
+	// Untraced is set if it cannot work under the tracer at all.
+	Untraced bool
+	// TooLate is set if the clock had gone wrong before this was noticed.
+	TooLate bool
+}
 
 func (e *NeedsRealTime) Error() string { return "the app cannot keep a virtual clock: " + e.Cause }
 
@@ -48,6 +53,8 @@ type Options struct {
 	// Time is the run's. If Virtual is set, the program keeps it.
 	Time    clock.Timeline
 	Virtual bool
+	// Untraced runs it with no tracer, in real time.
+	Untraced bool
 	// Interrupted may be asked from any goroutine.
 	Interrupted func() error
 	// SingleAttempt asks the program's SDK not to retry.
@@ -76,15 +83,17 @@ type App struct {
 	port int
 	// ready is set by whichever protocol the program speaks.
 	ready, closing atomic.Bool
-	cleanup        []func()
+	// answered is set at each answer, and cleared by whoever takes note.
+	answered atomic.Bool
+	cleanup  []func()
 
 	mu sync.Mutex
 	// refused has the first places that the tracer kept the program from.
 	refused []string
 }
 
-// Busy is the real time that the program has taken, and that a virtual clock has not seen.
-func (a *App) Busy() time.Duration { return a.host.busy() }
+// Spent is nothing in real time.
+func (a *App) Spent() clock.Spent { return a.host.spent() }
 
 func (a *App) becomeReady() {
 	a.ready.Store(true)
@@ -139,6 +148,11 @@ func Start(ctx context.Context, options Options) (*App, error) {
 		starting.await(ctx)
 	}
 
+	do := a.Do
+	a.Do = func(ctx context.Context, task subject.Task) (string, error) {
+		defer a.answered.Store(true)
+		return do(ctx, task)
+	}
 	go func() {
 		<-a.process.done
 		if !a.closing.Load() {

@@ -17,6 +17,8 @@ import (
 const (
 	// A server that has begun to answer is taken to have finished once it has been silent for answerGap.
 	answerGap = 10 * time.Millisecond
+	// Before a run ends, it gets this long to show that it had not.
+	stragglerGap = 500 * time.Millisecond
 	// greetingTime is how long it gets to speak first.
 	greetingTime = 100 * time.Millisecond
 )
@@ -40,6 +42,8 @@ type talk struct {
 	// heldUntil is the real time until which the server may say more, and over is set once virtual time has moved since.
 	heldUntil time.Duration
 	over      bool
+	// spoke is the real time of its last words.
+	spoke time.Duration
 }
 
 func (r *relays) open(p *poller.Poller, servers []string) error {
@@ -86,12 +90,20 @@ func (r *relays) serve(p *poller.Poller, listener net.Listener, server tracer.Ad
 	}
 }
 
-func (r *relays) carry(t *talk, program, outside net.Conn) {
+func (r *relays) carry(t *talk, program net.Conn, outside *poller.File) {
 	r.update(func() { r.talks[t] = true })
 	defer r.update(func() { delete(r.talks, t) })
+	defer func() { _ = outside.Close() }()
 	go func() {
 		_, _ = io.Copy(outside, io.TeeReader(program, onWrite(func() { r.update(t.ask) })))
-		_ = outside.Close()
+		var waited bool
+		r.update(func() { waited = t.over })
+		if waited {
+			// It may have given up on the rest of an answer, which must still be seen.
+			_ = outside.CloseWrite()
+		} else {
+			_ = outside.Close()
+		}
 	}()
 	_, _ = io.Copy(program, io.TeeReader(outside, onWrite(func() { r.answer(t) })))
 }
@@ -122,19 +134,30 @@ func (r *relays) answer(t *talk) {
 		r.late = &t.server
 	}
 	t.asked = false
-	t.heldUntil = tracer.RealNow() + answerGap
+	t.spoke = tracer.RealNow()
+	t.heldUntil = t.spoke + answerGap
 }
 
-// awaited names a server whose answer is due, if there is one.
-func (r *relays) awaited() string {
+// awaited names a server that has more to say, or may have.
+func (r *relays) awaited() (a tracer.Awaited) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for t := range r.talks {
 		if t.asked || tracer.RealNow() < t.heldUntil {
-			return "an answer from " + t.server.String()
+			a.What = "an answer from " + t.server.String()
+			a.Due = a.Due || t.asked
 		}
 	}
-	return ""
+	return a
+}
+
+// awaitStragglers holds the clock for any server that may only have paused.
+func (r *relays) awaitStragglers() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for t := range r.talks {
+		t.heldUntil = max(t.heldUntil, t.spoke+stragglerGap)
+	}
 }
 
 func (r *relays) timePassed() {

@@ -3,6 +3,7 @@
 package process
 
 import (
+	"errors"
 	"io"
 	"os"
 	"os/exec"
@@ -17,10 +18,15 @@ func newHost(a *App) (host, error) {
 	switch {
 	case a.options.Virtual:
 		return newVirtualHost(a)
-	case WhyRealTime(a.options.App) != "":
+	case a.options.Untraced, WhyRealTime(a.options.App) != "":
 		return plainHost{}, nil
 	}
 	return offlineHost{app: a}, nil
+}
+
+func needsRealTime(cause error) *NeedsRealTime {
+	untraced := errors.Is(cause, tracer.ErrUntraceable) || errors.Is(cause, tracer.ErrRefused)
+	return &NeedsRealTime{Cause: cause.Error(), Untraced: untraced}
 }
 
 // offlineHost runs a program in real time, under a tracer that only keeps it off the network.
@@ -37,7 +43,10 @@ func (h offlineHost) start(command *exec.Cmd, withInput bool) (*child, error) {
 		}
 		return writeEnd, readEnd, err
 	}
-	c, _, err := startTraced(command, withInput, pipe, tracer.Options{Refused: h.app.refuse})
+	c, _, err := startTraced(command, withInput, pipe, tracer.Options{
+		Refused:     h.app.refuse,
+		Untraceable: func(cause error) { h.app.options.Failed(needsRealTime(cause)) },
+	})
 	return c, err
 }
 

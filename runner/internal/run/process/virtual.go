@@ -14,12 +14,17 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cutoff/cutoff/runner/internal/run/clock"
 	"github.com/cutoff/cutoff/runner/internal/run/poller"
 	"github.com/cutoff/cutoff/runner/internal/run/tracer"
 )
 
-// longestSpin is how far a program that is ready may fall behind real time.
-const longestSpin = 5 * time.Second
+const (
+	// longestSpin is how far a program that is ready may fall behind real time, between two answers.
+	longestSpin = 5 * time.Second
+	// Every run ends with a longJump.
+	longJump = clock.LongWatch / 2
+)
 
 // virtualHost runs a program on the virtual clock of the bubble that it is made in. It is the timeline's guest.
 type virtualHost struct {
@@ -31,6 +36,8 @@ type virtualHost struct {
 	own []*countingListener
 
 	progress tracer.Progress
+	// untold is held back until the timeline has caught up with the instant that it arose at.
+	untold *NeedsRealTime
 	// stopped is set once the program cannot go on, and checked once its port is known to be its own.
 	stopped, checked bool
 }
@@ -67,10 +74,16 @@ func (h *virtualHost) listen(address string) (net.Listener, error) {
 }
 
 func (h *virtualHost) dial(_ context.Context, address string) (net.Conn, error) {
-	return h.poller.Dial(address)
+	connection, err := h.poller.Dial(address)
+	if err != nil {
+		return nil, err
+	}
+	return connection, nil
 }
 
-func (h *virtualHost) busy() time.Duration { return h.progress.Busy }
+func (h *virtualHost) spent() clock.Spent {
+	return clock.Spent{Computing: h.progress.Computing, Waiting: h.progress.Waiting}
+}
 
 func (h *virtualHost) close() {
 	h.stopped = true
@@ -86,23 +99,24 @@ func (h *virtualHost) start(command *exec.Cmd, withInput bool) (c *child, err er
 		own, other, err := h.poller.Pipe(reading)
 		return own, os.NewFile(uintptr(other), "pipe"), err
 	}
-	clock := &tracer.Clock{
+	surroundings := &tracer.Clock{
 		Heard:       h.poller.Poll,
 		Awaited:     h.awaited,
 		Connecting:  h.connecting,
 		Interrupted: o.Interrupted,
 	}
-	c, h.tracer, err = startTraced(command, withInput, pipe, tracer.Options{Refused: h.app.refuse, Clock: clock})
+	options := tracer.Options{Refused: h.app.refuse, Clock: surroundings}
+	c, h.tracer, err = startTraced(command, withInput, pipe, options)
 	if errors.Is(err, tracer.ErrRefused) {
-		h.giveUp(err)
+		o.Failed(needsRealTime(err))
 	}
 	o.Time.Admit(h)
 	return c, err
 }
 
-func (h *virtualHost) awaited() string {
+func (h *virtualHost) awaited() tracer.Awaited {
 	if h.poller.Connecting() {
-		return "a connection to be accepted"
+		return tracer.Awaited{What: "a connection to be accepted"}
 	}
 	return h.relays.awaited()
 }
@@ -126,7 +140,7 @@ func (h *virtualHost) connecting(to tracer.Address) (detour *tracer.Address, err
 
 func (h *virtualHost) giveUp(cause error) {
 	h.stopped = true
-	h.app.options.Failed(&NeedsRealTime{cause.Error()})
+	h.untold = needsRealTime(cause)
 }
 
 // Run is that of [clock.Guest].
@@ -136,7 +150,15 @@ func (h *virtualHost) Run(d time.Duration) time.Duration {
 	}
 	if err := h.findOutsiders(); err != nil {
 		h.giveUp(err)
+		h.untold.TooLate = true
 		return 0
+	}
+	if d >= longJump {
+		h.relays.awaitStragglers()
+	}
+	// A program that answers is not spinning. The run says if it has too little time for its work.
+	if h.app.answered.Swap(false) {
+		h.tracer.Forgive()
 	}
 	acted := h.poller.Acted()
 	if d == 0 && !acted {
@@ -167,7 +189,14 @@ func (h *virtualHost) Run(d time.Duration) time.Duration {
 }
 
 // Deliver is that of [clock.Guest].
-func (h *virtualHost) Deliver() bool { return h.poller.Deliver() }
+func (h *virtualHost) Deliver() bool {
+	if h.untold != nil {
+		h.app.options.Failed(h.untold)
+		h.untold = nil
+		return true
+	}
+	return h.poller.Deliver()
+}
 
 // findOutsiders notices any part of the application that is not traced, and so keeps real time.
 func (h *virtualHost) findOutsiders() error {

@@ -5,54 +5,74 @@ import (
 	"math"
 	"time"
 
-	"github.com/cutoff/cutoff/runner/internal/observe/rules"
 	"github.com/cutoff/cutoff/runner/internal/observe/wire"
+	"github.com/cutoff/cutoff/runner/internal/run/clock"
 	"github.com/cutoff/cutoff/runner/internal/text"
 )
 
 const (
 	// freeShare of the deadline is what a task may compute for, on a clock that does not count it.
 	freeShare = 0.05
-	// warmUp is left out of a run's count. A first call loads code, which a running service has done.
+	// warmUp is left out of the count after each start. A first call loads code, which a running service has done.
 	warmUp = 250 * time.Millisecond
-	// One long step in this many tasks is let pass, as a garbage collection might be.
-	tasksPerPause = 1000
+	// rareShare of the tasks may meet a long pause, such as a garbage collection, if the objective can spare them.
+	rareShare = 0.001
 )
 
-// meter measures the real time that a subject takes while a caller waits, during which a virtual clock stands still.
+// meter measures the real time that a subject takes, during which a virtual clock stands still.
 type meter struct {
-	// busy is nil for a subject that is not measured.
-	busy func() time.Duration
-	seen time.Duration
-	// awaited is set if a caller has waited since the last step, and crowded while many tasks share a step.
-	awaited, crowded bool
+	// spent is nil for a subject that is not measured.
+	spent func() clock.Spent
+	seen  clock.Spent
+	// warmUp is what is left of that.
+	warmUp time.Duration
+	// crowded is set while many tasks share a step.
+	crowded bool
+
+	// share is what one caller would have borne who had waited from the start, each step being split
+	// among all who wait. waiting has its value when each began to, and answered those who have just stopped.
+	share    time.Duration
+	waiting  map[string]time.Duration
+	answered []string
 
 	tasks int
-	total time.Duration
-	// longSteps counts those that were too long for one task, and longest is the worst.
-	longSteps int
-	longest   time.Duration
-	// leastSpare is the least time that any release left before its cutoff.
+	// total is all that was spent while a caller waited, and warm is that less the warm-up.
+	total, warm time.Duration
+	// computing is the processor time, whether or not anyone waited for it.
+	computing time.Duration
+	// long counts the tasks and steps that took too much, and longest is the worst.
+	long    int
+	longest time.Duration
+	// leastSpare is the least time left before its cutoff by an answer that computing would put off.
 	leastSpare time.Duration
 }
 
 // follow starts on a subject that is ready.
-func (m *meter) follow(busy func() time.Duration) {
-	if m.busy == nil {
+func (m *meter) follow(spent func() clock.Spent) {
+	if m.spent == nil {
 		m.leastSpare = math.MaxInt64
+		m.waiting = map[string]time.Duration{}
 	}
-	m.busy = busy
-	m.seen = busy()
+	m.spent = spent
+	m.seen = spent()
+	m.warmUp = warmUp
 }
 
-func (m *meter) observe(e *wire.Event, j *rules.Judge) {
+// meterEvent needs r.mu.
+func (r *Rig) meterEvent(e *wire.Event) {
+	m := &r.meter
 	switch {
-	case m.busy == nil:
+	case m.spent == nil:
 	case e.Kind == wire.Deliver:
 		m.tasks++
-		m.awaited = true
-	case e.Kind == wire.Answered && e.Answer.Released:
-		if t := j.Task(e.Task); t != nil {
+		if _, waits := m.waiting[e.Task]; !waits {
+			m.waiting[e.Task] = m.share
+		}
+	case e.Kind == wire.Answered:
+		m.answered = append(m.answered, e.Task)
+		// Go code is given the cutoff as an instant. A program may start its timeout after it has computed.
+		putOff := e.Answer.Released || r.options.Subject.IsProcess()
+		if t := r.judge.Task(e.Task); t != nil && putOff && len(t.Attempts) > 0 {
 			m.leastSpare = min(m.leastSpare, t.Cutoff-e.At)
 		}
 	}
@@ -60,21 +80,52 @@ func (m *meter) observe(e *wire.Event, j *rules.Judge) {
 
 func (r *Rig) measure() {
 	m := &r.meter
-	if m.busy == nil {
+	if m.spent == nil {
 		return
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	step := m.busy() - m.seen
-	m.seen += step
-	if m.awaited {
-		m.total += step
+	now := m.spent()
+	computing := now.Computing - m.seen.Computing
+	step := computing + now.Waiting - m.seen.Waiting
+	m.seen = now
+	if len(m.waiting) > 0 {
+		forgiven := min(step, m.warmUp)
+		m.warmUp -= forgiven
+		computing -= min(forgiven, computing)
+		m.charge(step, step-forgiven, r.freeCompute())
 	}
-	if m.awaited && !m.crowded && step-warmUp > r.freeCompute() {
-		m.longSteps++
-		m.longest = max(m.longest, step-warmUp)
+	if !r.watching.Load() {
+		m.computing += computing
 	}
-	m.awaited = r.running > 0
+	for _, task := range m.answered {
+		if since, waited := m.waiting[task]; waited {
+			m.noteLong(m.share-since, r.freeCompute())
+			delete(m.waiting, task)
+		}
+	}
+	m.answered = m.answered[:0]
+}
+
+func (m *meter) charge(step, warm, free time.Duration) {
+	m.total += step
+	m.warm += warm
+	m.share += warm / time.Duration(len(m.waiting))
+	// One step may hold up all who wait.
+	if len(m.waiting) > 1 && !m.crowded {
+		m.noteLong(warm, free)
+	}
+}
+
+func (m *meter) noteLong(took, free time.Duration) {
+	if took > free {
+		m.long++
+		m.longest = max(m.longest, took)
+	}
+}
+
+func (m *meter) perTask(total time.Duration) time.Duration {
+	return total / time.Duration(max(m.tasks, 1))
 }
 
 func (r *Rig) freeCompute() time.Duration {
@@ -82,20 +133,22 @@ func (r *Rig) freeCompute() time.Duration {
 }
 
 // Compute is the real time that a task took on average, and that the clock did not count.
-func (r *Rig) Compute() time.Duration {
-	return r.meter.total / time.Duration(max(r.meter.tasks, 1))
-}
+func (r *Rig) Compute() time.Duration { return r.meter.perTask(r.meter.total) }
 
-// warmCompute is Compute less the warm-up.
-func (r *Rig) warmCompute() time.Duration {
-	return max(r.meter.total-warmUp, 0) / time.Duration(max(r.meter.tasks, 1))
+// excused is how many long pauses are let pass.
+func (r *Rig) excused() int {
+	share := rareShare
+	if objective := r.options.Charter.Objective; objective != nil {
+		share = min(share, (1-objective.OnTime)/10)
+	}
+	return int(share * float64(r.meter.tasks))
 }
 
 // Uncounted says why computing leaves a finished run unverified, if it does.
 func (r *Rig) Uncounted() string {
 	m := &r.meter
-	each := r.warmCompute()
-	if m.longSteps > m.tasks/tasksPerPause {
+	each := m.perTask(m.warm)
+	if m.long > r.excused() {
 		each = max(each, m.longest)
 	}
 	if each <= r.freeCompute() {
@@ -119,7 +172,7 @@ func (r *Rig) Uncounted() string {
 
 // TooBusy says why a finished run's subject could not keep up so many tasks a minute in real time, if it could not.
 func (r *Rig) TooBusy(rate float64) string {
-	needed := r.warmCompute().Minutes() * rate
+	needed := r.meter.perTask(r.meter.computing).Minutes() * rate
 	cores := r.options.Charter.Cores()
 	if needed <= cores/2 {
 		return ""

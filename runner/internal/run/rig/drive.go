@@ -170,11 +170,15 @@ func (r *Rig) Finish() {
 func (r *Rig) watch() {
 	r.watching.Store(true)
 	defer r.watching.Store(false)
-	r.time.Watch(clock.Watched{
+	r.time.Watch(r.watched())
+}
+
+func (r *Rig) watched() clock.Watched {
+	return clock.Watched{
 		LastCutoff: r.horizon(),
 		Linger:     r.options.Charter.Retry.Linger.Duration,
 		Latest:     r.latest,
-	})
+	}
 }
 
 // latest is used as a method value, into which Go 1.26 inlines a closure wrongly. See .ci/run.

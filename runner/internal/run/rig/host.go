@@ -87,7 +87,7 @@ func (r *Rig) startInProcess() error {
 		}
 	}
 	if isolate.InCopy() {
-		r.meter.follow(isolate.Busy)
+		r.meter.follow(isolate.Spent)
 	}
 	r.can.Stop = s.Stop != nil
 	r.can.Resume = s.Stop != nil && s.Resume != nil

@@ -2,9 +2,12 @@ package rig
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
+	"github.com/cutoff/cutoff/runner/internal/observe/rules"
 	"github.com/cutoff/cutoff/runner/internal/run/process"
+	"github.com/cutoff/cutoff/runner/internal/text"
 )
 
 func (r *Rig) startProcess() error {
@@ -15,6 +18,7 @@ func (r *Rig) startProcess() error {
 		Dir:           s.Dir,
 		Time:          r.time,
 		Virtual:       !s.Clock().Waits(),
+		Untraced:      s.Untraced,
 		Interrupted:   r.interrupted,
 		SingleAttempt: s.SingleAttempt,
 		Bedrock:       r.Bedrock,
@@ -31,7 +35,7 @@ func (r *Rig) startProcess() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.programs = append(r.programs, app)
-	r.meter.follow(app.Busy)
+	r.meter.follow(app.Spent)
 	r.subject = app.Subject
 	r.can = Abilities{Stop: app.Stop != nil, Resume: app.Stop != nil && app.Resume != nil, Intake: app.KnowsIntake}
 	r.time.Begin()
@@ -39,25 +43,52 @@ func (r *Rig) startProcess() error {
 }
 
 func (r *Rig) programFailed(err error) {
-	// A program may shut down when it has had no work for a while.
-	if ended, ok := errors.AsType[*process.Ended](err); ok && ended.Clean() && r.watching.Load() {
-		return
-	}
-	if _, needed := errors.AsType[*process.NeedsRealTime](err); needed {
-		r.mu.Lock()
-		r.refusal = err
-		r.mu.Unlock()
-	} else {
+	ended, hasEnded := errors.AsType[*process.Ended](err)
+	need, needsRealTime := errors.AsType[*process.NeedsRealTime](err)
+	switch {
+	case hasEnded && ended.Clean() && r.watching.Load():
+		// A program may shut down when it has had no work for a while.
+	case !needsRealTime:
 		r.fault("%v", err)
+		r.cancel()
+	case !r.standsWithout(need):
+		r.cancel()
 	}
-	r.cancel()
 }
 
-// Refusal is set if the virtual clock could not follow a program. The run then shows nothing.
+// standsWithout reports whether the run shows all that one in real time would, though the program
+// can go no further. If not, it sets the refusal.
+func (r *Rig) standsWithout(need *process.NeedsRealTime) bool {
+	var breached bool
+	r.Inspect(func(j *rules.Judge) { breached = len(j.Violations()) > 0 })
+	watchedEnough := r.Now() >= r.watched().RealLimit()
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.watching.Load() && !need.TooLate && (breached || watchedEnough) {
+		r.cutShort = fmt.Sprintf("the app was watched only until %v, since %s", text.Round(r.Now()), need.Cause)
+		return true
+	}
+	if r.refusal == nil {
+		r.refusal = need
+		r.breachedFirst = breached && !need.TooLate
+	}
+	return false
+}
+
+// Refusal is set if the virtual clock could not follow a program. The run then shows nothing,
+// unless [Rig.BreachedFirst].
 func (r *Rig) Refusal() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.refusal
+}
+
+// BreachedFirst reports whether the first violation came before a refusal, while the clock was still sound.
+func (r *Rig) BreachedFirst() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.breachedFirst
 }
 
 // Output gives the last lines that a program printed.
@@ -68,11 +99,14 @@ func (r *Rig) Output() string {
 	return r.programs[len(r.programs)-1].Output()
 }
 
-// Blocked has a line for each of the first places that a program was kept from.
-func (r *Rig) Blocked() (lines []string) {
+// Notices tell of the first places that a program was kept from, and of a watch that was cut short.
+func (r *Rig) Notices() (lines []string) {
 	for _, app := range r.programs {
 		lines = append(lines, app.Refusals()...)
 	}
 	slices.Sort(lines)
+	if r.cutShort != "" {
+		lines = append(lines, r.cutShort)
+	}
 	return slices.Compact(lines)
 }

@@ -37,8 +37,8 @@ type Options struct {
 	Retire func(*rules.Task)
 	// EndAtBreach ends a run in real time soon after a caller has been left unanswered past the cutoff.
 	EndAtBreach bool
-	// CompareRefills is that of [bedrock.Config].
-	CompareRefills bool
+	// OtherRefills are those of [bedrock.Config].
+	OtherRefills []string
 
 	prepared *prepared
 }
@@ -97,6 +97,8 @@ type Rig struct {
 	meter                 meter
 	faults                []string
 	refusal               error
+	breachedFirst         bool
+	cutShort              string
 	finished              bool
 	restarts              int
 	// keepsLedger is set once the subject has opened an envelope on the run's ledger.
@@ -128,7 +130,7 @@ func Start(ctx context.Context, options Options) (*Rig, error) {
 	r.judge = rules.New(options.prepared.terms, retire)
 	service := options.prepared.service
 	service.Seed = options.Seed
-	service.CompareRefills = options.CompareRefills
+	service.OtherRefills = options.OtherRefills
 	service.Clock = r.time
 	service.Observe = r.observe
 	service.Attribute = r.attribute
@@ -208,7 +210,7 @@ func (r *Rig) observeLocked(e *wire.Event) {
 	}
 	e.At = r.time.Now()
 	r.lastEvent = e.At
-	r.meter.observe(e, r.judge)
+	r.meterEvent(e)
 	r.judge.Observe(e)
 	if e.Kind == wire.Sent {
 		e.Call = r.judge.LatestCall(e.Task)

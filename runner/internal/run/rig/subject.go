@@ -23,6 +23,8 @@ type Subject struct {
 	Dir string
 	// RealTime says why the program keeps real time. Without a reason, it has a virtual clock.
 	RealTime string
+	// Untraced is set if it cannot even be kept offline by the tracer.
+	Untraced bool
 	// Declared is false for a stand-in that the charter did not ask for.
 	Declared bool
 	// SingleAttempt turns the SDK's retries off, unless the subject's own code sets them.
@@ -70,13 +72,25 @@ func Choose(
 	return s, err
 }
 
-// FallBack puts the subject on the real clock if err says that it needs that. The work must then be done again.
+// FallBack changes how the subject is run if err asks for that. The work must then be done again.
 func (s *Subject) FallBack(err error) bool {
 	need, ok := errors.AsType[*process.NeedsRealTime](err)
-	if ok {
-		s.RealTime = need.Cause
+	if !ok || s.Untraced || s.RealTime != "" && !need.Untraced {
+		return false
 	}
-	return ok
+	s.RealTime = need.Cause
+	s.Untraced = need.Untraced
+	return true
+}
+
+// WithFallBack does work that uses s, and again whenever s has to fall back.
+func WithFallBack[T any](s *Subject, work func() (T, error)) (T, error) {
+	for {
+		result, err := work()
+		if !s.FallBack(err) {
+			return result, err
+		}
+	}
 }
 
 // Name says what a verdict is about, with no private value.

@@ -4,9 +4,6 @@ package tracer
 
 import (
 	"errors"
-	"fmt"
-	"os"
-	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -96,9 +93,8 @@ func (t *Tracer) replaced(th *thread) {
 func (t *Tracer) trap(th *thread) {
 	repeated := th.repeating
 	th.repeating = false
-	if name := unhandled[uint64(th.message()-1)]; name != "" {
-		t.giveUp("it uses %s, which the virtual clock does not handle", name)
-		th.resume(0)
+	if mark := th.message(); mark != 0 {
+		t.refuseCall(th, uint64(mark-1))
 		return
 	}
 	call := th.regs.Orig_rax
@@ -127,13 +123,4 @@ func (t *Tracer) trap(th *thread) {
 	default:
 		timerCalls[call](t, th)
 	}
-}
-
-// changeMode notices a heartbeat that is kept in a nameless file's change time, which stays real.
-func (t *Tracer) changeMode(th *thread) {
-	path, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%d", th.id, int32(th.arg(0))))
-	if strings.HasSuffix(path, " (deleted)") {
-		t.giveUp("it keeps time by a file's change time, as gunicorn did before version 21")
-	}
-	th.resume(0)
 }

@@ -9,18 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// otherArchitecture stands for any call by another convention than amd64's.
-const otherArchitecture = 1000
-
-// unhandled names the calls after which only real time is right.
-var unhandled = map[uint64]string{
-	unix.SYS_PTRACE:        "ptrace",
-	unix.SYS_IO_GETEVENTS:  "io_getevents",
-	unix.SYS_IO_PGETEVENTS: "io_pgetevents",
-	unix.SYS_RECVMMSG:      "recvmmsg with a timeout",
-	otherArchitecture:      "32-bit system calls",
-}
-
 // absent are made to look so, as on an older kernel. Runtimes then use calls that the filter can see.
 var absent = []uint64{unix.SYS_IO_URING_SETUP, unix.SYS_FUTEX_WAITV, unix.SYS_FUTEX_WAIT}
 
@@ -68,10 +56,7 @@ func ifGiven(arg int, action program) program {
 // filter stops only the calls that the tracer must see.
 func filter(virtual bool) program {
 	const x32 = 0x40000000
-	foreign := give(unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS))
-	if virtual {
-		foreign = stopAs(otherArchitecture)
-	}
+	foreign := stopAs(otherArchitecture)
 	p := slices.Concat(load(architectureAt), unlessEqual(unix.AUDIT_ARCH_X86_64, foreign), load(numberAt))
 	p = append(p, unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JGE, K: x32, Jf: 1})
 	p = append(p, foreign...)
@@ -80,6 +65,7 @@ func filter(virtual bool) program {
 	for _, call := range absent {
 		on(call, give(unix.SECCOMP_RET_ERRNO|uint32(unix.ENOSYS)))
 	}
+	on(unix.SYS_PTRACE, stopAs(unix.SYS_PTRACE))
 	on(unix.SYS_CONNECT, stop)
 	on(unix.SYS_SENDTO, ifGiven(4, stop))
 	on(unix.SYS_SENDMSG, stop)
@@ -105,7 +91,6 @@ func addClock(on func(uint64, program)) {
 	}
 	on(unix.SYS_CLOCK_GETTIME, onWallClocks())
 	on(unix.SYS_SETSOCKOPT, socketOptions())
-	on(unix.SYS_PTRACE, stopAs(unix.SYS_PTRACE))
 	on(unix.SYS_IO_GETEVENTS, ifGiven(4, stopAs(unix.SYS_IO_GETEVENTS)))
 	on(unix.SYS_IO_PGETEVENTS, ifGiven(4, stopAs(unix.SYS_IO_PGETEVENTS)))
 	on(unix.SYS_RECVMMSG, ifGiven(4, stopAs(unix.SYS_RECVMMSG)))

@@ -20,6 +20,8 @@ const (
 	glance = 2 * time.Millisecond
 	// longestStall is how long the clock stands still for a program that neither computes nor sleeps.
 	longestStall = 20 * time.Second
+	// longestLooking is how far behind real time the looks at its threads may take it.
+	longestLooking = 20 * time.Second
 )
 
 // Patience is how much more slowly than in real time a program may run before Run gives up.
@@ -33,9 +35,9 @@ type Patience struct {
 type Progress struct {
 	// At is the time on the virtual clock.
 	At time.Duration
-	// Busy is the real time that the clock did not see: processor time, and waits for a disk or a server.
-	Busy  time.Duration
-	Ended bool
+	// Computing is its processor time, and Waiting the real time that it has waited for a disk or a server.
+	Computing, Waiting time.Duration
+	Ended              bool
 }
 
 // pace is the state of the virtual clock.
@@ -60,8 +62,9 @@ func (p *pace) close() {
 	p.core.leave()
 }
 
-// Forgive forgets how far the program has fallen behind, as it may while it starts.
-func (t *Tracer) Forgive() { t.do(func() { t.pace.behind = 0 }) }
+// Forgive forgets how far the program has fallen behind, as it may while it starts or works through tasks.
+// It must not be called during [Tracer.Run].
+func (t *Tracer) Forgive() { t.pace.behind = 0 }
 
 // Run lets the program go on until it is idle at the given time, or is idle sooner and has been heard,
 // or has ended. After an error the virtual clock is of no more use.
@@ -101,7 +104,7 @@ func (t *Tracer) settle(patience Patience) bool {
 	looked := RealNow()
 	var stalled time.Duration
 	for t.trouble == nil && !t.ended {
-		var awaited string
+		var awaited Awaited
 		if !t.attend(unix.WNOHANG) {
 			var idle bool
 			idle, awaited = t.idle()
@@ -109,14 +112,14 @@ func (t *Tracer) settle(patience Patience) bool {
 				t.checkPace(patience)
 				return t.trouble == nil
 			}
-			if awaited == "" {
+			if awaited.What == "" {
 				yield()
 			} else {
-				stalled += t.stall()
+				stalled += t.stall(awaited)
 			}
 		}
 		if stalled > longestStall {
-			t.giveUp("it waited %v of real time for %s", longestStall, awaited)
+			t.giveUp("it waited %v of real time for %s", longestStall, awaited.What)
 		}
 		if now := RealNow(); now-looked > glance {
 			looked = now
@@ -128,14 +131,16 @@ func (t *Tracer) settle(patience Patience) bool {
 
 func yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 
-// stall lets a moment of real time pass, which counts as the program's.
-func (t *Tracer) stall() time.Duration {
+// stall lets a moment of real time pass.
+func (t *Tracer) stall(awaited Awaited) time.Duration {
 	const moment = 100 * time.Microsecond
 	pause := unix.NsecToTimespec(int64(moment))
 	_ = unix.Nanosleep(&pause, nil)
 	// A longer sleep than the kernel's usual slack says only that this machine is busy.
 	const counted = moment + 50*time.Microsecond
-	t.pace.Busy += counted
+	if awaited.Due {
+		t.pace.Waiting += counted
+	}
 	return counted
 }
 
@@ -154,40 +159,40 @@ func (t *Tracer) checkPace(patience Patience) {
 	if p.behind > patience.Busy {
 		t.giveUp("it computed for %v longer than the time that passed, as in a loop that spins", patience.Busy)
 	}
-	if p.looking > longestStall {
+	if p.looking > longestLooking {
 		t.giveUp("it has %d threads, which take longer to follow than real time does", len(t.threads))
 	}
 }
 
 // idle reports whether every thread is asleep, and nothing is on its way to one. If only something
 // outside keeps it from being so, it names that.
-func (t *Tracer) idle() (idle bool, awaited string) {
+func (t *Tracer) idle() (idle bool, awaited Awaited) {
 	if t.latest != nil && !t.latest.gone && t.latest.state() == 'R' {
-		return false, ""
+		return false, Awaited{}
 	}
 	// A thread that has been seen asleep can be woken only by one that runs, which the count would show.
 	t.countAll()
 	if t.pace.packetsQueued() {
-		return false, "this machine's network queue"
+		return false, Awaited{What: "this machine's network queue"}
 	}
 	for _, th := range t.threads {
 		t.pace.looking += threadLook
 		switch th.state() {
 		case 'S', 'Z', 'X':
 		case 'D':
-			awaited = "a disk"
+			awaited = Awaited{What: "a disk", Due: true}
 		default:
 			t.latest = th
-			return false, ""
+			return false, Awaited{}
 		}
 	}
 	if t.countAll() > 0 || t.attend(unix.WNOHANG) {
-		return false, ""
+		return false, Awaited{}
 	}
-	if awaited == "" && !t.options.Clock.Heard() {
+	if awaited.What == "" && !t.options.Clock.Heard() {
 		awaited = t.options.Clock.Awaited()
 	}
-	return awaited == "", awaited
+	return awaited.What == "", awaited
 }
 
 // countAll gives the processor time that the program has used since the last count.
@@ -202,7 +207,7 @@ func (t *Tracer) count(p *process) time.Duration {
 	const scheduledTime = 2 // as clock_getcpuclockid makes it
 	used := max(systemClock(int32(^p.id<<3|scheduledTime))-p.used, 0)
 	p.used += used
-	t.pace.Busy += used
+	t.pace.Computing += used
 	t.pace.behind += used
 	return used
 }

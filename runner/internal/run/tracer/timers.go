@@ -3,9 +3,12 @@
 package tracer
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"time"
@@ -283,10 +286,28 @@ func (t *Tracer) markTimerFile(p *process, descriptor int, r *repeater) {
 			}
 			return addExpiry(file)
 		})
-		if !marked {
-			r.stop()
+		if marked {
+			return
+		}
+		r.stop()
+		if t.holdsTimerFile(mark.Interval) {
+			t.giveUp("it closed a timerfd that is still set under another descriptor")
 		}
 	}
+}
+
+// holdsTimerFile reports whether any process has one with that mark, as after a dup or a fork.
+func (t *Tracer) holdsTimerFile(mark unix.Timespec) bool {
+	interval := fmt.Appendf(nil, "it_interval: (%d, %d)", mark.Sec, mark.Nsec)
+	for id := range t.processes {
+		paths, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fdinfo/*", id)) // the pattern is sound
+		for _, path := range paths {
+			if info, _ := os.ReadFile(path); bytes.Contains(info, interval) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 var timerFileTicks = regexp.MustCompile(`ticks:\s*(\d+)`)
@@ -322,12 +343,4 @@ func (t *Tracer) withFile(p *process, descriptor int, use func(file int) error) 
 	if err != nil && !errors.Is(err, unix.ESRCH) && !errors.Is(err, unix.EBADF) {
 		t.giveUp("it uses a timerfd, which this system keeps from the tracer: %w", err)
 	}
-}
-
-// setSocketTimeout lets pass only a timeout of zero, which means none.
-func (t *Tracer) setSocketTimeout(th *thread) {
-	if timeout, _ := th.readTime(th.arg(3), timeval); timeout != 0 {
-		t.giveUp("it uses SO_RCVTIMEO or SO_SNDTIMEO, which the virtual clock does not handle")
-	}
-	th.resume(0)
 }

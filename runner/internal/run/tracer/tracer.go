@@ -23,6 +23,8 @@ type Options struct {
 	Files [3]uintptr
 	// Refused is told of each connection or datagram that would have left this machine.
 	Refused func(what string)
+	// Untraceable is told of [ErrUntraceable], if there is no Clock.
+	Untraceable func(error)
 	// Clock, if set, gives the program a virtual clock, which moves only in [Tracer.Run].
 	Clock *Clock
 }
@@ -31,13 +33,20 @@ type Options struct {
 type Clock struct {
 	// Heard reports whether the program has said something that the caller has yet to take.
 	Heard func() bool
-	// Awaited names what the program waits for in real time, or is empty. The clock stands still meanwhile.
-	Awaited func() string
+	// Awaited gives what the clock must stand still for.
+	Awaited func() Awaited
 	// Connecting is told of each connection to a server that is not traced. It may give an address
 	// to connect to in its place, or an error if the clock cannot go on.
 	Connecting func(Address) (*Address, error)
 	// Interrupted is asked while the program is busy, and ends Run with any error that it gives.
 	Interrupted func() error
+}
+
+// Awaited is something outside the program that takes real time. The zero value is nothing.
+type Awaited struct {
+	What string
+	// Due is set if the program is known to wait for it, and so would in production.
+	Due bool
 }
 
 // Tracer is a running program and all that it starts. None outlives the tracer's thread, however that ends.
@@ -101,7 +110,7 @@ func Start(command *exec.Cmd, options Options) (*Tracer, error) {
 var Check = sync.OnceValue(func() error {
 	clock := &Clock{
 		Heard:       func() bool { return false },
-		Awaited:     func() string { return "" },
+		Awaited:     func() Awaited { return Awaited{} },
 		Connecting:  func(Address) (*Address, error) { return nil, nil },
 		Interrupted: func() error { return nil },
 	}
