@@ -115,6 +115,15 @@ func TestATasksComputingIsAddedUp(t *testing.T) {
 	want(t, evaluate(t, runner.Params{}, script), "unverified", "", "computes")
 }
 
+func TestComputingAtOneInstantIsAddedUp(t *testing.T) {
+	const script = "reply * ok after=9.5s times=any\nsubmit t count=10\ndrain\nexpect total accepted=10\n"
+	p := set(`subject.env.COMPUTE="0.1" task.deadline=10s`)
+	p.App = "python3 -B testdata/clock/slots.py"
+	want(t, evaluate(t, p, script), "unverified", "", "at the same time")
+	p.Set = append(p.Set, "subject.cores=4")
+	want(t, evaluate(t, p, script), "pass", "", "")
+}
+
 func TestComputingPutsOffATimeout(t *testing.T) {
 	script := "reply give-up silence\nsubmit give-up\ndrain\nexpect total accepted=0\n"
 	want(t, evaluate(t, set("task.overhead=1s"), script), "unverified", "", "only 100ms before its cutoff")
@@ -178,7 +187,7 @@ func TestOutsideServer(t *testing.T) {
 		t.Run(network, func(t *testing.T) {
 			t.Parallel()
 			server := slowServer(t, network, address, "")
-			p := runner.Params{Set: []string{fmt.Sprintf("subject.env.SERVER=%q", server)}}
+			p := runner.Params{Set: []string{fmt.Sprintf("subject.env.SERVER=%q", server), "task.deadline=30s"}}
 			want(t, evaluate(t, p, once("ask-server")), "pass", "it connects to "+server, "")
 
 			p.Set = append(p.Set, fmt.Sprintf("subject.timeless=[%q]", server))
@@ -186,6 +195,9 @@ func TestOutsideServer(t *testing.T) {
 			want(t, result, "pass", "", "")
 			if took := sentAfter(result)["ask-server"]; took > time.Millisecond {
 				t.Errorf("the server took %v on the virtual clock", took)
+			}
+			if result.Compute < 140*time.Millisecond {
+				t.Errorf("measured %v of the server's 150ms", result.Compute)
 			}
 		})
 	}

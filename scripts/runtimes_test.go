@@ -75,3 +75,19 @@ func wantOwnTimeout(t *testing.T, result *runner.Result, app string) {
 	}
 	t.Error("it never answered")
 }
+
+// The example keeps its Stop in memory, so only one worker learns of it.
+func TestStopThatReachesOneWorker(t *testing.T) {
+	need(t, []string{"python3", "-c", "import boto3, fastapi, uvicorn, flask, gunicorn"})
+	examples, _ := filepath.Abs("apps/python")
+	t.Setenv("PYTHONPATH", examples)
+	t.Setenv("PYTHONDONTWRITEBYTECODE", "1")
+	t.Chdir("testdata/runtimes")
+	for _, command := range []string{
+		"gunicorn --workers 2 --threads 8 --bind 127.0.0.1:$PORT on_flask:app",
+		"uvicorn on_fastapi:app --workers 3 --port $PORT",
+	} {
+		p := runner.Params{Charter: "../../apps/python/charter.cue", App: command, Scripts: []string{"../../fixtures/stop-retry.txtar"}}
+		want(t, runner.Evaluate(t, p)[0], "fail", "", "rule stop is broken")
+	}
+}

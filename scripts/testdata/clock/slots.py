@@ -1,10 +1,11 @@
-"""A JSON-lines program with ten slots and no queue."""
+"""A JSON-lines program with ten slots and no queue, which computes for $COMPUTE seconds after each reply."""
 
 import json
+import os
 import sys
 import threading
 
-from app import converse
+from app import compute, converse
 
 slots = threading.Semaphore(10)
 
@@ -16,6 +17,7 @@ def say(message: dict[str, object]) -> None:
 
 def serve(task: str, prompt: str) -> None:
     text = converse(prompt)
+    compute(float(os.environ.get("COMPUTE", 0)))
     slots.release()
     say({"task": task, "ok": True, "text": text})
 

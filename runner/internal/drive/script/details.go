@@ -50,7 +50,7 @@ func (r *Report) Write(w io.Writer, style Style) error {
 	}
 	fmt.Fprintf(&page, "clock    %s; seed %d\n", r.Clock, r.Seed)
 	if r.Compute > 0 {
-		fmt.Fprintf(&page, "compute  at most %v a task, measured; the clock does not count it\n", text.Round(r.Compute))
+		fmt.Fprintf(&page, "compute  %v a task in the script with most, measured; the clock does not count it\n", text.Round(r.Compute))
 	}
 	if len(r.Unenforced) > 0 {
 		fmt.Fprintf(&page, "quotas   %s: UNKNOWN, and so not enforced\n", strings.Join(r.Unenforced, ", "))

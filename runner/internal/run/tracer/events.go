@@ -82,6 +82,7 @@ func (t *Tracer) replaced(th *thread) {
 		former.close()
 	}
 	th.stopWaiting()
+	th.held = false
 	th.process.stopTimers()
 	th.process.vdso = 0
 	th.load()
@@ -105,6 +106,8 @@ func (t *Tracer) trap(th *thread) {
 	switch call {
 	case unix.SYS_CONNECT:
 		t.connect(th, repeated)
+	case unix.SYS_ACCEPT, unix.SYS_ACCEPT4:
+		t.accept(th)
 	case unix.SYS_LISTEN:
 		t.listen(th, repeated)
 	case unix.SYS_SENDTO, unix.SYS_SENDMSG, unix.SYS_SENDMMSG:

@@ -85,7 +85,7 @@ func addClock(on func(uint64, program)) {
 	}
 	for _, call := range []uint64{
 		unix.SYS_GETTIMEOFDAY, unix.SYS_TIME, unix.SYS_LISTEN, unix.SYS_SCHED_GETAFFINITY, unix.SYS_FCHMOD,
-		unix.SYS_EXIT_GROUP,
+		unix.SYS_EXIT_GROUP, unix.SYS_ACCEPT, unix.SYS_ACCEPT4,
 	} {
 		on(call, stop)
 	}

@@ -104,26 +104,25 @@ func (t *Tracer) settle(patience Patience) bool {
 	looked := RealNow()
 	var stalled time.Duration
 	for t.trouble == nil && !t.ended {
-		var awaited Awaited
-		if !t.attend(unix.WNOHANG) {
-			var idle bool
-			idle, awaited = t.idle()
-			if idle {
-				t.checkPace(patience)
-				return t.trouble == nil
-			}
-			if awaited.What == "" {
-				yield()
-			} else {
-				stalled += t.stall(awaited)
-			}
-		}
-		if stalled > longestStall {
-			t.giveUp("it waited %v of real time for %s", longestStall, awaited.What)
-		}
-		if now := RealNow(); now-looked > glance {
-			looked = now
+		began := RealNow()
+		if began-looked > glance {
+			looked = began
 			t.lookAtBusy(patience)
+		}
+		if t.attend(unix.WNOHANG) {
+			continue
+		}
+		switch idle, awaited := t.idle(); {
+		case idle && t.letOneAccept():
+		case idle:
+			t.checkPace(patience)
+			return t.trouble == nil
+		case awaited.What == "":
+			yield()
+		case stalled > longestStall:
+			t.giveUp("it waited %v of real time for %s", longestStall, awaited.What)
+		default:
+			stalled += t.stall(awaited, began)
 		}
 	}
 	return false
@@ -131,17 +130,16 @@ func (t *Tracer) settle(patience Patience) bool {
 
 func yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 
-// stall lets a moment of real time pass.
-func (t *Tracer) stall(awaited Awaited) time.Duration {
+// stall lets a moment of real time pass, and gives all that has passed since the given instant.
+func (t *Tracer) stall(awaited Awaited, since time.Duration) time.Duration {
 	const moment = 100 * time.Microsecond
 	pause := unix.NsecToTimespec(int64(moment))
 	_ = unix.Nanosleep(&pause, nil)
-	// A longer sleep than the kernel's usual slack says only that this machine is busy.
-	const counted = moment + 50*time.Microsecond
+	passed := RealNow() - since
 	if awaited.Due {
-		t.pace.Waiting += counted
+		t.pace.Waiting += passed
 	}
-	return counted
+	return passed
 }
 
 func (t *Tracer) lookAtBusy(patience Patience) {
@@ -176,6 +174,9 @@ func (t *Tracer) idle() (idle bool, awaited Awaited) {
 		return false, Awaited{What: "this machine's network queue"}
 	}
 	for _, th := range t.threads {
+		if th.held {
+			continue
+		}
 		t.pace.looking += threadLook
 		switch th.state() {
 		case 'S', 'Z', 'X':

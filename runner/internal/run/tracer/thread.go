@@ -26,6 +26,8 @@ type process struct {
 	timers map[uint64]*repeater
 	// timerFiles are the timerfds that are set, by descriptor.
 	timerFiles map[int]*repeater
+	// lastAccepted numbers its latest connection among those of all processes, or is 0.
+	lastAccepted int
 }
 
 // thread is one traced thread. Its methods need it stopped, and tell the tracer of any failure.
@@ -41,6 +43,8 @@ type thread struct {
 	waiting, broken *wait
 	// repeating is set while the thread goes back to make the call that it was stopped at.
 	repeating bool
+	// held is set while it is kept at an accept.
+	held bool
 	// isStream describes the socket of a connect that is being repeated.
 	isStream bool
 	// changed has the registers as the program set them, during a call whose arguments the tracer changed.
@@ -156,6 +160,9 @@ func (th *thread) endCall() {
 	th.regs.Rax = result
 	if th.waiting != nil {
 		th.endWait()
+	}
+	if call := th.regs.Orig_rax; call == unix.SYS_ACCEPT || call == unix.SYS_ACCEPT4 {
+		th.tracer.endAccept(th)
 	}
 	th.store(th.regs)
 	th.resume(0)

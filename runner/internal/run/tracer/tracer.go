@@ -68,6 +68,7 @@ type Tracer struct {
 	page      *page
 	timers    agenda.Agenda[*timer]
 	network   network
+	accepts   accepts
 	pace      pace
 	// marks counts the settings of timerfds.
 	marks int64
