@@ -192,8 +192,10 @@ def compute(seconds: float) -> None:
         sum(range(1000))
 
 
-def decline(task: str) -> None:
-    print(json.dumps({"task": task, "ok": False}))
+@action
+def give_up() -> None:
+    compute(0.6)
+    threading.Timer(4.9, print, [json.dumps({"task": "give-up", "ok": False})]).start()
 
 
 @action
@@ -231,7 +233,6 @@ actions |= {
     "stop-itself": lambda: subprocess.Popen(["sh", "-c", "kill -STOP $$"]),
     "resend": lambda: threading.Timer(9 * 60, converse, [prompts[-1]]).start(),
     "trouble-later": lambda: threading.Timer(9.5 * 60, receive_timeout).start(),
-    "give-up": lambda: (compute(0.6), threading.Timer(4.9, decline, ["give-up"]).start()),
     "heartbeat": lambda: os.fchmod((_file := tempfile.TemporaryFile()).fileno(), 0),
 }
 

@@ -149,7 +149,7 @@ func (t *Tracer) giveClock(th *thread) {
 		return
 	}
 	if code64 := uint64(0x33); th.regs.Cs != code64 && !th.gone {
-		t.giveUp("it runs a 32-bit program")
+		t.giveUp("it runs a 32-bit program, %w", ErrUntraceable)
 		return
 	}
 	const room = 256
