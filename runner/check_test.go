@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -140,5 +141,27 @@ func TestCheckOfAGoSubject(t *testing.T) {
 				t.Errorf("got %+v, from %+v", r.Decision, r.Checks)
 			}
 		})
+	}
+}
+
+func TestWhatIsNotModelledIsNeverTheApplicationsFault(t *testing.T) {
+	if err := exec.Command("python3", "-c", "import boto3").Run(); err != nil && os.Getenv("CI") == "" {
+		t.Skip("it needs boto3")
+	}
+	dir := t.TempDir()
+	write(t, filepath.Join(dir, "charter.cue"), read(t, "../scripts/apps/python/charter.cue"))
+	write(t, filepath.Join(dir, "corrected.py"),
+		strings.Replace(read(t, "../scripts/apps/python/corrected.py"), "bedrock.converse(", "bedrock.converse_stream(", 1))
+	p := runner.Params{Charter: filepath.Join(dir, "charter.cue"), Set: []string{"workload.duration=2m"}}
+	for _, result := range runner.Evaluate(t, p) {
+		wantResult(t, result, "unverified", "not modelled: the subject called ConverseStream")
+	}
+	got := []verdict.Verdict{
+		runner.EvaluateLoad(t, p).Verdict,
+		runner.EvaluateSweep(t, p, runner.SweepOptions{Seeds: 6, Tasks: 100}).Verdict,
+		runner.EvaluateSearch(t, p, runner.Search{}).Verdict,
+	}
+	if slices.ContainsFunc(got, func(v verdict.Verdict) bool { return v != verdict.Unverified }) {
+		t.Errorf("load, sweep and explore gave %v", got)
 	}
 }

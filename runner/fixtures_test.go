@@ -135,7 +135,7 @@ func TestReleasesAndCallsThatMustFail(t *testing.T) {
 				_, _ = sts.NewFromConfig(env.AWS).GetCallerIdentity(ctx, nil)
 				return sound.Do(ctx, task)
 			})},
-		{name: "streaming", script: "submit t1", told: "rule binding .* ConverseStream",
+		{name: "streaming", script: "submit t1\ndrain\nexpect total accepted=1", verdict: "unverified", told: "not modelled: .* ConverseStream",
 			subject: around(func(ctx context.Context, _ runner.Task, env runner.Env, _ runner.Subject) (string, error) {
 				_, err := bedrockruntime.NewFromConfig(env.AWS).ConverseStream(ctx, &bedrockruntime.ConverseStreamInput{ModelId: &env.Config.Route.Model})
 				return "", err

@@ -22,9 +22,10 @@ func TestOtherClientsStayOffline(t *testing.T) {
 		called string
 	}{
 		{"litellm", python + "litellm", module("litellm"), ""},
-		{"anthropic", python + "anthropic", module("anthropic"), "InvokeModel"},
+		{"litellm on InvokeModel", python + "litellm-invoke", module("litellm"), ""},
+		{"anthropic", python + "anthropic", module("anthropic"), ""},
 		{"mantle", python + "mantle", module("anthropic"), "the AWS service bedrock-mantle"},
-		{"anthropic on node", node, npmPackage, "InvokeModel"},
+		{"anthropic on node", node, npmPackage, ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			need(t, c.needs)
@@ -42,5 +43,17 @@ func TestOtherClientsStayOffline(t *testing.T) {
 			}
 			t.Errorf("want the refused call %q, got %s: %+v %+v\n%s", c.called, result.Verdict, result.Problems, result.Violations, result.Output)
 		})
+	}
+}
+
+func TestAnthropicsRetriesAreTheSDKs(t *testing.T) {
+	need(t, []string{"python3", "-c", "import anthropic"})
+	result := runner.Evaluate(t, runner.Params{
+		Charter: "faults/charter.cue", Scripts: []string{"faults/one-attempt-means-two.txtar"},
+		App: "python3 testdata/clients/client.py anthropic", Set: []string{"retry.maxAttempts=2", "retry.app.attempts=2"},
+	})[0]
+	told := runner.Details(result)
+	if result.Verdict != "fail" || !strings.Contains(told, "1 call × 3 SDK attempts") || !strings.Contains(told, "max_retries, or maxRetries, to 0") {
+		t.Errorf("%s:\n%s", result.Verdict, told)
 	}
 }

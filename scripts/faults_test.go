@@ -79,6 +79,8 @@ func TestFieldFaults(t *testing.T) {
 		{script: "read-timeout", faulty: set("retry.attemptTimeout=5s retry.linger=0s"), cause: `task long .*seen unresolved.*wanted unknown=0.*hangs up`},
 		{script: "no-deadline", faulty: runner.Params{Subject: plainSDK}, cause: `rule deadline .* still unanswered`},
 		{script: "cancelled-caller", needs: boto3, faulty: runner.Params{App: "python3 faults/testdata/boto.py abandon"}, corrected: python, cause: `rule deadline .* send 2 was too late to start`},
+		{script: "throttle-unanswered", needs: boto3, cause: `rule deadline .* still unanswered.*ThrottlingException`,
+			faulty: runner.Params{App: "python3 faults/testdata/invoke.py careless"}, corrected: runner.Params{App: "python3 faults/testdata/invoke.py careful"}},
 		{script: "retry-by-spelling", faulty: runner.Params{Subject: bySpelling}, cause: `task not-ready.*seen ModelNotReadyException\n`},
 		{script: "stop-reasons", faulty: runner.Params{Subject: plainSDK}, cause: `rule release .* stop reason content_filtered`},
 	} {

@@ -32,6 +32,7 @@ func TestRuntimes(t *testing.T) {
 		{name: "node", charter: node, needs: jsSDK},
 		{"fastapi", python, "uvicorn on_fastapi:app --port $PORT", []string{"python3", "-c", "import boto3, fastapi, uvicorn"}, nil},
 		{"flask", python, "gunicorn --threads 64 --bind 127.0.0.1:$PORT on_flask:app", []string{"python3", "-c", "import boto3, flask, gunicorn"}, nil},
+		{"anthropic", python, "python3 on_anthropic.py", []string{"python3", "-c", "import boto3, anthropic"}, nil},
 		{"npm", node, "npm start --no-update-notifier", jsSDK, nil},
 		{"java", node, "java -cp " + built + " Summariser", []string{"javac", "-version"}, []string{"javac", "-d", built, "Summariser.java"}},
 		{"go", node, built + "/golang", []string{"go", "version"}, []string{"go", "build", "-o", built, "./golang"}},

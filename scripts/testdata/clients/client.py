@@ -17,7 +17,7 @@ def require_loopback(url: str) -> None:
         sys.exit(f"nothing was sent, since the endpoint is {url}")
 
 
-def on_litellm() -> Ask:
+def on_litellm(operation: str) -> Ask:
     # Otherwise the import fetches a price list.
     os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
     import litellm
@@ -28,7 +28,7 @@ def on_litellm() -> Ask:
 
     def ask(model: str, prompt: str, max_tokens: int) -> str:
         messages = [{"role": "user", "content": prompt}]
-        reply = litellm.completion(model=f"bedrock/converse/{model}", messages=messages, max_tokens=max_tokens)
+        reply = litellm.completion(model=f"bedrock/{operation}/{model}", messages=messages, max_tokens=max_tokens)
         return str(reply.choices[0].message.content)
 
     return ask
@@ -50,7 +50,8 @@ def on_anthropic(mantle: bool) -> Ask:
 
 
 def main() -> None:
-    ask = on_litellm() if sys.argv[1] == "litellm" else on_anthropic(mantle=sys.argv[1] == "mantle")
+    client, _, operation = sys.argv[1].partition("-")
+    ask = on_litellm(operation or "converse") if client == "litellm" else on_anthropic(mantle=client == "mantle")
     print(json.dumps({"ready": True}))
     for line in sys.stdin:
         task = json.loads(line)

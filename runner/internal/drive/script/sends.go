@@ -111,6 +111,8 @@ func (s Sends) Explain() []string {
 
 func sdkSetting(sdk string, attempts int) string {
 	switch name, _, _ := strings.Cut(sdk, "/"); name {
+	case "Anthropic", "AnthropicBedrock", "AsyncAnthropicBedrock":
+		return fmt.Sprintf("Set the client's max_retries, or maxRetries, to %d", attempts-1)
 	case "Boto3", "Botocore":
 		return fmt.Sprintf(`Set Config(retries={"total_max_attempts": %d}); "max_attempts" there counts retries, not attempts`, attempts)
 	case "aws-sdk-js":

@@ -193,6 +193,14 @@ func (s *session) finish() {
 		return
 	}
 
+	var unmodelled bool
+	s.rig.Inspect(func(j *rules.Judge) { unmodelled = j.MetUnmodelled() })
+	if unmodelled {
+		// The script expected a service that answers.
+		s.result.Problems = nil
+		s.result.Verdict = verdict.Pass
+		ranToEnd = false
+	}
 	for _, fault := range s.rig.Faults() {
 		s.add(verdict.Finding{Verdict: verdict.Fail, Message: fault})
 	}

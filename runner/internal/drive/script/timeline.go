@@ -89,7 +89,7 @@ func tell(e *wire.Event, t *rules.Task, tolerance time.Duration) string {
 		return fmt.Sprintf("client hangs up on send %d", e.Number)
 	case wire.Answered:
 		return tellAnswer(e.Answer, t)
-	case wire.Foreign:
+	case wire.Foreign, wire.Unmodelled:
 		return "call to " + e.Request.Operation
 	case wire.Stop, wire.Resume, wire.Restart:
 		return string(e.Kind)

@@ -128,7 +128,7 @@ func (w *wireTeller) tell(e *wire.Event, step *Step) {
 		step.Text = fmt.Sprintf("the client hangs up on attempt %d", e.Number)
 	case wire.Answered:
 		w.answer(e.Answer, step)
-	case wire.Foreign:
+	case wire.Foreign, wire.Unmodelled:
 		step.Text = "the subject calls " + text.Quoted(e.Request.Operation)
 	case wire.Stop:
 		step.Text = "Stop"

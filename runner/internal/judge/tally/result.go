@@ -25,6 +25,8 @@ type Result struct {
 	AnyRefill bool `json:"anyRefill,omitempty"`
 	// Partial is set if the run ended before the workload did.
 	Partial bool `json:"partial,omitempty"`
+	// Unmodelled is set if the service refused a call that it has no model of, so the figures show nothing.
+	Unmodelled bool `json:"unmodelled,omitempty"`
 	// Duration is how long tasks kept arriving.
 	Duration time.Duration `json:"durationNs"`
 

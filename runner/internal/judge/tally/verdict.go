@@ -29,6 +29,7 @@ func (r *Result) TakeBreaches(j *rules.Judge) {
 			r.Violations = append(r.Violations, v)
 		}
 	}
+	r.Unmodelled = j.MetUnmodelled()
 	for _, reason := range j.Unjudged() {
 		r.Find(verdict.Unverified, "%s", reason)
 	}
@@ -58,7 +59,7 @@ func (r *Result) Judge(c *schema.Charter, planned time.Duration) {
 			Message: "no task was offered, so nothing was observed",
 		})
 	}
-	if r.Tasks > 0 && c.Objective != nil {
+	if r.Tasks > 0 && c.Objective != nil && !r.Unmodelled {
 		r.Checks = r.check(c, objective.New(c, planned))
 		r.remark(c)
 	}

@@ -145,7 +145,8 @@ var errReset = errors.New("read: connection reset by peer")
 // exchange is one send, from its arrival to its reply.
 type exchange struct {
 	wire.Ref
-	route *Route
+	request *incoming
+	route   *Route
 	// hold is nil for an error that costs no quota.
 	hold    *hold
 	reply   wire.Reply
@@ -156,7 +157,7 @@ type exchange struct {
 	gone, finished bool
 }
 
-// send plays one Converse request to its end.
+// send plays one request to its end.
 func (b *Bedrock) send(ctx context.Context, c *incoming) (*exchange, error) {
 	b.mu.Lock()
 	x, wait, answers := b.admit(c)
@@ -204,7 +205,7 @@ func (x *exchange) err() error {
 func (b *Bedrock) admit(c *incoming) (x *exchange, wait time.Duration, answers bool) {
 	t := b.task(c.task)
 	t.sends++
-	x = &exchange{Ref: wire.Ref{Task: c.task, Number: t.sends}}
+	x = &exchange{Ref: wire.Ref{Task: c.task, Number: t.sends}, request: c}
 	if c.task == "" || b.config.Stateless {
 		b.requests++
 		x.Number = b.requests
@@ -217,7 +218,7 @@ func (b *Bedrock) admit(c *incoming) (x *exchange, wait time.Duration, answers b
 	request := c.Request
 	x.route = &b.config.Routes[c.route]
 	request.Route = x.route.Name
-	request.Invocation = number(&t.invocations, c.invocation, c.invocation == "")
+	request.Invocation = t.invocationOf(c)
 	if b.config.NumberBodies {
 		request.Body = number(&t.bodies, c.digest, false)
 	}
@@ -293,6 +294,14 @@ func (b *Bedrock) model(x *exchange, request *wire.Request, size Size) time.Dura
 func (x *exchange) charges(request *wire.Request, size Size) (held, final int64) {
 	output := min(size.Output, request.MaxTokens)
 	return request.Held(), wire.Units(request.Input, output, x.route.Burndown)
+}
+
+// invocationOf takes a retry that names no invocation, as Anthropic's do, for one of the latest.
+func (t *task) invocationOf(c *incoming) int {
+	if c.invocation == "" && c.SDKAttempt > 1 && len(t.invocations) > 0 {
+		return len(t.invocations)
+	}
+	return number(&t.invocations, c.invocation, c.invocation == "")
 }
 
 // number gives value's place among those seen, from 1.

@@ -24,6 +24,11 @@ func FuzzRequest(f *testing.F) {
 	f.Add([]byte(`{"messages":[{"role":"user","content":[{"text":"`+wire.Prompt("t 1", 3, true)+wire.Ref{Task: "a", Number: 1}.Marker(7)+`"},{"cachePoint":{"ttl":"1h"}}]}],`+
 		`"system":[{"text":"x"}],"toolConfig":{"tools":[{"toolSpec":{}}]},"inferenceConfig":{"maxTokens":5,"topP":1},"serviceTier":{"type":"flex"},"requestMetadata":{"a":"b"}}`),
 		"AWS4-HMAC-SHA256 Credential=K/20000101/us-east-1/bedrock/aws4_request, attempt=2; max=3")
+	f.Add([]byte(`{"anthropic_version":"v","max_tokens":5,"system":"x","tools":[{"name":"a","cache_control":{"type":"ephemeral"}}],`+
+		`"messages":[{"role":"user","content":[{"type":"tool_result","content":[{"type":"image","source":{}}]},{"type":"text","text":"x"}]}]}`), "")
+	f.Add([]byte(`{"schemaVersion":"v","messages":[{"role":"user","content":[{"text":"x"}]}],"inferenceConfig":{"max_new_tokens":5}}`), "")
+	f.Add([]byte(`{"prompt":"x","max_gen_len":5,"images":["x"]}`), "")
+	f.Add([]byte(`{"messages":[{"role":"assistant","tool_calls":[{"function":{"arguments":"{"}}]},{"role":"tool","content":"x"}],"tools":[{}]}`), "")
 	f.Fuzz(func(t *testing.T, body []byte, header string) {
 		service := bedrock.New(bedrock.Config{
 			Routes: []bedrock.Route{{Burndown: 1}}, Pools: []bedrock.Limits{{}}, DefaultMaxTokens: 10, Answer: bedrock.Answer{Text: "An answer.", Marks: []int{10}}, Stateless: true,
@@ -31,8 +36,8 @@ func FuzzRequest(f *testing.F) {
 		})
 		service.Echoes(string(body))
 		// The second request may find the first in the cache.
-		for range 2 {
-			request, _ := http.NewRequest(http.MethodPost, "http://inert.invalid/model/m/converse", bytes.NewReader(body))
+		for _, path := range []string{"m/converse", "m/converse", "openai.m/invoke", "openai.m/invoke"} {
+			request, _ := http.NewRequest(http.MethodPost, "http://inert.invalid/model/"+path, bytes.NewReader(body))
 			request.Header = http.Header{"Authorization": {header}, "Amz-Sdk-Request": {header}, "User-Agent": {header}}
 			response, err := service.Do(request)
 			if err != nil {

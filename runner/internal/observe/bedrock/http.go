@@ -61,7 +61,7 @@ func Refuser(called func(what string)) http.Handler {
 }
 
 // Called records a call to AWS that was refused before it could reach b.
-func (b *Bedrock) Called(what string) { b.observeForeign(context.Background(), what) }
+func (b *Bedrock) Called(what string) { b.observeCall(context.Background(), wire.Foreign, what) }
 
 func (r *response) write(w http.ResponseWriter) {
 	header := w.Header()
@@ -93,19 +93,21 @@ func (b *Bedrock) handle(request *http.Request) (response, error) {
 	case model == "" || request.Method != http.MethodPost || request.Body == nil:
 		return b.foreign(request, service), nil
 	case operation == "converse-stream":
-		return b.outOfScope(request, "ConverseStream"), nil
-	case operation == "invoke":
-		return b.outOfScope(request, "InvokeModel"), nil
+		return b.notModelled(request, "ConverseStream"), nil
 	case strings.HasPrefix(operation, "invoke-with-"):
-		return b.outOfScope(request, "InvokeModel with a stream"), nil
-	case operation != "converse" && operation != "count-tokens":
+		return b.notModelled(request, "InvokeModel with a stream"), nil
+	case operation != "converse" && operation != "invoke" && operation != "count-tokens":
 		return b.foreign(request, service), nil
 	}
 
 	c := &incoming{Request: wire.Request{Region: region, Model: model[:min(len(model), 2048)]}}
 	c.readHeaders(request.Header)
 	c.findRoute(b.config.Routes)
-	if err := b.read(c, request, operation == "count-tokens"); err != nil {
+	err := b.read(c, request, operation)
+	if errors.Is(err, errFormat) {
+		return b.notModelled(request, "InvokeModel in this format"), nil
+	}
+	if err != nil {
 		return response{}, err
 	}
 	if operation == "count-tokens" {
@@ -128,7 +130,7 @@ func (b *Bedrock) handle(request *http.Request) (response, error) {
 	return x.response(), nil
 }
 
-func (b *Bedrock) read(c *incoming, request *http.Request, counting bool) error {
+func (b *Bedrock) read(c *incoming, request *http.Request, operation string) error {
 	var err error = &http.MaxBytesError{}
 	body := buffers.Get().(*bytes.Buffer)
 	body.Reset()
@@ -136,7 +138,7 @@ func (b *Bedrock) read(c *incoming, request *http.Request, counting bool) error 
 		_, err = body.ReadFrom(http.MaxBytesReader(nil, request.Body, MaxBody))
 	}
 	if err == nil {
-		c.readBody(body.Bytes(), &b.config, &b.answer, counting)
+		err = b.parse(c, body.Bytes(), request.Header, operation)
 	} else if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		c.refuse("The request body is larger than cutoff's limit of %d MiB.", MaxBody>>20)
 		// Most clients read no reply until they have sent all, and would see only a broken connection.
@@ -148,6 +150,21 @@ func (b *Bedrock) read(c *incoming, request *http.Request, counting bool) error 
 	return err
 }
 
+var errFormat = errors.New("the format is not modelled")
+
+func (b *Bedrock) parse(c *incoming, body []byte, header http.Header, operation string) error {
+	if operation == "invoke" {
+		c.Operation = "InvokeModel"
+		var modelled bool
+		body, modelled = c.translate(body, header)
+		if !modelled {
+			return errFormat
+		}
+	}
+	c.readBody(body, &b.config, &b.answer, operation == "count-tokens")
+	return nil
+}
+
 func (b *Bedrock) attribute(ctx context.Context) string {
 	if b.config.Attribute == nil {
 		return ""
@@ -155,15 +172,14 @@ func (b *Bedrock) attribute(ctx context.Context) string {
 	return b.config.Attribute(ctx)
 }
 
-func (b *Bedrock) outOfScope(request *http.Request, operation string) response {
-	b.observeForeign(request.Context(), operation)
-	return failure(http.StatusBadRequest, "ValidationException",
-		"cutoff serves Converse and CountTokens only. "+operation+
-			" has its own timing and accounting, which it does not model.")
+func (b *Bedrock) notModelled(request *http.Request, operation string) response {
+	b.observeCall(request.Context(), wire.Unmodelled, operation)
+	return failure(http.StatusBadRequest, "ValidationException", "cutoff does not model "+operation+
+		". It serves Converse, CountTokens, and InvokeModel in the formats of Claude, Nova, Llama and OpenAI chat.")
 }
 
 func (b *Bedrock) foreign(request *http.Request, service string) response {
-	b.observeForeign(request.Context(), nameCall(request, service))
+	b.observeCall(request.Context(), wire.Foreign, nameCall(request, service))
 	return denied()
 }
 
@@ -176,12 +192,12 @@ func nameCall(request *http.Request, service string) string {
 
 func denied() response {
 	return failure(http.StatusForbidden, "AccessDeniedException",
-		"cutoff serves POST /model/{modelId}/converse and /count-tokens only, and refuses every other call.")
+		"cutoff serves POST /model/{modelId}/converse, /invoke and /count-tokens only, and refuses every other call.")
 }
 
-func (b *Bedrock) observeForeign(ctx context.Context, operation string) {
+func (b *Bedrock) observeCall(ctx context.Context, kind wire.Kind, operation string) {
 	task := b.attribute(ctx)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.config.Observe(&wire.Event{Kind: wire.Foreign, Task: task, Request: &wire.Request{Operation: operation}})
+	b.config.Observe(&wire.Event{Kind: kind, Task: task, Request: &wire.Request{Operation: operation}})
 }

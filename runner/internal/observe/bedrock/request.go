@@ -17,9 +17,11 @@ import (
 	"github.com/cutoff/cutoff/schema/models"
 )
 
-// incoming is a parsed Converse or CountTokens request.
+// incoming is a parsed request.
 type incoming struct {
 	wire.Request
+	// dialect is nil for Converse.
+	dialect *dialect
 	// route is the one that it draws on. family and media say what its model makes of a request.
 	route      int
 	family     *models.Family
@@ -70,12 +72,23 @@ func (c *incoming) readHeaders(header http.Header) {
 			c.SDKAttempt, _ = strconv.Atoi(digits)
 		}
 	}
-	// An SDK names itself first. Other clients' agents are their own text, and are not kept.
-	product, _, _ := strings.Cut(first(header, "User-Agent"), " ")
-	if name, _, _ := strings.Cut(product, "/"); len(product) < 64 && (strings.HasPrefix(name, "aws-") ||
-		name == "Boto3" || name == "Botocore") {
-		c.SDK = product
+	if retries := first(header, "X-Stainless-Retry-Count"); retries != "" {
+		count, _ := strconv.Atoi(retries)
+		c.SDKAttempt = count + 1
 	}
+	c.SDK = sdkOf(first(header, "User-Agent"))
+}
+
+var anthropicAgent = regexp.MustCompile(`^Anthropic\w{0,20}/\w{1,20} [\w.-]{1,20}`)
+
+// sdkOf keeps only an SDK's name for itself. Other clients' agents are their own text.
+func sdkOf(agent string) string {
+	product, _, _ := strings.Cut(agent, " ")
+	name, _, _ := strings.Cut(product, "/")
+	if len(product) < 64 && (strings.HasPrefix(name, "aws-") || name == "Boto3" || name == "Botocore") {
+		return product
+	}
+	return anthropicAgent.FindString(agent)
 }
 
 // readBody fills in the call from its JSON. The body of CountTokens nests that of Converse.

@@ -26,6 +26,9 @@ type response struct {
 	requestID  string
 	retryAfter time.Duration
 	body       []byte
+	// usage and latency are set if the headers tell them, as InvokeModel's do.
+	usage   *wire.Usage
+	latency time.Duration
 }
 
 // messages follows what users have reported. The wording is no contract of AWS's.
@@ -51,6 +54,17 @@ func (r *response) setHeaders(header http.Header) {
 	if r.retryAfter > 0 {
 		header["Retry-After"] = []string{strconv.FormatFloat(r.retryAfter.Seconds(), 'f', -1, 64)}
 	}
+	if r.usage == nil {
+		return
+	}
+	set := func(name string, n int64) { header["X-Amzn-Bedrock-"+name] = []string{strconv.FormatInt(n, 10)} }
+	set("Invocation-Latency", r.latency.Milliseconds())
+	set("Input-Token-Count", r.usage.Input)
+	set("Output-Token-Count", r.usage.Output)
+	if r.usage.CacheRead+r.usage.CacheWrite > 0 {
+		set("Cache-Read-Input-Token-Count", r.usage.CacheRead)
+		set("Cache-Write-Input-Token-Count", r.usage.CacheWrite)
+	}
 }
 
 // failure is an error reply. One whose kind is not a native type goes untyped.
@@ -75,15 +89,40 @@ func failure(status int, kind, message string) response {
 
 func (x *exchange) response() response {
 	r := response{status: http.StatusOK}
-	if x.reply.Error != "" {
+	switch {
+	case x.reply.Error != "":
 		r = failure(x.reply.Status, x.reply.Error, x.content.message)
-	} else {
+	case x.request.dialect == nil:
 		r.body = x.successBody()
+	default:
+		r.body = x.invokeBody()
+		r.usage = x.reply.Usage
+		r.latency = x.content.latency
 	}
 	r.requestID = x.requestID()
 	r.retryAfter = x.reply.RetryAfter
 	return r
 }
+
+func (x *exchange) invokeBody() []byte {
+	blocked := x.reply.StopReason == "guardrail_intervened"
+	if blocked && x.request.Guardrail {
+		// As recorded: the model knows nothing of the guardrail, and only Bedrock's own field tells.
+		x = &exchange{Ref: x.Ref, request: x.request, reply: x.reply, content: x.content}
+		x.reply.StopReason = "end_turn"
+	}
+	reply := x.request.dialect.reply(x)
+	if blocked {
+		reply["amazon-bedrock-guardrailAction"] = "INTERVENED"
+	}
+	body, _ := encode(reply) // a tool's input is known to be JSON
+	return body
+}
+
+// id names a part of a reply.
+func (x *exchange) id(prefix string) string { return prefix + strconv.Itoa(x.Number) }
+
+func total(u *wire.Usage) int64 { return u.Input + u.Output + u.CacheRead + u.CacheWrite }
 
 func (x *exchange) successBody() []byte {
 	b := make([]byte, 0, 256+len(x.content.text))
@@ -101,7 +140,7 @@ func (x *exchange) successBody() []byte {
 	number := func(key string, n int64) { b = strconv.AppendInt(append(b, key...), n, 10) }
 	number(`,"usage":{"inputTokens":`, u.Input)
 	number(`,"outputTokens":`, u.Output)
-	number(`,"totalTokens":`, u.Input+u.Output+u.CacheRead+u.CacheWrite)
+	number(`,"totalTokens":`, total(u))
 	if u.CacheRead+u.CacheWrite > 0 {
 		number(`,"cacheReadInputTokens":`, u.CacheRead)
 		number(`,"cacheWriteInputTokens":`, u.CacheWrite)

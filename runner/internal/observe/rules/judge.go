@@ -39,6 +39,8 @@ type Judge struct {
 	untraced string
 	// unsized is the first request whose tokens are not known.
 	unsized *wire.Request
+	// unmodelled is the first operation that the service refused for want of a model of it.
+	unmodelled string
 	// preparing counts the tasks that the subject has, and has neither sent nor answered.
 	preparing int
 
@@ -75,6 +77,8 @@ func (j *Judge) Observe(e *wire.Event) {
 		j.takeIn(e)
 	case wire.Sent:
 		j.send(t, e)
+	case wire.Unmodelled:
+		j.unmodelled = cmp.Or(j.unmodelled, e.Request.Operation)
 	case wire.Foreign:
 		j.breach(Binding, cmp.Or(t, &j.stray), 0, "the subject called %s", e.Request.Operation)
 	case wire.Stopping:
@@ -214,11 +218,17 @@ func (j *Judge) Stopped() bool { return j.stopping }
 // Open counts the requests whose client is still connected and has had no reply.
 func (j *Judge) Open() int { return j.open }
 
-// Sends counts every Converse request.
+// Sends counts every request to a model.
 func (j *Judge) Sends() int { return j.sends }
+
+// MetUnmodelled reports whether the subject was refused through no fault of its own. Nothing after that counts against it.
+func (j *Judge) MetUnmodelled() bool { return j.unmodelled != "" }
 
 // Unjudged lists what kept the run from being judged in full.
 func (j *Judge) Unjudged() (reasons []string) {
+	if j.MetUnmodelled() {
+		return []string{"not modelled: the subject called " + j.unmodelled}
+	}
 	if j.unattributed > 0 {
 		reasons = append(reasons, fmt.Sprintf("%d sends could not be tied to a task, and so were not judged: "+
 			"each request must contain its task's prompt", j.unattributed))
@@ -248,6 +258,9 @@ func (j *Judge) Violations() []Violation {
 }
 
 func (j *Judge) breach(rule Rule, t *Task, by time.Duration, format string, args ...any) {
+	if j.MetUnmodelled() {
+		return
+	}
 	if slices.Contains(t.broke, rule) {
 		return
 	}

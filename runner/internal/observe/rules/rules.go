@@ -41,7 +41,7 @@ var All = []struct {
 	{Release, "A result is released twice, fails the content rule, came from no acceptable reply that the task was " +
 		"still waiting for, or answers a retry that left out part of the request."},
 	{Binding, "The model, Region, tier or caching on the wire is not the charter's, " +
-		"the ceiling is missing or above the charter's, or the subject calls another operation or AWS service."},
+		"the ceiling is missing or above the charter's, or the subject calls another AWS service, or an operation that runs no model."},
 	{Accounting, "The subject's own account of attempts, error types or usage disagrees with the wire. " +
 		"UNKNOWN is right for a reply that it never got."},
 }

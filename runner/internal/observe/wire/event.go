@@ -10,18 +10,19 @@ type Kind string
 
 // The kinds of observation.
 const (
-	Intake   Kind = "intake"   // a task's clock began
-	Deliver  Kind = "deliver"  // the subject was given the task
-	Sent     Kind = "send"     // a Converse request arrived
-	Replied  Kind = "reply"    // the service finished a request, heard or not
-	HangUp   Kind = "hangup"   // the client went away before its reply
-	Answered Kind = "answer"   // a delivery returned
-	Stopping Kind = "stopping" // the subject was told to stop
-	Stop     Kind = "stop"     // the Stop boundary
-	Resume   Kind = "resume"
-	Restart  Kind = "restart" // the subject was replaced by a new one
-	Foreign  Kind = "foreign" // a request for anything but Converse or CountTokens
-	End      Kind = "end"     // no caller is waited for any longer
+	Intake     Kind = "intake"   // a task's clock began
+	Deliver    Kind = "deliver"  // the subject was given the task
+	Sent       Kind = "send"     // a request to a model arrived
+	Replied    Kind = "reply"    // the service finished a request, heard or not
+	HangUp     Kind = "hangup"   // the client went away before its reply
+	Answered   Kind = "answer"   // a delivery returned
+	Stopping   Kind = "stopping" // the subject was told to stop
+	Stop       Kind = "stop"     // the Stop boundary
+	Resume     Kind = "resume"
+	Restart    Kind = "restart"    // the subject was replaced by a new one
+	Foreign    Kind = "foreign"    // a request for anything but a model
+	Unmodelled Kind = "unmodelled" // a request to a model, in an operation or a format that is not simulated
+	End        Kind = "end"        // no caller is waited for any longer
 )
 
 // Event is one observation.
@@ -49,7 +50,7 @@ type Event struct {
 
 // Request is what a send asked for.
 type Request struct {
-	// Operation is set on a Foreign event only.
+	// Operation is empty for Converse.
 	Operation string `json:"operation,omitempty"`
 	// Route names the charter's route that it draws on.
 	Route  string `json:"route,omitempty"`

@@ -117,7 +117,7 @@ func (e *Event) complete() bool {
 		return e.Task != "" && e.Number > 0
 	case Answered:
 		return e.Task != "" && e.Number > 0 && e.Answer != nil
-	case Sent, Foreign:
+	case Sent, Foreign, Unmodelled:
 		return e.Request != nil
 	case Replied:
 		return e.Reply != nil

@@ -37,6 +37,9 @@ func (a *assessor) checkLoads(loads []*replayedLoad) (measured bool) {
 		}
 		return false
 	}
+	if slices.ContainsFunc(loads, func(l *replayedLoad) bool { return l.Unmodelled }) {
+		return false
+	}
 	a.Results.Load = worst.figures()
 	a.Results.Failed = append(a.Results.Failed, worst.failed...)
 	if a.runs.Sweep != nil && a.charter.Workload.Steady() {

@@ -1,0 +1,110 @@
+package bedrock
+
+import (
+	"encoding/json"
+	"regexp"
+
+	"github.com/valyala/fastjson"
+)
+
+var anthropic = dialect{toConverse: fromAnthropic, reply: anthropicReply}
+
+func fromAnthropic(c *incoming, request *fastjson.Value) object {
+	for _, name := range []string{"anthropic_version", "max_tokens"} {
+		if !request.Exists(name) {
+			c.refuse("%s: Field required", name)
+		}
+	}
+	var messages []object
+	turns := take(request, "messages").GetArray()
+	for i, turn := range turns {
+		content := contentOf(turn.Get("content"), anthropicBlock)
+		if i == len(turns)-1 {
+			content = append(content, cachePoint(request)...)
+		}
+		messages = append(messages, object{"role": str(turn, "role"), "content": content})
+	}
+	var tools []object
+	for _, tool := range take(request, "tools").GetArray() {
+		tools = append(tools, toolSpec(tool, tool.Get("input_schema")))
+		tools = append(tools, cachePoint(tool)...)
+	}
+
+	converse := object{
+		"system":          contentOf(take(request, "system"), anthropicBlock),
+		"messages":        messages,
+		"inferenceConfig": ceiling(take(request, "max_tokens")),
+	}
+	choice := str(request, "tool_choice", "type")
+	converse.offerTools(tools, choice == "any" || choice == "tool")
+	converse.demandSchema(request.Get("output_config", "format", "schema"))
+	return converse
+}
+
+func anthropicBlock(v *fastjson.Value) []object {
+	var block object
+	switch kind := str(v, "type"); kind {
+	case "text":
+		block = object{"text": str(v, "text")}
+	case "tool_use":
+		block = object{"toolUse": object{"name": str(v, "name"), "input": raw(v.Get("input"))}}
+	case "tool_result":
+		block = object{"toolResult": object{"content": contentOf(v.Get("content"), anthropicBlock)}}
+	case "thinking", "redacted_thinking":
+		block = object{"reasoningContent": object{"reasoningText": object{"text": str(v, "thinking")}}}
+	case "image", "document":
+		block = object{kind: object{
+			"source":    anthropicSource(v.Get("source")),
+			"context":   str(v, "context"),
+			"citations": raw(v.Get("citations")),
+		}}
+	default:
+		block = object{"other": raw(v)}
+	}
+	return append([]object{block}, cachePoint(v)...)
+}
+
+func anthropicSource(v *fastjson.Value) object {
+	switch str(v, "type") {
+	case "text":
+		return object{"text": str(v, "data")}
+	case "content":
+		return object{"content": contentOf(v.Get("content"), anthropicBlock)}
+	}
+	return object{"bytes": str(v, "data")}
+}
+
+// cachePoint gives the block that follows a part which is marked for caching.
+func cachePoint(v *fastjson.Value) []object {
+	if !v.Exists("cache_control", "type") {
+		return nil
+	}
+	return []object{{"cachePoint": object{"ttl": str(v, "cache_control", "ttl")}}}
+}
+
+var (
+	anthropicStops = map[string]string{"content_filtered": "refusal", "guardrail_intervened": "refusal"}
+	// bedrockAffixes are what a Bedrock ID adds to Anthropic's name for a model.
+	bedrockAffixes = regexp.MustCompile(`^.*anthropic\.|(-v\d+)?(:\w+)*$`)
+)
+
+func anthropicReply(x *exchange) object {
+	block := object{"type": "text", "text": x.content.text}
+	if x.content.tool != "" {
+		block = object{
+			"type": "tool_use", "id": x.id("toolu_bdrk_"), "name": x.content.tool,
+			"input": json.RawMessage(x.content.text),
+		}
+	}
+	u := x.reply.Usage
+	return object{
+		"id": x.id("msg_bdrk_"), "type": "message", "role": "assistant",
+		"model":       bedrockAffixes.ReplaceAllString(x.request.Model, ""),
+		"content":     []object{block},
+		"stop_reason": x.stopReason(anthropicStops), "stop_sequence": nil,
+		"usage": object{
+			"input_tokens": u.Input, "output_tokens": u.Output,
+			"cache_read_input_tokens": u.CacheRead, "cache_creation_input_tokens": u.CacheWrite,
+		},
+	}
+}

@@ -1,0 +1,78 @@
+package bedrock
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/valyala/fastjson"
+)
+
+var openAI = dialect{toConverse: fromOpenAI, reply: openAIReply}
+
+func fromOpenAI(c *incoming, request *fastjson.Value) object {
+	if request.GetBool("stream") {
+		c.refuse("stream must be false for InvokeModel.")
+	}
+	var system, messages []object
+	for _, turn := range take(request, "messages").GetArray() {
+		content := contentOf(turn.Get("content"), openAIPart)
+		for _, call := range turn.GetArray("tool_calls") {
+			// Arguments that are not JSON count as none.
+			input, _ := fastjson.Parse(str(call, "function", "arguments"))
+			content = append(content, object{"toolUse": object{"name": str(call, "function", "name"), "input": raw(input)}})
+		}
+		switch role := str(turn, "role"); role {
+		case "system", "developer":
+			system = append(system, content...)
+		case "tool":
+			result := object{"toolResult": object{"content": content}}
+			messages = append(messages, object{"role": "user", "content": []object{result}})
+		default:
+			messages = append(messages, object{"role": role, "content": content})
+		}
+	}
+	var tools []object
+	for _, tool := range take(request, "tools").GetArray() {
+		tools = append(tools, toolSpec(tool.Get("function"), tool.Get("function", "parameters")))
+	}
+
+	converse := object{
+		"system":          system,
+		"messages":        messages,
+		"inferenceConfig": ceiling(cmp.Or(take(request, "max_completion_tokens"), take(request, "max_tokens"))),
+	}
+	converse.offerTools(tools, str(request, "tool_choice") == "required" || request.Exists("tool_choice", "function"))
+	converse.demandSchema(request.Get("response_format", "json_schema", "schema"))
+	return converse
+}
+
+func openAIPart(v *fastjson.Value) []object {
+	switch str(v, "type") {
+	case "text":
+		return []object{{"text": str(v, "text")}}
+	case "image_url":
+		_, data, _ := strings.Cut(str(v, "image_url", "url"), ";base64,")
+		return []object{{"image": object{"source": object{"bytes": data}}}}
+	}
+	return []object{{"other": raw(v)}}
+}
+
+var openAIStops = map[string]string{
+	"end_turn": "stop", "stop_sequence": "stop", "tool_use": "tool_calls", "max_tokens": "length",
+	"content_filtered": "content_filter", "guardrail_intervened": "content_filter",
+}
+
+func openAIReply(x *exchange) object {
+	message := object{"role": "assistant", "content": x.content.text}
+	if x.content.tool != "" {
+		function := object{"name": x.content.tool, "arguments": x.content.text}
+		message["content"] = nil
+		message["tool_calls"] = []object{{"id": x.id("call_"), "type": "function", "function": function}}
+	}
+	u := x.reply.Usage
+	return object{
+		"id": x.id("chatcmpl-"), "model": x.request.Model,
+		"choices": []object{{"index": 0, "message": message, "finish_reason": x.stopReason(openAIStops)}},
+		"usage":   object{"prompt_tokens": u.Input, "completion_tokens": u.Output, "total_tokens": total(u)},
+	}
+}
