@@ -18,7 +18,7 @@ var layers = map[string][]string{
 	"run":      {"text", "private", "observe", "judge"},
 	"drive":    {"text", "verdict", "private", "observe", "files", "judge", "run"},
 	"release":  {"text", "verdict", "private", "observe", "files", "judge", "run"},
-	"check":    {"text", "verdict", "files", "judge", "run", "drive", "release"},
+	"check":    {"text", "verdict", "observe", "files", "judge", "run", "drive", "release"},
 	"capacity": {"text", "judge", "run", "drive"},
 	"command":  {"observe", "run"},
 	"fortests": {},

@@ -90,5 +90,7 @@ func TestStopThatReachesOneWorker(t *testing.T) {
 	} {
 		p := runner.Params{Charter: "../../apps/python/charter.cue", App: command, Scripts: []string{"../../fixtures/stop-retry.txtar"}}
 		want(t, runner.Evaluate(t, p)[0], "fail", "", "rule stop is broken")
+		p.Scripts = []string{"stop-at-once.txtar"}
+		want(t, runner.Evaluate(t, p)[0], "fail", "", "rule stop is broken")
 	}
 }

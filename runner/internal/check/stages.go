@@ -23,6 +23,7 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/files/scenario"
 	"github.com/cutoff/cutoff/runner/internal/judge/objective"
 	"github.com/cutoff/cutoff/runner/internal/judge/tally"
+	"github.com/cutoff/cutoff/runner/internal/observe/wire"
 	"github.com/cutoff/cutoff/runner/internal/release/evidence"
 	"github.com/cutoff/cutoff/runner/internal/release/record"
 	"github.com/cutoff/cutoff/runner/internal/run/process"
@@ -59,7 +60,7 @@ func (c *Check) runScripts() error {
 	c.warn(slices.Concat(notices...))
 	c.outcome.Details = slices.DeleteFunc(results, func(r *script.Result) bool { return r == nil })
 	for _, r := range c.outcome.Details {
-		if r.Refusal != nil && c.startsAgain(r.Refusal) {
+		if r.Refusal != nil && !c.failed() {
 			return r.Refusal
 		}
 	}
@@ -93,7 +94,9 @@ func (c *Check) keep(source scenario.Source, result *script.Result) (run evidenc
 		v.Detail = c.binding.Message(v.Detail)
 		run.Violations = append(run.Violations, v)
 	}
-	if result.Logs == nil {
+	// A crash leaves a log with no end, which the gate would take for a damaged one.
+	isEnd := func(e wire.Event) bool { return e.Kind == wire.End }
+	if result.Logs == nil || !slices.ContainsFunc(result.Logs.Wire, isEnd) {
 		return run, nil
 	}
 	run.Log = logs.Name(evidence.TestsDir, run.Name)
@@ -108,17 +111,15 @@ func (c *Check) rejected() bool {
 	})
 }
 
-// startsAgain reports whether the check must be made in real time. That sees less, and so
-// must not take the place of a failure that has been found.
-func (c *Check) startsAgain(need *process.NeedsRealTime) bool {
-	failed := c.rejected() || c.runs.Exploration != nil && c.runs.Exploration.Verdict == verdict.Fail
-	return need.TooLate || !failed
+// failed reports whether the check has found a failure. It then does not start again in real time, which sees less.
+func (c *Check) failed() bool {
+	return c.rejected() || c.runs.Exploration != nil && c.runs.Exploration.Verdict == verdict.Fail
 }
 
 // excuses reports whether a run that could not be made only adds to what the check has found.
 func (c *Check) excuses(err error) bool {
-	if need, needed := errors.AsType[*process.NeedsRealTime](err); needed {
-		return !c.startsAgain(need)
+	if _, needed := errors.AsType[*process.NeedsRealTime](err); needed {
+		return c.failed()
 	}
 	// A subject that cannot start has already failed its fixtures, and that is the record to keep.
 	return err != nil && len(c.outcome.Details) > 0 && !errors.Is(err, logs.ErrUnwritten)
@@ -257,7 +258,7 @@ func (c *Check) sweep() error {
 	}
 	c.tell("sweeping for the highest rate")
 	r, err := sweep.Run(c.ctx, c.t, c.Bench, sweep.Options{Seeds: c.Seeds, Tasks: c.Tasks})
-	if need, needed := errors.AsType[*process.NeedsRealTime](err); needed && !c.startsAgain(need) {
+	if _, needed := errors.AsType[*process.NeedsRealTime](err); needed && c.failed() {
 		return nil
 	}
 	if err != nil {

@@ -17,6 +17,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/run/clock"
 	"github.com/cutoff/cutoff/runner/internal/run/subject"
@@ -82,7 +83,9 @@ type App struct {
 	// port is the one that an HTTP service is to listen on.
 	port int
 	// ready is set by whichever protocol the program speaks.
-	ready, closing atomic.Bool
+	ready atomic.Bool
+	// started is set once it may be given tasks.
+	started, closing atomic.Bool
 	// answered is set at each answer, and cleared by whoever takes note.
 	answered atomic.Bool
 	cleanup  []func()
@@ -191,8 +194,18 @@ func (a *App) start(ctx context.Context) (err error) {
 		hint = "it must listen on 127.0.0.1:$PORT, and answer subject.http.ready with a 2xx"
 		a.speakHTTP(ctx, variables["PORT"])
 	}
-	return a.awaitReady(ctx, hint)
+	if err := a.awaitReady(ctx, hint); err != nil {
+		return err
+	}
+	if o.Virtual {
+		o.Time.Run(o.Time.Now()+lateWorkers, nil)
+	}
+	a.started.Store(true)
+	return nil
 }
+
+// lateWorkers is the time that a server gets, once it listens, to start the rest of its workers.
+const lateWorkers = 5 * time.Second
 
 func (a *App) awaitReady(ctx context.Context, hint string) error {
 	o := &a.options

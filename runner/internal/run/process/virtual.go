@@ -205,7 +205,7 @@ func (h *virtualHost) findOutsiders() error {
 			return errors.New("its calls come from a process that it did not start")
 		}
 	}
-	if !h.checked && h.app.ready.Load() {
+	if !h.checked && h.app.started.Load() {
 		h.checked = true
 		h.tracer.Forgive()
 		port := tracer.Address{IP: netip.AddrPortFrom(netip.IPv4Unspecified(), uint16(h.app.port))}

@@ -44,6 +44,7 @@ type answered struct {
 	task string
 	// spare is the time left before the cutoff, if computing would put the answer off.
 	spare time.Duration
+	sent  bool
 }
 
 const unbounded = time.Duration(math.MaxInt64)
@@ -70,11 +71,12 @@ func (r *Rig) meterEvent(e *wire.Event) {
 			m.waiting[e.Task] = m.share
 		}
 	case e.Kind == wire.Answered:
-		a := answered{e.Task, unbounded}
+		a := answered{task: e.Task, spare: unbounded}
 		// Go code is given the cutoff as an instant. A program may start its timeout after it has computed.
 		putOff := e.Answer.Released || r.options.Subject.IsProcess()
-		if t := r.judge.Task(e.Task); t != nil && putOff && len(t.Attempts) > 0 {
+		if t := r.judge.Task(e.Task); t != nil && putOff {
 			a.spare = t.Cutoff - e.At
+			a.sent = len(t.Attempts) > 0
 		}
 		m.answered = append(m.answered, a)
 	}
@@ -110,13 +112,19 @@ func (r *Rig) measure() {
 }
 
 func (m *meter) close(a answered, free time.Duration) {
+	var own time.Duration
+	if since, waited := m.waiting[a.task]; waited {
+		own = m.share - since
+		delete(m.waiting, a.task)
+	}
+	m.noteLong(own, free)
+	// A task that is turned away at once does none of the computing that others do.
+	if !a.sent && own <= free {
+		return
+	}
 	m.leastSpare = min(m.leastSpare, a.spare)
 	if m.backlog > max(free, a.spare) {
 		m.overtaken = max(m.overtaken, m.backlog)
-	}
-	if since, waited := m.waiting[a.task]; waited {
-		m.noteLong(m.share-since, free)
-		delete(m.waiting, a.task)
 	}
 }
 

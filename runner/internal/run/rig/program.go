@@ -26,7 +26,10 @@ func (r *Rig) startProcess() error {
 		Unasked:       r.unasked,
 		Failed:        r.programFailed,
 	})
-	if refusal := r.Refusal(); err != nil && refusal != nil {
+	if refusal := r.Refusal(); refusal != nil {
+		if app != nil {
+			app.Close()
+		}
 		return refusal
 	}
 	if err != nil {
