@@ -15,6 +15,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
+	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime/types"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/cutoff/cutoff/runner/internal/observe/bedrock"
@@ -64,7 +65,7 @@ func TestEachFormatCostsWhatConverseDoes(t *testing.T) {
 	for _, c := range []struct{ model, body, converse string }{
 		{nova, `{` + converse + `}`, converse},
 		{llama, plainBodies[llama], `"messages": [{"role": "user", "content": [{"text": "Hello"}]}]`},
-		{claude, `{"anthropic_version": "v", "max_tokens": 200, "system": "Be <brief>.", "messages": [
+		{claude, `{"anthropic_version": "bedrock-2023-05-31", "max_tokens": 200, "system": "Be <brief>.", "messages": [
 			{"role": "user", "content": "Is it cold in Oslo?"},
 			{"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": "weather", "input": {"city": "Oslo"}}]},
 			{"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a", "content": "-3 °C"}]}],
@@ -95,9 +96,49 @@ func TestEachFormatTellsOfACutAnswer(t *testing.T) {
 	}
 }
 
+func TestWhatAWSWouldRefuseIsNotAnswered(t *testing.T) {
+	server, _ := start(t, nil, "quotas=null")
+	with := func(old, with string) string { return strings.Replace(plainBodies[claude], old, with, 1) }
+	cases := [][3]string{
+		{claude, with("bedrock-2023-05-31", "latest"), "anthropic_version"},
+		{claude, with("200", "null"), "max_tokens"},
+		{claude, with("200", `200, "temperature": 5`), "temperature"},
+		{claude, with("200", `200, "thinking": {"type": "enabled", "budget_tokens": 200}`), "budget_tokens"},
+		{claude, with("200", `200, "output_format": {}`), `does not model InvokeModel with the field \"output_format`},
+		{claude, with(`"Hello"`, `[{"text": "Hello"}]`), "type: Field required"},
+		{nova, `{"taskType": "SINGLE_EMBEDDING"}`, "does not model"},
+	}
+	for model := range plainBodies {
+		for other, body := range plainBodies {
+			if other != model {
+				cases = append(cases, [3]string{model, body, "message"})
+			}
+		}
+	}
+	for _, c := range cases {
+		status, reply := post(t, server, c[0], "invoke", strings.NewReader(c[1]))
+		if status != 400 || !bytes.Contains(reply, []byte(c[2])) {
+			t.Errorf("%s to %s: %d %s", c[1], c[0], status, reply)
+		}
+	}
+}
+
+func TestCountTokensOfInvokeModel(t *testing.T) {
+	server, _ := start(t, nil, "quotas=null")
+	model := strings.TrimPrefix(claude, "us.")
+	out, err := client(server, false).CountTokens(t.Context(), &bedrockruntime.CountTokensInput{
+		ModelId: &model,
+		Input:   &types.CountTokensInputMemberInvokeModel{Value: types.InvokeModelTokensRequest{Body: []byte(plainBodies[claude])}},
+	})
+	_, count := invoke(t, server, model, plainBodies[claude], nil)
+	if err != nil || float64(*out.InputTokens) != count("Input") {
+		t.Errorf("got %+v, %v, want %g", out, err, count("Input"))
+	}
+}
+
 func TestAnthropicsCacheMarker(t *testing.T) {
 	server, _ := start(t, nil, "quotas=null")
-	body := fmt.Sprintf(`{"anthropic_version": "v", "max_tokens": 200, "messages": [{"role": "user", "content": "Hello"}],
+	body := fmt.Sprintf(`{"anthropic_version": "bedrock-2023-05-31", "max_tokens": 200, "messages": [{"role": "user", "content": "Hello"}],
 		"system": [{"type": "text", "text": %q, "cache_control": {"type": "ephemeral"}}]}`, strings.Repeat("word", 2000))
 	_, first := invoke(t, server, claude, body, nil)
 	reply, second := invoke(t, server, claude, body, nil)

@@ -160,11 +160,8 @@ func TestRefusals(t *testing.T) {
 		{"converse", strings.Repeat(" ", bedrock.MaxBody+1), "limit of 25 MiB"},
 		{"count-tokens", `{"input": {"invokeModel": {}}}`, "input.converse"},
 		{"converse-stream", `{` + message + `}`, "does not model ConverseStream"},
-		{"invoke", `{"inputText": "hi"}`, "does not model InvokeModel in this format"},
+		{"invoke", `{"inputText": "hi"}`, "format is not known"},
 		{"invoke", `[`, "not a JSON object"},
-		{"invoke", `{"anthropic_version": "v", "messages": [{"role": "user", "content": "hi"}]}`, "max_tokens: Field required"},
-		{"invoke", `{"anthropic_version": "v", "max_tokens": 0, "messages": [{"role": "user", "content": "hi"}]}`, "from 1 to"},
-		{"invoke", `{"anthropic_version": "v", "max_tokens": 9, "messages": 7}`, "must start with a user message"},
 	} {
 		request, err := http.NewRequest(http.MethodPost, base+"/model/"+url.PathEscape("a.b:0")+"/"+c.operation, strings.NewReader(c.body))
 		if err != nil {

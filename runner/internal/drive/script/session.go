@@ -45,8 +45,9 @@ type session struct {
 	carried carried
 	probes  int
 	// seenCeiling is the highest on the main route's wire, and usedCeiling the one that the variables follow.
-	seenCeiling atomic.Int64
-	usedCeiling int64
+	seenCeiling   atomic.Int64
+	metUnmodelled atomic.Bool
+	usedCeiling   int64
 	// deferred lists the tasks that defer has named.
 	deferred []deferredTask
 
@@ -70,6 +71,10 @@ type queuedReply struct {
 func (s *session) add(p verdict.Finding) {
 	if p.Line == 0 {
 		p.Line = s.line
+	}
+	// The script's lines were written for a service that answers.
+	if s.metUnmodelled.Load() && p.Line > 0 && p.Verdict != verdict.Invalid {
+		return
 	}
 	if s.program != nil && p.Line > 0 && p.Line <= len(s.program.lines) {
 		p.Command = strings.TrimSpace(s.program.lines[p.Line-1])
@@ -135,6 +140,9 @@ func (s *session) start() error {
 		Wire: func(e *wire.Event) {
 			kept.Wire = append(kept.Wire, *e)
 			s.noteCeiling(e)
+			if e.Kind == wire.Unmodelled {
+				s.metUnmodelled.Store(true)
+			}
 		},
 		Ledger: func(e *ledger.Event) { kept.Ledger = append(kept.Ledger, *e) },
 	}
@@ -193,14 +201,6 @@ func (s *session) finish() {
 		return
 	}
 
-	var unmodelled bool
-	s.rig.Inspect(func(j *rules.Judge) { unmodelled = j.MetUnmodelled() })
-	if unmodelled {
-		// The script expected a service that answers.
-		s.result.Problems = nil
-		s.result.Verdict = verdict.Pass
-		ranToEnd = false
-	}
 	for _, fault := range s.rig.Faults() {
 		s.add(verdict.Finding{Verdict: verdict.Fail, Message: fault})
 	}

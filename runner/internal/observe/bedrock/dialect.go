@@ -3,7 +3,10 @@ package bedrock
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"net/http"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/valyala/fastjson"
@@ -12,43 +15,56 @@ import (
 // A dialect is one format of InvokeModel's bodies. Its requests are put into Converse's,
 // so that they are checked and counted by the same code.
 type dialect struct {
-	// toConverse may take fields out of the request. Whatever it leaves becomes additionalModelRequestFields.
+	// makers has a part of the ID of each model that takes it, and sign a field that only it has.
+	makers []string
+	sign   string
+	// toConverse takes out of the request what it has used. settings may be left, and cost no tokens of their own.
 	toConverse func(c *incoming, request *fastjson.Value) object
+	settings   []string
 	reply      func(x *exchange) object
 }
+
+var dialects = []*dialect{&anthropic, &nova, &llama, &openAI}
 
 // object is JSON that is being written.
 type object map[string]any
 
-// dialectOf gives nil for a format that is not modelled. An application profile hides its model, and so the body counts too.
+// unmodelled is the error for a request of which the service cannot tell what AWS would make.
+type unmodelled string
+
+func (u unmodelled) Error() string { return string(u) }
+
+// dialectOf goes by the model. Only where an ARN hides that does it go by the body.
 func (c *incoming) dialectOf(request *fastjson.Value) *dialect {
-	named := func(part string) bool { return strings.Contains(c.Model, part) }
-	switch {
-	case request.Exists("prompt") && (named("meta.llama") || request.Exists("max_gen_len")):
-		return &llama
-	case !request.Exists("messages"):
-		return nil
-	case named("anthropic.") || request.Exists("anthropic_version"):
-		return &anthropic
-	case strings.HasPrefix(c.family.Name, "Nova") || request.Exists("schemaVersion"):
-		return &nova
-	case c.family.Name == "gpt-oss" || named("openai.") || named("ai21.jamba"):
-		return &openAI
+	ids := strings.Join(c.family.IDs, " ") + " " + c.Model
+	isMaker := func(maker string) bool { return strings.Contains(ids, maker) }
+	for _, d := range dialects {
+		if slices.ContainsFunc(d.makers, isMaker) {
+			return d
+		}
+	}
+	for _, d := range dialects {
+		if strings.HasPrefix(c.Model, "arn:") && request.Exists(d.sign) {
+			return d
+		}
 	}
 	return nil
 }
 
 // translate gives an InvokeModel request as Converse's. What is not a JSON object comes out empty, and is refused as such.
-func (c *incoming) translate(body []byte, header http.Header) (_ []byte, modelled bool) {
+func (c *incoming) translate(body []byte, header http.Header) ([]byte, error) {
 	request, err := fastjson.ParseBytes(body)
 	if err != nil || request.Type() != fastjson.TypeObject {
-		return nil, true
+		return nil, nil
 	}
 	c.dialect = c.dialectOf(request)
 	if c.dialect == nil {
-		return nil, false
+		return nil, unmodelled("InvokeModel on a model whose format is not known")
 	}
 	converse := c.dialect.toConverse(c, request)
+	if err := c.dialect.checkRest(request); err != nil {
+		return nil, err
+	}
 	converse["additionalModelRequestFields"] = raw(request)
 	if tier := first(header, "X-Amzn-Bedrock-Service-Tier"); tier != "" {
 		converse["serviceTier"] = object{"type": tier}
@@ -59,9 +75,22 @@ func (c *incoming) translate(body []byte, header http.Header) (_ []byte, modelle
 	translated, err := encode(converse)
 	if err != nil {
 		// The parser lets pass some text that is not JSON.
-		return nil, true
+		return nil, nil
 	}
-	return translated, true
+	return translated, nil
+}
+
+var fieldName = regexp.MustCompile(`^[\w-]{1,40}$`)
+
+// checkRest finds a field that AWS might refuse, or charge for.
+func (d *dialect) checkRest(request *fastjson.Value) (err error) {
+	request.GetObject().Visit(func(key []byte, _ *fastjson.Value) {
+		name := string(key)
+		if err == nil && !slices.Contains(d.settings, name) && name != "amazon-bedrock-guardrailConfig" {
+			err = unmodelled(fmt.Sprintf("InvokeModel with the field %q, on this model", fieldName.FindString(name)))
+		}
+	})
+	return err
 }
 
 func encode(o object) ([]byte, error) {
@@ -92,11 +121,15 @@ func take(v *fastjson.Value, name string) *fastjson.Value {
 
 func str(v *fastjson.Value, path ...string) string { return string(v.GetStringBytes(path...)) }
 
-func ceiling(v *fastjson.Value) object {
-	if v == nil {
-		return object{}
+// inferenceConfig leaves out each value that is nil.
+func inferenceConfig(ceiling, temperature, topP *fastjson.Value) object {
+	config := object{}
+	for name, v := range map[string]*fastjson.Value{"maxTokens": ceiling, "temperature": temperature, "topP": topP} {
+		if v != nil && v.Type() != fastjson.TypeNull {
+			config[name] = raw(v)
+		}
 	}
-	return object{"maxTokens": raw(v)}
+	return config
 }
 
 // contentOf takes a string, which is one text block, or a list of what convert makes into blocks.

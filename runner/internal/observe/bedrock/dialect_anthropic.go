@@ -7,19 +7,42 @@ import (
 	"github.com/valyala/fastjson"
 )
 
-var anthropic = dialect{toConverse: fromAnthropic, reply: anthropicReply}
+var anthropic = dialect{
+	makers: []string{"anthropic.", "claude-"}, sign: "anthropic_version",
+	toConverse: fromAnthropic, reply: anthropicReply,
+	settings: []string{
+		"anthropic_version", "anthropic_beta", "temperature", "top_p", "top_k", "stop_sequences", "thinking",
+		"tool_choice", "output_config", "cache_control", "context_management", "metadata",
+	},
+}
+
+// anthropicVersion is bedrock-2023-05-31 in AWS's documentation. Anthropic's JavaScript SDK sends a bare date.
+var anthropicVersion = regexp.MustCompile(`^(bedrock-)?\d{4}-\d\d-\d\d$`)
+
+func (c *incoming) checkAnthropic(request *fastjson.Value) {
+	ceiling := request.GetInt64("max_tokens")
+	switch {
+	case !anthropicVersion.MatchString(str(request, "anthropic_version")):
+		c.refuse(`anthropic_version: Field required, such as "bedrock-2023-05-31"`)
+	case ceiling < 1:
+		c.refuse("max_tokens: Field required, and at least 1")
+	// A beta lets the budget cover several turns.
+	case request.GetInt64("thinking", "budget_tokens") >= ceiling && !request.Exists("anthropic_beta"):
+		c.refuse("max_tokens must be greater than thinking.budget_tokens.")
+	}
+}
 
 func fromAnthropic(c *incoming, request *fastjson.Value) object {
-	for _, name := range []string{"anthropic_version", "max_tokens"} {
-		if !request.Exists(name) {
-			c.refuse("%s: Field required", name)
-		}
-	}
+	c.checkAnthropic(request)
 	var messages []object
 	turns := take(request, "messages").GetArray()
 	for i, turn := range turns {
-		content := contentOf(turn.Get("content"), anthropicBlock)
-		if i == len(turns)-1 {
+		content := contentOf(turn.Get("content"), c.anthropicBlock)
+		isLast := i == len(turns)-1
+		if isLast && len(content) == 0 && str(turn, "role") == "assistant" {
+			break
+		}
+		if isLast {
 			content = append(content, cachePoint(request)...)
 		}
 		messages = append(messages, object{"role": str(turn, "role"), "content": content})
@@ -31,9 +54,9 @@ func fromAnthropic(c *incoming, request *fastjson.Value) object {
 	}
 
 	converse := object{
-		"system":          contentOf(take(request, "system"), anthropicBlock),
+		"system":          contentOf(take(request, "system"), c.anthropicBlock),
 		"messages":        messages,
-		"inferenceConfig": ceiling(take(request, "max_tokens")),
+		"inferenceConfig": inferenceConfig(take(request, "max_tokens"), request.Get("temperature"), request.Get("top_p")),
 	}
 	choice := str(request, "tool_choice", "type")
 	converse.offerTools(tools, choice == "any" || choice == "tool")
@@ -41,7 +64,7 @@ func fromAnthropic(c *incoming, request *fastjson.Value) object {
 	return converse
 }
 
-func anthropicBlock(v *fastjson.Value) []object {
+func (c *incoming) anthropicBlock(v *fastjson.Value) []object {
 	var block object
 	switch kind := str(v, "type"); kind {
 	case "text":
@@ -49,27 +72,29 @@ func anthropicBlock(v *fastjson.Value) []object {
 	case "tool_use":
 		block = object{"toolUse": object{"name": str(v, "name"), "input": raw(v.Get("input"))}}
 	case "tool_result":
-		block = object{"toolResult": object{"content": contentOf(v.Get("content"), anthropicBlock)}}
+		block = object{"toolResult": object{"content": contentOf(v.Get("content"), c.anthropicBlock)}}
 	case "thinking", "redacted_thinking":
 		block = object{"reasoningContent": object{"reasoningText": object{"text": str(v, "thinking")}}}
 	case "image", "document":
 		block = object{kind: object{
-			"source":    anthropicSource(v.Get("source")),
+			"source":    c.anthropicSource(v.Get("source")),
 			"context":   str(v, "context"),
 			"citations": raw(v.Get("citations")),
 		}}
+	case "":
+		c.refuse("content.type: Field required")
 	default:
 		block = object{"other": raw(v)}
 	}
 	return append([]object{block}, cachePoint(v)...)
 }
 
-func anthropicSource(v *fastjson.Value) object {
+func (c *incoming) anthropicSource(v *fastjson.Value) object {
 	switch str(v, "type") {
 	case "text":
 		return object{"text": str(v, "data")}
 	case "content":
-		return object{"content": contentOf(v.Get("content"), anthropicBlock)}
+		return object{"content": contentOf(v.Get("content"), c.anthropicBlock)}
 	}
 	return object{"bytes": str(v, "data")}
 }

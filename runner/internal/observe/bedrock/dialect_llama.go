@@ -2,7 +2,11 @@ package bedrock
 
 import "github.com/valyala/fastjson"
 
-var llama = dialect{toConverse: fromLlama, reply: llamaReply}
+var llama = dialect{
+	makers: []string{"meta.llama"}, sign: "max_gen_len",
+	toConverse: fromLlama, reply: llamaReply,
+	settings: []string{"temperature", "top_p"},
+}
 
 func fromLlama(_ *incoming, request *fastjson.Value) object {
 	content := []object{{"text": str(take(request, "prompt"))}}
@@ -11,7 +15,7 @@ func fromLlama(_ *incoming, request *fastjson.Value) object {
 	}
 	return object{
 		"messages":        []object{{"role": "user", "content": content}},
-		"inferenceConfig": ceiling(take(request, "max_gen_len")),
+		"inferenceConfig": inferenceConfig(take(request, "max_gen_len"), request.Get("temperature"), request.Get("top_p")),
 	}
 }
 

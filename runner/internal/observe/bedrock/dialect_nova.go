@@ -7,11 +7,17 @@ import (
 	"github.com/valyala/fastjson"
 )
 
-var nova = dialect{toConverse: fromNova, reply: novaReply}
+var nova = dialect{
+	makers: []string{"amazon.nova"}, sign: "schemaVersion",
+	toConverse: fromNova, reply: novaReply,
+	settings: []string{"schemaVersion", "inferenceConfig"},
+}
 
 func fromNova(_ *incoming, request *fastjson.Value) object {
 	settings := request.Get("inferenceConfig")
-	converse := object{"inferenceConfig": ceiling(cmp.Or(take(settings, "maxTokens"), take(settings, "max_new_tokens")))}
+	ceiling := cmp.Or(take(settings, "maxTokens"), take(settings, "max_new_tokens"))
+	topP := cmp.Or(settings.Get("topP"), settings.Get("top_p"))
+	converse := object{"inferenceConfig": inferenceConfig(ceiling, settings.Get("temperature"), topP)}
 	for _, name := range []string{"system", "messages", "toolConfig"} {
 		if field := take(request, name); field != nil {
 			converse[name] = raw(field)

@@ -7,7 +7,14 @@ import (
 	"github.com/valyala/fastjson"
 )
 
-var openAI = dialect{toConverse: fromOpenAI, reply: openAIReply}
+var openAI = dialect{
+	makers: []string{"openai.", "ai21.jamba"}, sign: "max_completion_tokens",
+	toConverse: fromOpenAI, reply: openAIReply,
+	settings: []string{
+		"model", "stream", "temperature", "top_p", "stop", "seed", "frequency_penalty", "presence_penalty",
+		"tool_choice", "parallel_tool_calls", "response_format", "reasoning_effort", "user",
+	},
+}
 
 func fromOpenAI(c *incoming, request *fastjson.Value) object {
 	if request.GetBool("stream") {
@@ -17,8 +24,10 @@ func fromOpenAI(c *incoming, request *fastjson.Value) object {
 	for _, turn := range take(request, "messages").GetArray() {
 		content := contentOf(turn.Get("content"), openAIPart)
 		for _, call := range turn.GetArray("tool_calls") {
-			// Arguments that are not JSON count as none.
-			input, _ := fastjson.Parse(str(call, "function", "arguments"))
+			input, err := fastjson.Parse(str(call, "function", "arguments"))
+			if err != nil {
+				input = call.Get("function", "arguments")
+			}
 			content = append(content, object{"toolUse": object{"name": str(call, "function", "name"), "input": raw(input)}})
 		}
 		switch role := str(turn, "role"); role {
@@ -36,10 +45,11 @@ func fromOpenAI(c *incoming, request *fastjson.Value) object {
 		tools = append(tools, toolSpec(tool.Get("function"), tool.Get("function", "parameters")))
 	}
 
+	ceiling := cmp.Or(take(request, "max_completion_tokens"), take(request, "max_tokens"))
 	converse := object{
 		"system":          system,
 		"messages":        messages,
-		"inferenceConfig": ceiling(cmp.Or(take(request, "max_completion_tokens"), take(request, "max_tokens"))),
+		"inferenceConfig": inferenceConfig(ceiling, nil, request.Get("top_p")),
 	}
 	converse.offerTools(tools, str(request, "tool_choice") == "required" || request.Exists("tool_choice", "function"))
 	converse.demandSchema(request.Get("response_format", "json_schema", "schema"))
@@ -53,6 +63,10 @@ func openAIPart(v *fastjson.Value) []object {
 	case "image_url":
 		_, data, _ := strings.Cut(str(v, "image_url", "url"), ";base64,")
 		return []object{{"image": object{"source": object{"bytes": data}}}}
+	}
+	// One with no type, as in Converse's format, comes out blank and is refused.
+	if !v.Exists("type") {
+		return []object{{"text": ""}}
 	}
 	return []object{{"other": raw(v)}}
 }

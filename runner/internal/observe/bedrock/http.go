@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,8 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+
+	"github.com/valyala/fastjson"
 
 	"github.com/cutoff/cutoff/runner/internal/observe/wire"
 )
@@ -90,6 +93,8 @@ func (b *Bedrock) handle(request *http.Request) (response, error) {
 	model, operation := splitPath(request.URL)
 	region, service := signedFor(request.Header)
 	switch {
+	case strings.HasPrefix(request.URL.Path, "/openai/"), strings.HasPrefix(request.URL.Path, "/anthropic/"):
+		return b.notModelled(request, "an OpenAI- or Anthropic-style path"), nil
 	case model == "" || request.Method != http.MethodPost || request.Body == nil:
 		return b.foreign(request, service), nil
 	case operation == "converse-stream":
@@ -104,8 +109,8 @@ func (b *Bedrock) handle(request *http.Request) (response, error) {
 	c.readHeaders(request.Header)
 	c.findRoute(b.config.Routes)
 	err := b.read(c, request, operation)
-	if errors.Is(err, errFormat) {
-		return b.notModelled(request, "InvokeModel in this format"), nil
+	if what, is := errors.AsType[unmodelled](err); is {
+		return b.notModelled(request, string(what)), nil
 	}
 	if err != nil {
 		return response{}, err
@@ -150,19 +155,22 @@ func (b *Bedrock) read(c *incoming, request *http.Request, operation string) err
 	return err
 }
 
-var errFormat = errors.New("the format is not modelled")
-
-func (b *Bedrock) parse(c *incoming, body []byte, header http.Header, operation string) error {
-	if operation == "invoke" {
+func (b *Bedrock) parse(c *incoming, body []byte, header http.Header, operation string) (err error) {
+	nested := operation == "count-tokens"
+	switch {
+	case operation == "invoke":
 		c.Operation = "InvokeModel"
-		var modelled bool
-		body, modelled = c.translate(body, header)
-		if !modelled {
-			return errFormat
-		}
+		body, err = c.translate(body, header)
+	case nested && fastjson.Exists(body, "input", "invokeModel", "body"):
+		// What is not base64 is refused as not being JSON.
+		body, _ = base64.StdEncoding.AppendDecode(nil, fastjson.GetBytes(body, "input", "invokeModel", "body"))
+		body, err = c.translate(body, header)
+		nested = false
 	}
-	c.readBody(body, &b.config, &b.answer, operation == "count-tokens")
-	return nil
+	if err == nil {
+		c.readBody(body, &b.config, &b.answer, nested)
+	}
+	return err
 }
 
 func (b *Bedrock) attribute(ctx context.Context) string {

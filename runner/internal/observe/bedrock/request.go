@@ -79,7 +79,7 @@ func (c *incoming) readHeaders(header http.Header) {
 	c.SDK = sdkOf(first(header, "User-Agent"))
 }
 
-var anthropicAgent = regexp.MustCompile(`^Anthropic\w{0,20}/\w{1,20} [\w.-]{1,20}`)
+var anthropicAgent = regexp.MustCompile(`^(Async)?Anthropic\w{0,20}/\w{1,20} [\w.-]{1,20}`)
 
 // sdkOf keeps only an SDK's name for itself. Other clients' agents are their own text.
 func sdkOf(agent string) string {
@@ -111,7 +111,7 @@ func (c *incoming) readBody(body []byte, config *Config, answer *quotable, count
 	if counting {
 		root = root.Get("input", "converse")
 		if root == nil {
-			c.invalid = "cutoff counts tokens for Converse input only: input.converse is missing."
+			c.invalid = "CountTokens needs input.converse or input.invokeModel.body."
 			return
 		}
 	}
