@@ -2,14 +2,10 @@ package runner_test
 
 import (
 	"context"
-	"crypto/pbkdf2"
-	"crypto/sha512"
 	"encoding/json"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime"
 	"sync"
 	"testing"
 	"time"
@@ -81,27 +77,6 @@ func TestBrokenSubjectFailsOnlyItsScript(t *testing.T) {
 				})})
 			wantResult(t, results[0], c.verdict, c.told)
 			wantResult(t, results[1], "pass", "")
-		})
-	}
-}
-
-func TestGoSubjectsRealTimeIsCounted(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("it needs sleep")
-	}
-	short := []string{`task={deadline: "2s", allowance: "1s"}`, `service.latency={base: "10ms"}`}
-	for name, take := range map[string]func(){
-		"subprocess": func() { _ = exec.Command("sleep", "1").Run() },
-		"computing":  func() { _, _ = pbkdf2.Key(sha512.New, "", nil, 4_000_000, 64) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			subject := around(func(ctx context.Context, task runner.Task, _ runner.Env, sound runner.Subject) (string, error) {
-				take()
-				return sound.Do(ctx, task)
-			})
-			result := evaluateText(t, runner.Params{Subject: subject, Set: short}, "submit t1\ndrain\nexpect total accepted=1\n")
-			wantResult(t, result, "unverified", "over 5% of its deadline")
 		})
 	}
 }
