@@ -212,6 +212,26 @@ func TestServerThatPausesInAnAnswerKeepsTime(t *testing.T) {
 	want(t, evaluate(t, p, once("ask-server-or-not")), "pass", "paused in an answer", "")
 }
 
+func TestCallFromOutsideTheRun(t *testing.T) {
+	t.Parallel()
+	note := filepath.Join(t.TempDir(), "note")
+	go func() {
+		var links []string
+		for ; links == nil && t.Context().Err() == nil; time.Sleep(10 * time.Millisecond) {
+			links, _ = filepath.Glob(note + "?*")
+		}
+		for _, link := range links {
+			address, _ := os.Readlink(link)
+			if connection, err := net.Dial("tcp", address); err == nil {
+				_ = connection.Close()
+			}
+		}
+		_ = os.WriteFile(note, nil, 0o600)
+	}()
+	p := runner.Params{Set: []string{fmt.Sprintf("subject.env.NOTE=%q", note)}}
+	want(t, evaluate(t, p, once("hand-over")), "pass", "a process that it did not start", "")
+}
+
 func TestWhatTheClockCannotFollowRunsInRealTime(t *testing.T) {
 	for task, cause := range map[string]string{
 		"spin":            "a loop that spins",

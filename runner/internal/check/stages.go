@@ -60,7 +60,7 @@ func (c *Check) runScripts() error {
 	c.warn(slices.Concat(notices...))
 	c.outcome.Details = slices.DeleteFunc(results, func(r *script.Result) bool { return r == nil })
 	for _, r := range c.outcome.Details {
-		if r.Refusal != nil && !c.failed() {
+		if r.Refusal != nil && c.startsAgain(r.Refusal) {
 			return r.Refusal
 		}
 	}
@@ -111,15 +111,22 @@ func (c *Check) rejected() bool {
 	})
 }
 
-// failed reports whether the check has found a failure. It then does not start again in real time, which sees less.
-func (c *Check) failed() bool {
-	return c.rejected() || c.runs.Exploration != nil && c.runs.Exploration.Verdict == verdict.Fail
+// startsAgain reports whether an error calls for the whole check in real time. That sees less,
+// and so never takes the place of a failure that has been found.
+func (c *Check) startsAgain(err error) bool {
+	failed := c.rejected() || c.runs.Exploration != nil && c.runs.Exploration.Verdict == verdict.Fail
+	return needsRealTime(err) && !failed
 }
 
-// excuses reports whether a run that could not be made only adds to what the check has found.
+func needsRealTime(err error) bool {
+	_, needed := errors.AsType[*process.NeedsRealTime](err)
+	return needed
+}
+
+// excuses reports whether a load that could not be run only adds to what the check has found.
 func (c *Check) excuses(err error) bool {
-	if _, needed := errors.AsType[*process.NeedsRealTime](err); needed {
-		return c.failed()
+	if needsRealTime(err) {
+		return !c.startsAgain(err)
 	}
 	// A subject that cannot start has already failed its fixtures, and that is the record to keep.
 	return err != nil && len(c.outcome.Details) > 0 && !errors.Is(err, logs.ErrUnwritten)
@@ -258,7 +265,7 @@ func (c *Check) sweep() error {
 	}
 	c.tell("sweeping for the highest rate")
 	r, err := sweep.Run(c.ctx, c.t, c.Bench, sweep.Options{Seeds: c.Seeds, Tasks: c.Tasks})
-	if _, needed := errors.AsType[*process.NeedsRealTime](err); needed && c.failed() {
+	if needsRealTime(err) && !c.startsAgain(err) {
 		return nil
 	}
 	if err != nil {

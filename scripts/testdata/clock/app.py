@@ -256,6 +256,15 @@ def ask_server_or_not() -> None:
 
 
 @action
+def hand_over() -> None:
+    """Has a process outside the run connect to Bedrock, as a container engine would."""
+    note = os.environ["NOTE"]
+    os.symlink(os.environ["AWS_ENDPOINT_URL_BEDROCK_RUNTIME"].removeprefix("http://"), note + str(os.getpid()))
+    while not os.path.exists(note):
+        pass
+
+
+@action
 def leave_the_machine() -> None:
     host, _, port = os.environ["SERVER"].partition(":")
     ways: list[Callable[[], object]] = [

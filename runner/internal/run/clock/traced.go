@@ -16,6 +16,8 @@ type Guest interface {
 	Run(d time.Duration) time.Duration
 	// Deliver wakes the goroutines that wait for what it said, and reports whether there were any.
 	Deliver() bool
+	// Finishing says that it will be given no more work.
+	Finishing()
 }
 
 // tracedClock is a bubble's, shared with a process under the tracer.
@@ -74,7 +76,10 @@ func (*tracedTimeline) Limits() Limits {
 
 func (l *tracedTimeline) Settle(func() bool) { l.Run(l.Now(), nil) }
 
-func (l *tracedTimeline) Watch(w Watched) { l.Run(max(w.LastCutoff, l.Now())+LongWatch, nil) }
+func (l *tracedTimeline) Watch(w Watched) {
+	l.guest.Finishing()
+	l.Run(max(w.LastCutoff, l.Now())+LongWatch, nil)
+}
 
 func (l *tracedTimeline) Together(f func()) {
 	l.Settle(nil)

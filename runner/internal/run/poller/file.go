@@ -70,8 +70,11 @@ func (f *File) Read(p []byte) (n int, err error) {
 	case n == 0 && len(p) > 0:
 		return 0, io.EOF
 	}
-	// It may have made room for a writer.
-	f.poller.acted.Store(true)
+	// A writer waits for room only behind more than this, which no pipe or socket is too small for.
+	const leastBuffer = 2048
+	if n >= min(len(p), leastBuffer) {
+		f.poller.acted.Store(true)
+	}
 	return n, nil
 }
 

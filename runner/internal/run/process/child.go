@@ -18,8 +18,8 @@ type child struct {
 	stdin io.Writer
 	// done is closed when the program has ended and its output has been read.
 	done chan struct{}
-	// status says how it ended, once it has.
-	status func() string
+	// ended says how it did, once it has.
+	ended func() *Ended
 	// kill ends them all, and waits for the program.
 	kill func()
 }
@@ -48,7 +48,8 @@ func (plainHost) spent() clock.Spent { return clock.Spent{} }
 func (plainHost) close() {}
 
 func (plainHost) start(command *exec.Cmd, withInput bool) (c *child, err error) {
-	c = &child{done: make(chan struct{}), status: func() string { return command.ProcessState.String() }}
+	c = &child{done: make(chan struct{})}
+	c.ended = func() *Ended { return &Ended{command.ProcessState.String(), command.ProcessState.Success()} }
 	if withInput {
 		c.stdin, err = command.StdinPipe()
 		if err != nil {
@@ -69,7 +70,7 @@ func (plainHost) start(command *exec.Cmd, withInput bool) (c *child, err error) 
 		<-c.done
 	}
 	go func() {
-		_ = command.Wait() // status has the result
+		_ = command.Wait() // ended has the result
 		close(c.done)
 	}()
 	return c, nil

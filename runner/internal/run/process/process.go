@@ -28,12 +28,13 @@ import (
 var ErrNotReady = errors.New("the app was not ready")
 
 // Ended is the error for a program that ended before its run did.
-type Ended struct{ status string }
+type Ended struct {
+	status string
+	// Clean is set if the program said that all was well.
+	Clean bool
+}
 
 func (e *Ended) Error() string { return "the app ended during the run (" + e.status + ")" }
-
-// Clean reports whether the program said that all was well.
-func (e *Ended) Clean() bool { return e.status == "exit status 0" }
 
 // NeedsRealTime is the error for a program that the virtual clock cannot follow.
 type NeedsRealTime struct {
@@ -159,7 +160,7 @@ func Start(ctx context.Context, options Options) (*App, error) {
 	go func() {
 		<-a.process.done
 		if !a.closing.Load() {
-			options.Failed(&Ended{a.process.status()})
+			options.Failed(a.process.ended())
 		}
 	}()
 	return a, nil
@@ -222,7 +223,7 @@ func (a *App) awaitReady(ctx context.Context, hint string) error {
 	case a.ready.Load():
 		return nil
 	case ended.Load():
-		return fmt.Errorf("the app ended before it was ready (%s)", a.process.status())
+		return fmt.Errorf("the app ended before it was ready (%s)", a.process.ended().status)
 	}
 	return fmt.Errorf("%w after %v (subject.startup): %s", ErrNotReady, o.App.Startup, hint)
 }

@@ -78,7 +78,8 @@ func startTraced(
 		return nil, nil, err
 	}
 
-	c := &child{stdin: own[0], done: make(chan struct{}), status: t.Status}
+	c := &child{stdin: own[0], done: make(chan struct{})}
+	c.ended = func() *Ended { return &Ended{t.Status(), t.Succeeded()} }
 	if !withInput {
 		_ = own[0].Close()
 	}

@@ -19,12 +19,8 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/run/tracer"
 )
 
-const (
-	// longestSpin is how far a program that is ready may fall behind real time, between two answers.
-	longestSpin = 5 * time.Second
-	// Every run ends with a longJump.
-	longJump = clock.LongWatch / 2
-)
+// longestSpin is how far a program that is ready may fall behind real time, between two answers.
+const longestSpin = 5 * time.Second
 
 // virtualHost runs a program on the virtual clock of the bubble that it is made in. It is the timeline's guest.
 type virtualHost struct {
@@ -153,9 +149,6 @@ func (h *virtualHost) Run(d time.Duration) time.Duration {
 		h.untold.TooLate = true
 		return 0
 	}
-	if d >= longJump {
-		h.relays.awaitStragglers()
-	}
 	// A program that answers is not spinning. The run says if it has too little time for its work.
 	if h.app.answered.Swap(false) {
 		h.tracer.Forgive()
@@ -171,7 +164,7 @@ func (h *virtualHost) Run(d time.Duration) time.Duration {
 	}
 	before := h.progress.At
 	var err error
-	h.progress, err = h.tracer.Run(before+d, patience)
+	h.progress, err = h.tracer.Run(before+d, acted, patience)
 	switch {
 	case o.Interrupted() != nil:
 		h.stopped = true
@@ -187,6 +180,9 @@ func (h *virtualHost) Run(d time.Duration) time.Duration {
 	}
 	return h.progress.At - before
 }
+
+// Finishing is that of [clock.Guest].
+func (h *virtualHost) Finishing() { h.relays.awaitStragglers() }
 
 // Deliver is that of [clock.Guest].
 func (h *virtualHost) Deliver() bool {

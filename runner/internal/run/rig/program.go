@@ -49,7 +49,7 @@ func (r *Rig) programFailed(err error) {
 	ended, hasEnded := errors.AsType[*process.Ended](err)
 	need, needsRealTime := errors.AsType[*process.NeedsRealTime](err)
 	switch {
-	case hasEnded && ended.Clean() && r.watching.Load():
+	case hasEnded && ended.Clean && r.watching.Load():
 		// A program may shut down when it has had no work for a while.
 	case !needsRealTime:
 		r.fault("%v", err)

@@ -42,6 +42,7 @@ func (t *Tracer) letOneAccept() bool {
 	}
 	next := slices.MinFunc(a.held, func(x, y *thread) int { return x.process.lastAccepted - y.process.lastAccepted })
 	next.held = false
+	t.pace.asleep = false
 	next.change(next.regs)
 	return true
 }

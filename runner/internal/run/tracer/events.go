@@ -18,6 +18,7 @@ const stoppedItself = "it was stopped by a signal"
 func (t *Tracer) attend(options int) bool {
 	var status unix.WaitStatus
 	id, err := unix.Wait4(-1, &status, onlyTraced|options, nil)
+	t.pace.asleep = t.pace.asleep && id == 0
 	switch {
 	case errors.Is(err, unix.EINTR):
 	case err != nil:

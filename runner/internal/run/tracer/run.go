@@ -46,6 +46,8 @@ type pace struct {
 	// behind is the processor time that virtual time has yet to make up for, and looking is the same of the tracer's.
 	behind, looking time.Duration
 	core            core
+	// asleep is set from when every thread has been seen so, until anything might have woken one.
+	asleep bool
 	// backlog is the open /proc/net/softnet_stat, or -1.
 	backlog int
 	buffer  []byte
@@ -67,8 +69,9 @@ func (p *pace) close() {
 func (t *Tracer) Forgive() { t.pace.behind = 0 }
 
 // Run lets the program go on until it is idle at the given time, or is idle sooner and has been heard,
-// or has ended. After an error the virtual clock is of no more use.
-func (t *Tracer) Run(until time.Duration, patience Patience) (Progress, error) {
+// or has ended. roused says that the caller may have woken it. After an error the virtual clock is of no more use.
+func (t *Tracer) Run(until time.Duration, roused bool, patience Patience) (Progress, error) {
+	t.pace.asleep = t.pace.asleep && !roused
 	t.do(func() { t.run(until, patience) })
 	t.pace.Ended = t.ended
 	return t.pace.Progress, t.trouble
@@ -165,11 +168,23 @@ func (t *Tracer) checkPace(patience Patience) {
 // idle reports whether every thread is asleep, and nothing is on its way to one. If only something
 // outside keeps it from being so, it names that.
 func (t *Tracer) idle() (idle bool, awaited Awaited) {
-	if t.latest != nil && !t.latest.gone && t.latest.state() == 'R' {
+	if !t.pace.asleep && t.latest != nil && !t.latest.gone && t.latest.state() == 'R' {
 		return false, Awaited{}
 	}
 	// A thread that has been seen asleep can be woken only by one that runs, which the count would show.
-	t.countAll()
+	if t.countAll() > 0 || !t.pace.asleep {
+		t.pace.asleep, awaited = t.allAsleep()
+	}
+	if !t.pace.asleep {
+		return false, awaited
+	}
+	if !t.options.Clock.Heard() {
+		awaited = t.options.Clock.Awaited()
+	}
+	return awaited.What == "", awaited
+}
+
+func (t *Tracer) allAsleep() (_ bool, awaited Awaited) {
 	if t.pace.packetsQueued() {
 		return false, Awaited{What: "this machine's network queue"}
 	}
@@ -189,9 +204,6 @@ func (t *Tracer) idle() (idle bool, awaited Awaited) {
 	}
 	if t.countAll() > 0 || t.attend(unix.WNOHANG) {
 		return false, Awaited{}
-	}
-	if awaited.What == "" && !t.options.Clock.Heard() {
-		awaited = t.options.Clock.Awaited()
 	}
 	return awaited.What == "", awaited
 }

@@ -41,6 +41,7 @@ func (t *Tracer) fireNext(limit time.Duration) (at time.Duration, fired bool) {
 		}
 		if due := t.timers.Pop(); due.fire != nil {
 			t.page.reach(at)
+			t.pace.asleep = false
 			due.fire()
 			return at, true
 		}

@@ -121,9 +121,9 @@ var Check = sync.OnceValue(func() error {
 	if err != nil {
 		return err
 	}
-	_, err = t.Run(time.Hour, Patience{Busy: time.Minute})
+	_, err = t.Run(time.Hour, true, Patience{Busy: time.Minute})
 	t.Kill()
-	if err == nil && t.status != 0 {
+	if err == nil && !t.Succeeded() {
 		err = fmt.Errorf("a traced shell ended with %s", t.Status())
 	}
 	if err != nil {
@@ -267,6 +267,9 @@ func (t *Tracer) Status() string {
 	}
 	return fmt.Sprintf("exit status %d", t.status.ExitStatus())
 }
+
+// Succeeded reports whether the program exited with 0. Call it after Done.
+func (t *Tracer) Succeeded() bool { return t.status == 0 }
 
 // giveUp notes the first reason that the virtual clock cannot be trusted from here on.
 func (t *Tracer) giveUp(format string, args ...any) {
