@@ -12,7 +12,11 @@ import (
 )
 
 func (a *attempt) answer(output *bedrockruntime.ConverseOutput) *Answer {
+	if a.read != nil {
+		output = outputOf(a.read)
+	}
 	return &Answer{
+		Body:     a.body,
 		Text:     answerText(output),
 		Output:   output,
 		Fallback: a.Route.Name == ledger.FallbackRoute,

@@ -7,8 +7,10 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
+	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime/types"
 
 	"github.com/cutoff/cutoff/envelope/internal/core"
+	"github.com/cutoff/cutoff/envelope/internal/dialect"
 	"github.com/cutoff/cutoff/envelope/ledger"
 )
 
@@ -33,7 +35,7 @@ func (e *Envelope) Do(ctx context.Context, task Task) (Result, error) {
 	return result, err
 }
 
-// delivery makes a task's Converse calls.
+// delivery makes a task's calls.
 type delivery struct {
 	*core.Task
 	given            *Task
@@ -69,11 +71,12 @@ func (d *delivery) run() *Answer {
 
 // makeCalls makes each of the task's calls in turn, and releases the reply to the last.
 func (d *delivery) makeCalls() *Answer {
-	input := d.given.Input
+	q := d.given.first()
 	tokens := d.given.InputTokens
 	for number := 1; ; number++ {
 		c := &call{Call: d.BeginCall(number), delivery: d}
-		answer := c.converse(input, tokens)
+		c.Emit = d.given.Emit
+		answer := c.ask(q, tokens)
 		if answer == nil || !c.attempt.Validate(d.content(answer)) {
 			return nil
 		}
@@ -85,7 +88,7 @@ func (d *delivery) makeCalls() *Answer {
 		}
 
 		var err error
-		input, tokens, err = d.given.Next(d.Context(), *answer)
+		q, tokens, err = d.given.next(d.Context(), answer)
 		if d.Interrupted() {
 			return nil
 		}
@@ -104,11 +107,24 @@ func (d *delivery) content(answer *Answer) core.Content {
 	return content
 }
 
-// call is one Converse call, through the SDK.
+// question is what a call asks, in the form of its operation.
+type question interface {
+	// bind makes it ready for the call's route, and gives its ceiling.
+	bind(c *call) (ceiling int32, err error)
+	// forCounting and estimate tell the size of what was bound.
+	forCounting() types.CountTokensInput
+	estimate(e *estimate)
+	// send makes one SDK call. The output is nil unless the SDK has read the reply.
+	send(c *call) (*bedrockruntime.ConverseOutput, error)
+}
+
+// call is one call, through the SDK.
 type call struct {
 	*core.Call
 	delivery *delivery
 	client   *routeClient
+	// dialect reads the replies, and is nil where the SDK does.
+	dialect *dialect.Dialect
 	// attempt is the latest, and nil if that was not sent or not waited for to its end.
 	attempt *attempt
 
@@ -118,13 +134,13 @@ type call struct {
 	body        io.Reader
 }
 
-// converse is the application layer. It returns nil, without ending the task, if its tries run out.
-func (c *call) converse(input *bedrockruntime.ConverseInput, tokens int64) *Answer {
+// ask is the application layer. It returns nil, without ending the task, if its tries run out.
+func (c *call) ask(q question, tokens int64) *Answer {
 	d := c.delivery
 	for try := 1; ; try++ {
-		bound, err := c.prepare(input)
+		err := c.prepare(q)
 		if err == nil && try == 1 {
-			err = c.measure(bound, tokens)
+			err = c.measure(q, tokens)
 		}
 		if err != nil {
 			d.End(ledger.ReasonBinding, err)
@@ -132,7 +148,7 @@ func (c *call) converse(input *bedrockruntime.ConverseInput, tokens int64) *Answ
 		}
 
 		growStack(0)
-		output, err := c.client.Converse(d.Context(), bound, c.install)
+		output, err := q.send(c)
 		if err == nil {
 			return c.attempt.answer(output)
 		}
@@ -142,15 +158,11 @@ func (c *call) converse(input *bedrockruntime.ConverseInput, tokens int64) *Answ
 	}
 }
 
-// prepare binds the input to the route of the next try.
-func (c *call) prepare(input *bedrockruntime.ConverseInput) (*bedrockruntime.ConverseInput, error) {
+// prepare binds the question to the route of the next try.
+func (c *call) prepare(q question) (err error) {
 	c.ChooseRoute()
 	c.client = c.delivery.settings.clients[c.Route.Name]
 	c.sdkAttempts = 0
-	bound, err := bind(input, &c.Route.Route, &c.delivery.Config.Route)
-	if err != nil {
-		return nil, err
-	}
-	c.Size.MaxTokens = *bound.InferenceConfig.MaxTokens
-	return bound, nil
+	c.Size.MaxTokens, err = q.bind(c)
+	return err
 }

@@ -1,4 +1,4 @@
-// Package envelope makes Bedrock Converse calls inside a task's original
+// Package envelope makes Bedrock calls, plain or streamed, inside a task's original
 // deadline, a local share of the token quota and one budget of attempts.
 //
 // An application builds one [Envelope] from the configuration that

@@ -26,6 +26,10 @@ func (c *call) addMiddleware(stack *middleware.Stack) error {
 			return err
 		}
 	}
+	if c.Emit != nil {
+		// The attempt reads the frames itself. Left in, this step would only find none.
+		_, _ = stack.Deserialize.Remove("OperationEventStreamDeserializer")
+	}
 	return stack.Finalize.Insert(attemptStep{c}, "ResolveAuthScheme", middleware.Before)
 }
 
@@ -52,7 +56,7 @@ func (s attemptStep) HandleFinalize(
 		out, metadata, err = next.HandleFinalize(ctx, in)
 		if s.attempt != nil {
 			output, _ := out.Result.(*bedrockruntime.ConverseOutput)
-			s.attempt.settle(output, err)
+			err = s.attempt.settle(output, err)
 		}
 		return err
 	})
@@ -82,7 +86,7 @@ func (g guard) Do(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 
-	a := &attempt{Attempt: dispatched, delivery: g.delivery, client: g.client}
+	a := &attempt{Attempt: dispatched, delivery: g.delivery, client: g.client, dialect: g.dialect}
 	a.request = request.WithContext(dispatched.Detach(request.Context()))
 	a.request.Body = io.NopCloser(body)
 	if err := a.Await(a); err != nil {

@@ -63,7 +63,9 @@ func (s sdkLayer) GetAttemptToken(ctx context.Context) (release func(error) erro
 func (s sdkLayer) IsErrorRetryable(err error) (ok bool) {
 	// The SDK comes to the same answer for a throttle, but only after a dozen searches of the error.
 	_, throttled := errors.AsType[*types.ThrottlingException](err)
-	if !throttled && !s.client.retryer.IsErrorRetryable(err) {
+	// It would take any error within a stream for a final one, by the status.
+	inStream := s.attempt != nil && s.attempt.read != nil
+	if !throttled && !inStream && !s.client.retryer.IsErrorRetryable(err) {
 		return false
 	}
 	layer := Layer{Attempts: s.MaxAttempts(), Backoff: Duration{Duration: sdkTransientBackoff}, Jitter: "full"}

@@ -2,10 +2,8 @@ package envelope
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"reflect"
-	"slices"
 	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -32,7 +30,7 @@ func newRouteClient(cfg aws.Config, route Route, sdk SDKRetry) *routeClient {
 		c.pacer = core.NewPacer()
 	}
 	c.Client = bedrockruntime.NewFromConfig(cfg, func(o *bedrockruntime.Options) {
-		// Converse brings its own retryer on each call. Nothing else is retried.
+		// Each call to a model brings its own retryer. Nothing else is retried.
 		o.Region = route.Region
 		o.Retryer = aws.NopRetryer{}
 		o.RetryMaxAttempts = 0
@@ -64,54 +62,41 @@ func (r *resolvedOnce) ResolveEndpoint(
 	return endpoint, err
 }
 
-// bind returns a copy of input for a route. What the input already sets must
-// fit what was tested, which is the main route even on the fallback.
-func bind(input *bedrockruntime.ConverseInput, route, tested *Route) (*bedrockruntime.ConverseInput, error) {
-	if input == nil {
-		return nil, errors.New("the input is nil")
-	}
-	var inference types.InferenceConfiguration
-	if input.InferenceConfig != nil {
-		inference = *input.InferenceConfig
-	}
-	ceiling := route.MaxTokens
-	if inference.MaxTokens != nil {
-		ceiling = min(ceiling, *inference.MaxTokens)
+// asked is what a request already sets, in any operation.
+type asked struct {
+	model      *string
+	ceiling    *int32
+	tier       types.ServiceTierType
+	cachePoint bool
+}
+
+// ceilingOn gives the ceiling for a call's route. What is set must fit what was
+// tested, which is the main route even on the fallback.
+func (a asked) ceilingOn(c *call) (int32, error) {
+	tested := &c.delivery.Config.Route
+	ceiling := c.Route.MaxTokens
+	if a.ceiling != nil {
+		ceiling = min(ceiling, *a.ceiling)
 	}
 	switch {
-	case input.ModelId != nil && *input.ModelId != tested.Model:
-		return nil, fmt.Errorf("the model is %s, but the route's is %s", *input.ModelId, tested.Model)
-	case ceiling < 1 || aws.ToInt32(inference.MaxTokens) > tested.MaxTokens:
-		return nil, fmt.Errorf("maxTokens is %d, but the route allows 1 to %d", *inference.MaxTokens, tested.MaxTokens)
-	case input.ServiceTier != nil && string(input.ServiceTier.Type) != tested.Tier:
-		return nil, fmt.Errorf("the service tier is %q, but the route's is %q", input.ServiceTier.Type, tested.Tier)
-	case hasCachePoint(input) != route.Caching:
-		return nil, fmt.Errorf("the route has caching: %t, so the input must have a cache point "+
-			"exactly if that is true", route.Caching)
+	case a.model != nil && *a.model != tested.Model:
+		return 0, fmt.Errorf("the model is %s, but the route's is %s", *a.model, tested.Model)
+	case ceiling < 1 || aws.ToInt32(a.ceiling) > tested.MaxTokens:
+		return 0, fmt.Errorf("maxTokens is %d, but the route allows 1 to %d", *a.ceiling, tested.MaxTokens)
+	case a.tier != "" && string(a.tier) != tested.Tier:
+		return 0, fmt.Errorf("the service tier is %q, but the route's is %q", a.tier, tested.Tier)
+	case a.cachePoint != c.Route.Caching:
+		return 0, fmt.Errorf("the route has caching: %t, so the input must have a cache point "+
+			"exactly if that is true", c.Route.Caching)
 	}
-
-	bound := *input
-	inference.MaxTokens = &ceiling
-	bound.ModelId = &route.Model
-	bound.InferenceConfig = &inference
-	bound.ServiceTier = nil
-	if tier := types.ServiceTierType(route.Tier); tier != types.ServiceTierTypeDefault {
-		bound.ServiceTier = &types.ServiceTier{Type: tier}
-	}
-	return &bound, nil
+	return ceiling, nil
 }
 
-func hasCachePoint(input *bedrockruntime.ConverseInput) bool {
-	return has[*types.SystemContentBlockMemberCachePoint](input.System) ||
-		input.ToolConfig != nil && has[*types.ToolMemberCachePoint](input.ToolConfig.Tools) ||
-		slices.ContainsFunc(input.Messages, func(m types.Message) bool {
-			return has[*types.ContentBlockMemberCachePoint](m.Content)
-		})
-}
-
-func has[Member, Union any](blocks []Union) bool {
-	return slices.ContainsFunc(blocks, func(block Union) bool {
-		_, ok := any(block).(Member)
-		return ok
-	})
+// tier is empty for the default, which is not sent.
+func (c *call) tier() types.ServiceTierType {
+	tier := types.ServiceTierType(c.Route.Tier)
+	if tier == types.ServiceTierTypeDefault {
+		return ""
+	}
+	return tier
 }

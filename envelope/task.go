@@ -8,6 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime"
 
 	"github.com/cutoff/cutoff/envelope/internal/core"
+	"github.com/cutoff/cutoff/envelope/internal/dialect"
 	"github.com/cutoff/cutoff/envelope/ledger"
 )
 
@@ -23,7 +24,15 @@ type Task struct {
 	// Input is not modified. Its model, ceiling and tier may be left out; if
 	// they are set, they must be the route's, though the ceiling may be lower.
 	Input *bedrockruntime.ConverseInput
-	// InputTokens is the size of Input, cache writes included. If it is zero,
+	// Invoke takes the place of Input for InvokeModel, and is bound in the same way. Its body is in
+	// the format of Anthropic Messages, Nova, Llama, OpenAI chat, or Titan or Cohere embeddings.
+	Invoke *bedrockruntime.InvokeModelInput
+	// Emit, if set, makes each call a stream, and is given the last call's text as it comes. It runs on
+	// the goroutine of Do, and must return when ctx ends. An error from it ends the task.
+	//
+	// What it was given is a whole answer only if Do returns no error. Nothing is retried once it has had text.
+	Emit func(ctx context.Context, text string) error
+	// InputTokens is the size of the input, cache writes included. If it is zero,
 	// the size is counted (see [Options]) or conservatively estimated.
 	InputTokens int64
 	// Check is the application's content check, run after the charter's. It also
@@ -33,14 +42,20 @@ type Task struct {
 	// InputTokens does. It is needed when the configuration has several calls,
 	// and must return when ctx ends.
 	Next func(ctx context.Context, previous Answer) (input *bedrockruntime.ConverseInput, inputTokens int64, err error)
+	// NextInvoke takes the place of Next for a task that has Invoke.
+	NextInvoke func(ctx context.Context, previous Answer) (*bedrockruntime.InvokeModelInput, int64, error)
 }
 
 // Answer is a successful reply.
 type Answer struct {
 	// Text is the reply's text blocks joined or, if it stopped to use a tool, the
 	// input of its first call for the client, as JSON. It is never a server tool's.
-	Text   string
+	Text string
+	// Output is the SDK's own for Converse. For the other operations it is put together from
+	// the reply's text, reasoning, tool calls, stop reason and usage.
 	Output *bedrockruntime.ConverseOutput
+	// Body is the model's own JSON, after an InvokeModel call with no stream.
+	Body []byte
 	// Fallback is set if the reply came from the fallback route.
 	Fallback bool
 	// Call says which of the task's calls this answers, from 1. A task that is
@@ -67,13 +82,40 @@ type Error = core.Error
 // delivery has released. A queue consumer should acknowledge the message.
 var ErrAlreadyReleased = core.ErrAlreadyReleased
 
+// ErrIncomplete is the cause of the error for a stream that ended, or was cut, before its stop event.
+var ErrIncomplete = core.ErrIncomplete
+
+// ErrNotModelled is the cause of the error for an InvokeModel body in a format that is not known.
+var ErrNotModelled = dialect.ErrNotModelled
+
 // unfit says what the task lacks that the configuration needs, if anything.
 func (t *Task) unfit(config *Config) error {
 	if config.Accept.NeedsCheck && t.Check == nil {
 		return errors.New("the charter has a shape for the answer, so the task needs a Check")
 	}
-	if config.Calls > 1 && t.Next == nil {
+	switch {
+	case t.Input != nil && t.Invoke != nil:
+		return errors.New("the task has both Input and Invoke")
+	case config.Calls > 1 && t.Invoke == nil && t.Next == nil:
 		return errors.New("the charter has several calls a task, so the task needs a Next")
+	case config.Calls > 1 && t.Invoke != nil && t.NextInvoke == nil:
+		return errors.New("the charter has several calls a task, so the task needs a NextInvoke")
 	}
 	return nil
+}
+
+func (t *Task) first() question {
+	if t.Invoke != nil {
+		return &invocation{input: t.Invoke}
+	}
+	return &conversation{input: t.Input}
+}
+
+func (t *Task) next(ctx context.Context, previous *Answer) (q question, tokens int64, err error) {
+	if t.Invoke != nil {
+		input, tokens, err := t.NextInvoke(ctx, *previous)
+		return &invocation{input: input}, tokens, err
+	}
+	input, tokens, err := t.Next(ctx, *previous)
+	return &conversation{input: input}, tokens, err
 }

@@ -34,20 +34,20 @@ func overheadsOf(route Route) models.Family {
 }
 
 // measure sets the size of the call: declared, else counted, else estimated.
-func (c *call) measure(input *bedrockruntime.ConverseInput, declared int64) error {
+func (c *call) measure(q question, declared int64) error {
 	if declared > 0 {
 		// The cap is beyond any model, and keeps the sums from overflowing.
 		c.Size.Input = min(declared, math.MaxInt32)
 		c.Size.InputSource = ledger.InputDeclared
 		return nil
 	}
-	if counted, ok := c.delivery.count(input); ok {
+	if counted, ok := c.delivery.count(q); ok {
 		c.Size.Input = counted
 		c.Size.InputSource = ledger.InputCounted
 		return nil
 	}
 	e := estimate{overheads: &c.delivery.settings.overheads}
-	e.input(input)
+	q.estimate(&e)
 	if e.opaque && c.delivery.Config.Allocation.Units != nil {
 		return errors.New("the size of an image, document or other non-text block cannot be estimated: " +
 			"set InputTokens or CountTokensModel")
@@ -59,7 +59,7 @@ func (c *call) measure(input *bedrockruntime.ConverseInput, declared int64) erro
 
 // count spends at most half of the time before the gate closes, so that the
 // estimate is still of use if CountTokens is slow.
-func (d *delivery) count(input *bedrockruntime.ConverseInput) (int64, bool) {
+func (d *delivery) count(q question) (int64, bool) {
 	if d.countTokensModel == "" {
 		return 0, false
 	}
@@ -67,10 +67,7 @@ func (d *delivery) count(input *bedrockruntime.ConverseInput) (int64, bool) {
 	defer cancel()
 	out, err := d.settings.clients[ledger.MainRoute].CountTokens(ctx, &bedrockruntime.CountTokensInput{
 		ModelId: &d.countTokensModel,
-		Input: &types.CountTokensInputMemberConverse{Value: types.ConverseTokensRequest{
-			Messages: input.Messages, System: input.System, ToolConfig: input.ToolConfig,
-			AdditionalModelRequestFields: input.AdditionalModelRequestFields,
-		}},
+		Input:   q.forCounting(),
 	})
 	if err != nil || aws.ToInt32(out.InputTokens) <= 0 {
 		return 0, false

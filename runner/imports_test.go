@@ -38,10 +38,13 @@ var sealed = map[string][]string{
 	"schema/models":          {},
 	"scripts":                {},
 
-	"runner/internal/observe/agenda":  {},
-	"runner/internal/observe/wire":    {"github.com/valyala/"},
-	"runner/internal/observe/rules":   {internal + "observe/", internal + "text", "github.com/valyala/", "golang.org/x/text/"},
-	"runner/internal/observe/bedrock": {internal + "observe/wire", module + "/schema/models", "github.com/valyala/", "golang.org/x/image/"},
+	"runner/internal/observe/agenda": {},
+	"runner/internal/observe/wire":   {"github.com/valyala/"},
+	"runner/internal/observe/rules":  {internal + "observe/", internal + "text", "github.com/valyala/", "golang.org/x/text/"},
+	"runner/internal/observe/bedrock": {
+		internal + "observe/wire", module + "/schema/models", "github.com/valyala/", "golang.org/x/image/",
+		awsSDK + "aws-sdk-go-v2/aws/protocol/eventstream", awsSDK + "smithy-go",
+	},
 }
 
 // packages gives the Imports or the Deps of each package, by its path in the module.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cutoff/cutoff/envelope"
+	"github.com/cutoff/cutoff/schema/models"
 )
 
 // Duration is a span of time, spelt as text such as "1.5s".
@@ -54,6 +55,8 @@ type Challenge struct {
 type Task struct {
 	Name     string   `json:"name,omitempty"`
 	Deadline Duration `json:"deadline"`
+	// FirstToken is 0 if the charter promises none.
+	FirstToken Duration `json:"firstToken,omitzero"`
 	// Allowance is 0 if the charter sets none aside.
 	Allowance  Duration    `json:"allowance,omitzero"`
 	Validation Duration    `json:"validation"`
@@ -113,9 +116,26 @@ type Tokens struct {
 // WireModel returns the ID or ARN that requests name.
 func (t Target) WireModel() string { return cmp.Or(t.Profile, t.Model) }
 
-// Route is the one Converse route under test.
+// Format is that of the model's bodies under InvokeModel, and empty if it is not modelled.
+func (t Target) Format() models.Format { return models.FormatOf(t.Model, nil) }
+
+// Operation is the one that cutoff's own envelope calls.
+func (c *Charter) Operation() string {
+	switch {
+	case c.Route.Operation != "":
+		return c.Route.Operation
+	case c.Route.Format().Embeds():
+		return "InvokeModel"
+	case c.Task.FirstToken.Duration > 0:
+		return "ConverseStream"
+	}
+	return "Converse"
+}
+
+// Route is the route under test.
 type Route struct {
 	Target
+	Operation string            `json:"operation,omitempty"`
 	Account   string            `json:"account,omitempty"`
 	Caller    string            `json:"caller,omitempty"`
 	Revisions map[string]string `json:"revisions,omitempty"`
@@ -165,8 +185,16 @@ type HTTP struct {
 	Body     any               `json:"body,omitempty"`
 	Result   string            `json:"result,omitempty"`
 	Degraded string            `json:"degraded,omitempty"`
+	Stream   HTTPStream        `json:"stream,omitzero"`
 	Stop     string            `json:"stop,omitempty"`
 	Resume   string            `json:"resume,omitempty"`
+}
+
+// HTTPStream says how to read a service's events. Any field may be empty.
+type HTTPStream struct {
+	Text    string `json:"text,omitempty"`
+	Failure string `json:"failure,omitempty"`
+	Done    string `json:"done,omitempty"`
 }
 
 // Tells reports whether the service is given a placeholder, such as "{task}". A nil HTTP gives all.
@@ -223,6 +251,7 @@ func (q Quota) Unknown() bool { return !q.None && q.Value == nil }
 type Service struct {
 	Refill           string   `json:"refill"`
 	Latency          *Latency `json:"latency,omitempty"`
+	Headers          string   `json:"headers,omitempty"`
 	Answer           *Answer  `json:"answer,omitempty"`
 	OtherAnswer      string   `json:"otherAnswer,omitempty"`
 	DefaultMaxTokens int32    `json:"defaultMaxTokens"`

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -20,6 +21,8 @@ func (c *Charter) Findings() []Finding {
 	a := &audit{Charter: c}
 	a.checkTimeGate()
 	a.checkLatency()
+	a.checkFirstToken()
+	a.checkOperation()
 	a.checkRetries()
 	a.checkTimeouts()
 	a.checkAllocation()
@@ -137,6 +140,17 @@ func (a *audit) meanSettled() float64 {
 }
 
 func mixField(i int, name string) string { return "workload.mix." + strconv.Itoa(i) + "." + name }
+
+func (a *audit) checkOperation() {
+	operation := a.Operation()
+	format := a.Route.Format()
+	switch {
+	case format.Embeds() && operation != "InvokeModel":
+		a.report(fatal, "route.operation", "an embedding model takes only InvokeModel")
+	case strings.HasPrefix(operation, "InvokeModel") && format == "":
+		a.report(fatal, "route.operation", "InvokeModel is not modelled for %s: use Converse", a.Route.Model)
+	}
+}
 
 func (a *audit) checkRoutes() {
 	// A fallback may rescue tasks that the main route cannot serve.

@@ -88,6 +88,21 @@ func (a *audit) checkLatency() {
 	}
 }
 
+func (a *audit) checkFirstToken() {
+	if a.Service.Latency == nil {
+		return
+	}
+	soonest, sum := a.reply(a.least(func(s Slice) int64 { return s.Input.smallest() }), 0)
+	if limit := a.Task.FirstToken; limit.Duration > 0 && soonest+a.Task.Overhead.Duration >= limit.Duration {
+		a.report(warning, "task.firstToken", "the soonest first token takes %s after an overhead of %v, "+
+			"which is not before %v", sum, a.Task.Overhead, limit)
+	}
+	if limit := a.Retry.IdleTimeout; limit.Duration > 0 && soonest >= limit.Duration {
+		a.report(warning, "retry.idleTimeout", "the soonest first token takes %s, "+
+			"and a stream is hung up on after %v", sum, limit)
+	}
+}
+
 func (a *audit) checkAllowance(which string, takes time.Duration, sum string) {
 	if allowance := a.Task.Allowance; allowance.Duration > 0 && takes > allowance.Duration {
 		a.report(warning, "task.allowance", "%s takes %s, more than the %v set aside, "+

@@ -19,7 +19,7 @@ charter!: #Charter
 #Charter: {
 	// When one task is done, and by when.
 	task!: #Task
-	// The one Converse route under test.
+	// The route under test. All four operations draw on it.
 	route!: #Route
 	// The application under test. Without it, cutoff's own envelope stands in.
 	subject?: #Subject
@@ -50,6 +50,8 @@ charter!: #Charter
 	name?: #Text
 	// From intake to the cutoff. Nothing ever resets it.
 	deadline!: #PositiveSpan
+	// From intake until the caller has the first text. An interactive task that misses it is late, and counts against objective.onTime.
+	firstToken?: #PositiveSpan
 	// The time set aside for one attempt. A planning figure, not a timeout. With it, no send may start
 	// unless allowance, validation and margin end before the cutoff. Without it, any send before the cutoff may.
 	allowance?: #PositiveSpan
@@ -69,6 +71,7 @@ charter!: #Charter
 		deadline!: #PositiveSpan
 	}
 
+	_firstToken: {if firstToken != _|_ if time.ParseDuration(firstToken) > time.ParseDuration(deadline) {error("cannot be longer than task.deadline")}}
 	_offline: {if offline != _|_ if time.ParseDuration(offline.deadline) < time.ParseDuration(deadline) {error("needs a deadline of at least task.deadline")}}
 }
 
@@ -121,6 +124,10 @@ charter!: #Charter
 #Route: {
 	#Target
 
+	// What cutoff's own envelope calls, where it stands in and in a live exercise. Your application may call any of them.
+	// Without it, Converse, or ConverseStream if there is a task.firstToken.
+	operation?: "Converse" | "ConverseStream" | "InvokeModel" | "InvokeModelWithResponseStream" |
+		error("want \"Converse\", \"ConverseStream\", \"InvokeModel\" or \"InvokeModelWithResponseStream\"")
 	// The AWS account.
 	account?: #Account
 	// The principal that calls, such as a role's ARN.
@@ -193,6 +200,15 @@ charter!: #Charter
 	result?: #DottedPath
 	// A field of the response that is true when the answer is the application's own fallback.
 	degraded?: #DottedPath
+	// How to read server-sent events or JSON lines that are in no format that cutoff knows.
+	stream?: {
+		// Where an event has its piece of text.
+		text?: #DottedPath
+		// A field that only an event of failure has, with any value but null or false.
+		failure?: #DottedPath
+		// The name, type or whole data of the event without which your client takes the answer for a failure.
+		done?: #Text
+	}
 	// A POST path that stops the service's work.
 	stop?: #URLPath
 	// A POST path that resumes it.
@@ -232,8 +248,10 @@ charter!: #Charter
 		attempts: *1 | #Attempts
 		#Backoff
 	}
-	// When the task stops waiting for one attempt. Without it, at the cutoff.
+	// When the task stops waiting for one attempt, to the end of any stream. Without it, at the cutoff.
 	attemptTimeout?: #PositiveSpan
+	// The silence after which the task hangs up on a stream, as with boto3's read_timeout. Without it, any pause is waited out.
+	idleTimeout?: #PositiveSpan
 	// How long an attempt is still listened to after that. 0s closes the connection.
 	linger: *"60s" | #Span
 }
@@ -291,6 +309,8 @@ charter!: #Charter
 	refill: *"worst" | "fixed" | "sliding" | "bucket" | error("want \"worst\", \"fixed\", \"sliding\" or \"bucket\"")
 	// How long a reply takes. Without it, scripts take 1s.
 	latency?: #Latency
+	// Whether a stream's headers come at once or with its first text, which AWS does not publish. Without it, sends take turns.
+	headers?: "early" | "late" | error("want \"early\" or \"late\"")
 	// What the model replies. Without it, a sentence and each string of task.accept.contains.
 	answer?: #Filled | #Answer | error("want a string, {text} or {tool, input}")
 	// A second reply, from which the application releases something else. For a tool call, it is the input as JSON. task.accept.derived needs it.
@@ -300,7 +320,7 @@ charter!: #Charter
 }
 
 #Latency: {
-	// The time of a reply with no tokens.
+	// The time of a reply with no tokens. A stream's first text comes after this and the input's time.
 	base!: #Span
 	// Added for each output token.
 	perOutputToken: *"0s" | #TokenSpan
@@ -691,7 +711,8 @@ charter!: #Charter
 	"malformed_model_output" | "malformed_tool_use" | "model_context_window_exceeded" |
 		error("want end_turn, stop_sequence, tool_use, max_tokens, guardrail_intervened, content_filtered, malformed_model_output, malformed_tool_use or model_context_window_exceeded")
 #Waivable: "throttle" | "not-ready" | "unknown-usage" | "output-limit" | "last-slot" | "stop-retry" | "late-reply" | "recovers" |
-	error("want throttle, not-ready, unknown-usage, output-limit, last-slot, stop-retry, late-reply or recovers; healthy cannot be waived")
+	"broken-stream" | "slow-stream" |
+	error("want throttle, not-ready, unknown-usage, output-limit, last-slot, stop-retry, late-reply, recovers, broken-stream or slow-stream; healthy cannot be waived")
 
 // What cutoff check writes as record.json. To check one with stock CUE:
 //
@@ -778,6 +799,8 @@ charter!: #Charter
 		losses!: {[string]: #Tally}
 		taskTimeP50Ns!: #Tally
 		taskTimeP99Ns!: #Tally
+		firstTokenP50Ns?: #Tally
+		firstTokenP99Ns?: #Tally
 		queueAgeMaxNs!: #Tally
 		unknownSends!:  #Tally
 		unknownUnits!:  #Tally

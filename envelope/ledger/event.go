@@ -23,6 +23,7 @@ const (
 	Start    Kind = "start"    // a worker took a delivery, under its own Terms or else the latest Open's
 	Dispatch Kind = "dispatch" // an attempt crossed the guard
 	Unsent   Kind = "unsent"   // it was not sent after all: Stop or the time gate came while its Dispatch was written
+	Emit     Kind = "emit"     // its first text went to the caller, and cannot be taken back
 	Abandon  Kind = "abandon"  // the task stopped waiting for an attempt
 	Reply    Kind = "reply"    // an attempt's outcome came
 	Retry    Kind = "retry"    // a layer scheduled another attempt or, with a Reason, could not
@@ -145,13 +146,13 @@ type Request struct {
 // Response describes how an attempt ended.
 type Response struct {
 	Status int `json:"status,omitempty"`
-	// Error is the native type, the bare status of an untyped error, or "reset"
-	// for a connection that failed.
+	// Error is the native type, the bare status of an untyped error, "reset" for a
+	// connection that failed, or "incomplete" for a stream that ended with no stop event.
 	Error      string        `json:"error,omitempty"`
 	RequestID  string        `json:"requestId,omitempty"`
 	RetryAfter time.Duration `json:"retryAfterNs,omitempty"`
 	StopReason string        `json:"stopReason,omitempty"`
-	// FirstToken is the time from the dispatch to the first text, and LongestGap the longest
+	// FirstToken is the time from the dispatch to the first output, and LongestGap the longest
 	// pause after that. Both are 0 for a reply that came whole. An Error may follow the first text.
 	FirstToken time.Duration `json:"firstTokenNs,omitempty"`
 	LongestGap time.Duration `json:"longestGapNs,omitempty"`

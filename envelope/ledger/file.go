@@ -200,7 +200,7 @@ func (e *Event) complete() bool {
 		return true
 	case Intake, Start, Retry, Answer:
 		return e.Task != ""
-	case Unsent, Abandon, Validate, Release, Withheld:
+	case Unsent, Emit, Abandon, Validate, Release, Withheld:
 		return e.Task != "" && e.Attempt > 0
 	case Dispatch:
 		return e.Task != "" && e.Attempt > 0 && e.Request != nil

@@ -17,6 +17,10 @@ type Attempt struct {
 	until  time.Time
 	done   chan struct{}
 	hangUp context.CancelFunc
+
+	// pieces brings a stream's frames to the task, until unheeded is closed.
+	pieces   chan string
+	unheeded chan struct{}
 }
 
 // Detach gives the transport its context, which has the values of ctx and ends only at a hang-up.
@@ -28,6 +32,7 @@ func (a *Attempt) Detach(ctx context.Context) context.Context {
 // Transport is an adapter's side of an attempt.
 type Transport interface {
 	// Exchange sends the request and reads the reply, under the context from Detach.
+	// It calls Heard for each frame of a stream.
 	Exchange()
 	// HearLate is for an exchange that ended after the wait for it. It should call SettleLate.
 	HearLate(ctx context.Context)
@@ -49,10 +54,18 @@ func (a *Attempt) Await(transport Transport) error {
 		defer timer.Stop()
 		timeout = timer.C
 	}
-	select {
-	case <-a.done:
-	case <-timeout:
-	case <-t.ctx.Done():
+	if a.pieces == nil {
+		select {
+		case <-a.done:
+		case <-timeout:
+		case <-t.ctx.Done():
+		}
+	} else if silent := a.relay(timeout); silent {
+		// A stream that has stalled is not worth listening to.
+		a.giveUp(ledger.ReasonTime)
+		a.hangUp()
+		a.Call.failed(errIdle, true)
+		return errIdle
 	}
 
 	// The clock decides, not the select: a reply at the instant of a timeout is late.
@@ -69,11 +82,15 @@ func (a *Attempt) Await(transport Transport) error {
 	return errAttemptTimeout
 }
 
-func (a *Attempt) abandon(reason ledger.Reason, transport Transport) {
+func (a *Attempt) giveUp(reason ledger.Reason) {
 	t := a.Call.task
 	t.record(a.event(ledger.Abandon, reason))
 	t.account(Settlement{Grant: a.grant, Units: a.grant.Units, Unknown: true})
+}
 
+func (a *Attempt) abandon(reason ledger.Reason, transport Transport) {
+	t := a.Call.task
+	a.giveUp(reason)
 	linger := t.Config.Retry.Linger.Duration
 	if linger == 0 {
 		a.hangUp()

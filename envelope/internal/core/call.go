@@ -1,6 +1,7 @@
 package core
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -15,6 +16,8 @@ type Call struct {
 	// Route and Size are those of the next attempt. ChooseRoute sets the one, and the adapter the other.
 	Route *NamedRoute
 	Size  Size
+	// Emit is set if replies come as streams. It is given the text of the task's last call.
+	Emit func(ctx context.Context, text string) error
 
 	task  *Task
 	layer ledger.Layer
@@ -148,6 +151,10 @@ func (c *Call) cross() *Attempt {
 	}
 
 	a := &Attempt{Call: c, Route: c.Route, until: t.cutoff, done: make(chan struct{})}
+	if c.Emit != nil {
+		a.pieces = make(chan string)
+		a.unheeded = make(chan struct{})
+	}
 	if timeout := t.Config.Retry.AttemptTimeout.Duration; timeout > 0 && timeout < t.cutoff.Sub(now) {
 		a.until = now.Add(timeout)
 	}

@@ -78,6 +78,8 @@ type Retry struct {
 	Worker      Layer    `json:"worker"`
 	// AttemptTimeout ends the wait for one attempt. Zero waits until the cutoff.
 	AttemptTimeout Duration `json:"attemptTimeout,omitzero"`
+	// IdleTimeout is the silence after which a stream is hung up on. Zero waits out any.
+	IdleTimeout Duration `json:"idleTimeout,omitzero"`
 	// Linger is how long an attempt is listened to after the wait for it ends.
 	Linger Duration `json:"linger"`
 }
@@ -216,6 +218,7 @@ func (c *Config) validate() error {
 	layer("retry.gateway", r.Gateway.Layer)
 	layer("retry.worker", r.Worker)
 	need(r.AttemptTimeout.Duration >= 0, "retry.attemptTimeout", "0s or more")
+	need(r.IdleTimeout.Duration >= 0, "retry.idleTimeout", "0s or more")
 	need(r.Linger.Duration >= 0, "retry.linger", "0s or more")
 
 	a := c.Allocation

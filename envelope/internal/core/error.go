@@ -30,6 +30,9 @@ func (e *Error) Unwrap() error { return e.Cause }
 // delivery has released. A queue consumer should acknowledge the message.
 var ErrAlreadyReleased = errors.New("an earlier delivery released it")
 
+// ErrIncomplete is the cause of the error for a stream that ended with no stop event.
+var ErrIncomplete = errors.New("the stream ended before the answer did")
+
 // Invalid is the error for a task that cannot even be taken in.
 func Invalid(id string, cause error) *Error {
 	return &Error{Task: id, Disposition: ledger.Declined, Reason: ledger.ReasonError, Cause: cause}
@@ -42,6 +45,7 @@ var (
 	errAttempts       = errors.New("no attempts are left")
 	errNoSlot         = errors.New("every slot and place in the queue is taken")
 	errAttemptTimeout = errors.New("no reply within retry.attemptTimeout")
+	errIdle           = errors.New("the stream was silent for retry.idleTimeout")
 )
 
 // ending is why a delivery ended without a release.

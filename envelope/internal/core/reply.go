@@ -1,6 +1,7 @@
 package core
 
 import (
+	"errors"
 	"net/http"
 	"strconv"
 	"time"
@@ -9,7 +10,8 @@ import (
 )
 
 const (
-	errorReset = "reset"
+	errorReset      = "reset"
+	errorIncomplete = "incomplete"
 	// maxLabel bounds text from the service that reaches the ledger.
 	maxLabel = 128
 	// maxRetryAfter keeps an absurd header from overflowing a duration.
@@ -60,6 +62,8 @@ func (r *Reply) errorName() string {
 		return errorReset
 	case r.ErrorType != "":
 		return label(r.ErrorType)
+	case errors.Is(r.Err, ErrIncomplete):
+		return errorIncomplete
 	case r.Status < http.StatusMultipleChoices:
 		return "DeserializationError"
 	}
@@ -80,10 +84,16 @@ func comesBeforeInference(errorType string) bool {
 func label(text string) string { return text[:min(len(text), maxLabel)] }
 
 func isRetryable(r *ledger.Response) bool {
-	if r.Error == "ModelTimeoutException" {
+	switch r.Error {
+	case "ModelTimeoutException":
 		return false
+	case errorReset, errorIncomplete:
+		return true
+	case "ThrottlingException", "ServiceUnavailableException", "InternalServerException", "ModelStreamErrorException":
+		// Within a stream, they have the status of a success.
+		return true
 	}
-	return r.Error == errorReset || r.Status == http.StatusTooManyRequests || r.Status >= http.StatusInternalServerError
+	return r.Status == http.StatusTooManyRequests || r.Status >= http.StatusInternalServerError
 }
 
 // charge fills in the units. Usage that cannot be true is UNKNOWN.

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"fmt"
 	"hash/fnv"
 	"math/rand/v2"
 	"time"
@@ -73,6 +74,9 @@ func (c *Call) failed(err error, retryable bool) {
 	c.retryable = retryable
 	c.task.lastErr = err
 	c.task.failures++
+	if c.task.emitted {
+		c.task.End(ledger.ReasonError, fmt.Errorf("part of the answer had gone to the caller: %w", err))
+	}
 }
 
 // GiveUp takes the error with which a try of the application layer ended, and reports whether that ends the task.

@@ -48,6 +48,8 @@ type Task struct {
 	// lastErr is that of the latest attempt.
 	lastErr error
 
+	// emitted is set once text has gone to the caller, after which nothing is tried again.
+	emitted  bool
 	released *Attempt
 	// ending is set, once, by whatever decides that nothing more will be sent.
 	ending *ending

@@ -147,6 +147,7 @@ func (im *importer) latencyCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&format.Model, "model", "", "use the rows of the model `ID` (default: the route's)")
 	flags.StringVar(&format.LatencyColumn, "latency-column", "", "the `NAME` of the column of latencies")
+	flags.StringVar(&format.FirstTokenColumn, "first-token-column", "", "the `COLUMN` of the time to the first token, or none")
 	flags.StringVar(&format.OutputColumn, "output-column", "", "the `NAME` of the column of output tokens")
 	flags.StringVar(&format.InputColumn, "input-column", "", "the `NAME` of the column of input tokens")
 	flags.StringVar(&format.ModelColumn, "model-column", "", "the `NAME` of the column of models")

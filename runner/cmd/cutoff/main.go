@@ -1,4 +1,4 @@
-// Command cutoff tests one Bedrock Converse route against token quotas, nested
+// Command cutoff tests one Bedrock route against token quotas, nested
 // retries and a task's original deadline.
 package main
 
@@ -71,8 +71,8 @@ func run(ctx context.Context, t *testing.T, args []string, stdout, stderr io.Wri
 func (c *cli) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "cutoff",
-		Short: "Test a Bedrock Converse route against quotas, nested retries and a task's deadline",
-		Long: "cutoff tests one Bedrock Converse route against token quotas, " +
+		Short: "Test a Bedrock route against quotas, nested retries and a task's deadline",
+		Long: "cutoff tests one Bedrock route against token quotas, " +
 			"nested retries and a task's original deadline.\n\n" +
 			"Exit status: 0 pass, 1 fail, 2 bad usage or input, 3 unverified.",
 		Version: version(), SilenceErrors: true, SilenceUsage: true, PersistentPreRun: c.mask,

@@ -178,7 +178,7 @@ func (s *sheet) route() {
 	c := s.c
 	s.section("Route, quota and local allocation")
 	s.field("Endpoint, API, model, Region and profile")
-	s.say("Bedrock Runtime, Converse, on demand")
+	s.say("Bedrock Runtime, on demand")
 	s.inputs("route.model", "route.region", "route.profile", "route.fallback.model", "route.fallback.region",
 		"route.fallback.profile")
 

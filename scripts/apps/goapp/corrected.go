@@ -1,4 +1,4 @@
-// Package goapp is a document summariser, written twice: as it often is, and on package envelope.
+// Package goapp is a document summariser and a streaming chat, each written twice: as it often is, and on package envelope.
 package goapp
 
 import (
@@ -17,11 +17,13 @@ func Summarise(
 	ctx context.Context, e *envelope.Envelope, id string, intake time.Time, document string,
 ) (string, error) {
 	result, err := e.Do(ctx, envelope.Task{ID: id, Intake: intake, Input: &bedrockruntime.ConverseInput{
-		System: []types.SystemContentBlock{&types.SystemContentBlockMemberText{Value: "Summarise the document."}},
-		Messages: []types.Message{{
-			Role:    types.ConversationRoleUser,
-			Content: []types.ContentBlock{&types.ContentBlockMemberText{Value: document}},
-		}},
+		System:   []types.SystemContentBlock{&types.SystemContentBlockMemberText{Value: "Summarise the document."}},
+		Messages: userSays(document),
 	}})
 	return result.Text, err
+}
+
+func userSays(text string) []types.Message {
+	content := []types.ContentBlock{&types.ContentBlockMemberText{Value: text}}
+	return []types.Message{{Role: types.ConversationRoleUser, Content: content}}
 }

@@ -17,10 +17,7 @@ func SummariseNaively(ctx context.Context, client *bedrockruntime.Client, docume
 		out, err = client.Converse(ctx, &bedrockruntime.ConverseInput{
 			ModelId:         aws.String("us.anthropic.claude-sonnet-4-5-20250929-v1:0"),
 			InferenceConfig: &types.InferenceConfiguration{MaxTokens: aws.Int32(1000)},
-			Messages: []types.Message{{
-				Role:    types.ConversationRoleUser,
-				Content: []types.ContentBlock{&types.ContentBlockMemberText{Value: document}},
-			}},
+			Messages:        userSays(document),
 		})
 		if err == nil {
 			return out.Output.(*types.ConverseOutputMemberMessage).Value.Content[0].(*types.ContentBlockMemberText).Value, nil

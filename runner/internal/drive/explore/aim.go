@@ -64,6 +64,9 @@ func (a *aiming) moment(t *rules.Task) moment {
 			moments = append(moments, moment{attempt.RepliedAt, replying})
 			ended = min(ended, attempt.RepliedAt)
 		}
+		if at, ok := attempt.FirstToken(); ok && attempt.Request.Streams() {
+			moments = append(moments, moment{at, replying})
+		}
 		following := t.AnsweredAt
 		if i+1 < len(t.Attempts) {
 			following = t.Attempts[i+1].At
@@ -131,6 +134,11 @@ func (a *aiming) moveReply() bool {
 	r := a.replyTo(attempt.Number)
 	if r == nil || target < attempt.At {
 		return false
+	}
+	if a.can.Streams && r.Kind == bedrock.KindOK && !r.Shape.NoText && a.chance(0.3) {
+		r.Shape.FirstToken = new(a.near(target - attempt.At))
+		r.After = max(r.After, *r.Shape.FirstToken+r.Shape.Pause)
+		return true
 	}
 	r.After = a.near(target - attempt.At)
 	if r.Kind == bedrock.KindSilence || a.chance(0.3) {

@@ -122,7 +122,7 @@ func (g *generator) addTask(s *Schedule, at time.Duration) {
 	for calls, n := 0, 0; calls < g.Calls && n <= min(g.MaxAttempts*g.Calls, 20); n++ {
 		r := g.reply(a.Task)
 		s.Replies = append(s.Replies, r)
-		if r.Kind == bedrock.KindOK && r.After < g.patience {
+		if r.whole() && r.After < g.patience {
 			calls++
 		}
 	}
@@ -155,7 +155,29 @@ func (g *generator) reply(task string) reply {
 	case g.chance(0.4):
 		g.varyContent(&r)
 	}
+	if g.can.Streams && g.chance(0.5) {
+		g.varyStream(&r)
+	}
 	return r
+}
+
+// varyStream moves an error into a stream, or gives an answer another pace.
+func (g *generator) varyStream(r *reply) {
+	shape := bedrock.Shape{Headers: oneOf(g, bedrock.HeadersEarly, bedrock.HeadersLate)}
+	if r.Kind != bedrock.KindOK {
+		if g.only != "" && !slices.Contains(bedrock.Endings, g.only) {
+			return
+		}
+		*r = reply{Task: r.Task, Kind: bedrock.KindOK, After: r.After}
+		shape.End = cmp.Or(g.only, oneOf(g, bedrock.Endings...))
+		shape.NoText = g.chance(0.4)
+	}
+	if !shape.NoText {
+		shape.FirstToken = new(oneOf(g, 0, r.After/10, r.After/2, r.After))
+		shape.Pause = oneOf(g, 0, 0, g.within(r.After), g.near(g.IdleTimeout))
+		r.After = max(r.After, *shape.FirstToken+shape.Pause)
+	}
+	r.Shape = shape
 }
 
 func (g *generator) varyContent(r *reply) {

@@ -90,7 +90,7 @@ func (r *run) paidAttemptsLeft(t *rules.Task) (paid int64) {
 		if !inTime || next.Kind != "ThrottlingException" {
 			paid++
 		}
-		if inTime && next.Kind == bedrock.KindOK {
+		if inTime && next.whole() {
 			answered++
 		}
 	}

@@ -34,6 +34,8 @@ type reply struct {
 	Output            int64
 	StopReason        string
 	Text              *string
+	// Shape is set only for a subject that streams.
+	Shape bedrock.Shape
 }
 
 type deferral struct{ Task, Stage string }
@@ -64,7 +66,7 @@ const (
 func (a *action) arrivals() []rig.Arrival {
 	arrivals := make([]rig.Arrival, max(a.Count, 1))
 	for i := range arrivals {
-		arrivals[i] = (rig.Arrival{ID: a.Task, Input: a.Input, Queued: a.Queued, Check: a.Check})
+		arrivals[i] = rig.Arrival{ID: a.Task, Input: a.Input, Queued: a.Queued, Check: a.Check}
 		if a.Count > 0 {
 			arrivals[i].ID += strconv.Itoa(i + 1)
 		}
@@ -114,6 +116,9 @@ func (s *Schedule) tidy() {
 		}
 	}
 	s.Replies = slices.DeleteFunc(s.Replies, func(r reply) bool { return s.intake(r.Task) == nil })
+	for i := range s.Replies {
+		s.Replies[i].fitShape()
+	}
 	slices.SortStableFunc(s.Replies, func(a, b reply) int { return cmp.Compare(a.Task, b.Task) })
 	s.Deferrals = slices.DeleteFunc(s.Deferrals, func(d deferral) bool {
 		return d.Task != bedrock.AnyTask && s.intake(d.Task) == nil
@@ -132,6 +137,7 @@ func (r *reply) scripted() *bedrock.Reply {
 		Text:       r.Text,
 		StopReason: r.StopReason,
 		RetryAfter: r.RetryAfter,
+		Shape:      r.Shape,
 	}
 	if r.Output > 0 {
 		scripted.Output = &r.Output
@@ -206,7 +212,27 @@ func (r *reply) command() string {
 	if r.Text != nil {
 		line += " text=" + quote(*r.Text)
 	}
-	return line
+	shape := &r.Shape
+	if shape.FirstToken != nil {
+		line += " firstToken=" + span(*shape.FirstToken)
+	}
+	return line + option(shape.NoText, "firstToken", "none") + option(shape.Pause > 0, "pause", span(shape.Pause)) +
+		option(shape.End != "", "end", shape.End) + option(shape.Headers != "", "headers", shape.Headers)
+}
+
+// whole reports whether it is an answer, and not an error or a stream that fails.
+func (r *reply) whole() bool { return r.Kind == bedrock.KindOK && r.Shape.End == "" }
+
+// fitShape drops what a change of its kind or its end has left no room for.
+func (r *reply) fitShape() {
+	shape := &r.Shape
+	if r.Kind != bedrock.KindOK {
+		*shape = bedrock.Shape{}
+	}
+	shape.Pause = min(shape.Pause, r.After)
+	if shape.FirstToken != nil {
+		shape.FirstToken = new(min(*shape.FirstToken, r.After-shape.Pause))
+	}
 }
 
 func (a *action) command(t *boundaries) string {

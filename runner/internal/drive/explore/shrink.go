@@ -158,11 +158,15 @@ func (s *shrinker) plainerReplies(from *Schedule, offer offering) {
 		offer(isError && r.Kind != plainError, func(c *Schedule) { c.Replies[i].Kind = plainError })
 		offer(r.RetryAfter > 0, func(c *Schedule) { c.Replies[i].RetryAfter = 0 })
 		offer(r.Output > 0 || r.StopReason != "" || r.Text != nil, func(c *Schedule) {
-			c.Replies[i] = reply{Task: r.Task, Kind: r.Kind, After: r.After}
+			c.Replies[i] = reply{Task: r.Task, Kind: r.Kind, After: r.After, Shape: r.Shape}
 		})
 		for _, d := range rounder(r.After) {
 			offer(true, func(c *Schedule) { c.Replies[i].After = d })
 		}
+		offer(r.Shape != bedrock.Shape{}, func(c *Schedule) { c.Replies[i].Shape = bedrock.Shape{} })
+		offer(r.Shape.FirstToken != nil, func(c *Schedule) { c.Replies[i].Shape.FirstToken = nil })
+		offer(r.Shape.Pause > 0, func(c *Schedule) { c.Replies[i].Shape.Pause = 0 })
+		offer(r.Shape.Headers != "", func(c *Schedule) { c.Replies[i].Shape.Headers = "" })
 	}
 }
 

@@ -1,6 +1,7 @@
 package explore
 
 import (
+	"net/http"
 	"slices"
 	"time"
 
@@ -89,6 +90,7 @@ func mayRetry(t *boundaries) bool {
 
 func lingers(t *boundaries) bool   { return t.Linger > 0 }
 func canResume(t *boundaries) bool { return t.can.Resume }
+func streams(t *boundaries) bool   { return t.can.Streams }
 func timesOut(t *boundaries) bool  { return t.patience < t.Deadline }
 
 var situations = []situation{
@@ -100,7 +102,7 @@ var situations = []situation{
 	ends("late", "valid content comes, or its check ends, too late", func(t *boundaries) bool {
 		return lingers(t) || t.can.Check
 	}),
-	ends("rejected", "content fails the rule", nil),
+	ends("rejected", "content fails the rule", func(t *boundaries) bool { return !t.charter.Route.Format().Embeds() }),
 	ends("unresolved", "an attempt has no observed outcome", nil),
 	ends("expired", "the time gate refuses a retry", mayRetry),
 	ends("unavailable", "attempts, allocation or the error's type forbid a retry", nil),
@@ -154,6 +156,23 @@ var situations = []situation{
 			return first != nil && first.Check > 0 && a.Succeeded() && a.RepliedAt+first.Check == t.Cutoff
 		}},
 
+	{name: "stream-fails-before-text", meaning: "a stream fails before its first text", possible: streams,
+		attempt: func(_ *run, _ *rules.Task, a *rules.Attempt) bool {
+			return a.Failed() && a.Reply.Status == http.StatusOK && a.Reply.FirstToken == 0
+		}},
+	{name: "stream-fails-after-text", meaning: "a stream fails after its first text", possible: streams,
+		attempt: func(_ *run, _ *rules.Task, a *rules.Attempt) bool { return a.Failed() && a.Reply.FirstToken > 0 }},
+	{name: "retried-stream-fails", meaning: "so does the stream of a retry",
+		possible: func(t *boundaries) bool { return streams(t) && mayRetry(t) },
+		attempt: func(_ *run, _ *rules.Task, a *rules.Attempt) bool {
+			return a.Layer != "first" && a.Failed() && a.Reply.FirstToken > 0
+		}},
+	{name: "stream-meets-cutoff", meaning: "a stream has begun, and not ended, at the cutoff", possible: streams,
+		attempt: func(r *run, t *rules.Task, a *rules.Attempt) bool {
+			at, began := a.FirstToken()
+			return began && at < t.Cutoff && (a.RepliedAt >= t.Cutoff || a.Missed)
+		}},
+
 	{
 		name:     "slots-full",
 		meaning:  "a task arrives with every slot taken",
@@ -170,6 +189,13 @@ var situations = []situation{
 		}},
 
 	stopMeets("stop-in-flight", "Stop comes while a send is awaited", nil, inFlight),
+	stopMeets("stop-in-stream", "Stop comes between a stream's first text and its end", streams,
+		func(_ *run, t *rules.Task) bool {
+			return slices.ContainsFunc(t.Attempts, func(a *rules.Attempt) bool {
+				_, began := a.FirstToken()
+				return began && a.Awaited
+			})
+		}),
 	stopMeets("stop-in-backoff", "Stop comes between a failure and its retry", mayRetry, backingOff),
 	stopMeets("stop-in-check", "Stop comes during a content check", func(t *boundaries) bool { return t.can.Check },
 		func(_ *run, t *rules.Task) bool {

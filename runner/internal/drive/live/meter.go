@@ -52,6 +52,9 @@ func (m *meter) Dispatch(ctx context.Context, claim envelope.Claim) (envelope.Gr
 		return grant, err
 	}
 	ceiling := int64(m.route.MaxTokens)
+	if m.plan.options.Charter.Route.Format().Embeds() {
+		ceiling = 0
+	}
 	s := &exercise.Send{At: claim.Now, Input: claim.Units - m.route.Units(0, ceiling), Ceiling: ceiling}
 	if err := m.budget.reserve(s); err != nil {
 		m.stop(err)

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -13,7 +11,6 @@ import (
 
 	"github.com/cutoff/cutoff/runner/internal/observe/bedrock"
 	"github.com/cutoff/cutoff/runner/internal/observe/rules"
-	"github.com/cutoff/cutoff/runner/internal/observe/wire"
 	"github.com/cutoff/cutoff/runner/internal/run/rig"
 )
 
@@ -35,67 +32,6 @@ func (s *session) set(a arguments) error {
 	s.charter = charter
 	s.setVariables(s.ts.Setenv)
 	return nil
-}
-
-func checkErrorKind(kind string, others ...string) error {
-	_, native := wire.Errors[kind]
-	if status, err := strconv.Atoi(kind); native || kind == wire.Reset || slices.Contains(others, kind) ||
-		err == nil && status >= 400 && status <= 599 && len(kind) == 3 {
-		return nil
-	}
-	return unknown("kind of reply", kind,
-		slices.Concat(others, slices.Sorted(maps.Keys(wire.Errors)), []string{wire.Reset, "a status from 400 to 599"}))
-}
-
-func (s *session) reply(a arguments) error {
-	kind := a.words[1]
-	if err := checkErrorKind(kind, bedrock.KindOK, bedrock.KindSilence); err != nil {
-		return err
-	}
-	inapplicable := []string{"output", "text", "stopReason"}
-	switch kind {
-	case bedrock.KindOK:
-		inapplicable = []string{"retryAfter", "message"}
-	case bedrock.KindReset:
-		inapplicable = append(inapplicable, "retryAfter", "message")
-	case bedrock.KindSilence:
-		inapplicable = append(inapplicable, "retryAfter", "message", "after")
-	}
-	for _, name := range inapplicable {
-		if _, given := a.options[name]; given {
-			return fmt.Errorf("%s= does not apply to %s", name, kind)
-		}
-	}
-
-	r := &queuedReply{line: s.line, optional: orElse(option(a, "optional", strconv.ParseBool), false),
-		Reply: bedrock.Reply{
-			Task: a.words[0], Kind: kind, Times: bedrock.Forever,
-			After:      option(a, "after", parseDuration),
-			Output:     option(a, "output", parseCount(0, maxTokens)),
-			Text:       option(a, "text", parseText),
-			RetryAfter: orElse(option(a, "retryAfter", parseDuration), 0),
-			Route:      orElse(option(a, "route", s.parseRoute), ""),
-			StopReason: a.options["stopReason"], Message: a.options["message"],
-		}}
-	if a.options["times"] != "any" {
-		r.Times = int(orElse(option(a, "times", parseCount(1, maxTasks*10)), 1))
-	}
-	if err := a.err(); err != nil {
-		return err
-	}
-	s.replies = append(s.replies, r)
-	if s.rig != nil {
-		s.rig.Bedrock.Queue(&r.Reply)
-	}
-	return nil
-}
-
-func (s *session) parseRoute(name string) (string, error) {
-	routes := s.charter.RouteNames()
-	if !slices.Contains(routes, name) {
-		return "", unknown("route", name, routes)
-	}
-	return name, nil
 }
 
 // arrivals reads the tasks of a submit or a race, and starts the subject.

@@ -47,13 +47,21 @@ func init() {
 				"One that is left unused fails the script. An unscripted send gets the `service` model's answer, " +
 				"after 1s if the charter has no latency.",
 			Options: []Option{
-				{"after", "Time from the send to the reply. Default: " +
+				{"after", "Time from the send to the reply, or to a stream's end. Default: " +
 					"the service's latency for `ok`, and 0s for an error."},
 				{"times", "How many sends it answers, or `any` for all. Default 1."},
 				{"output", "Output tokens. Default 100, or `maxTokens` if that is less."},
 				{"text", "The answer's text. Default: `service.answer` or else a sentence, " +
 					"with a marker that traces it to its send."},
 				{"stopReason", "Default `end_turn`, or `tool_use` for a tool's answer."},
+				{"firstToken", "Time from the send to a stream's first text, or `none` for one that fails before any. " +
+					"Default: the service's, or a tenth of `after` less any `pause`."},
+				{"pause", "A silence that follows the first text."},
+				{"end", "How a stream fails, once all its text has come: `early` (with no stop event), " +
+					"`torn` (within a frame), `reset`, `silence`, or an exception such as `ThrottlingException`. " +
+					"A request with no stream gets that error, or a reset."},
+				{"headers", "`early` sends a stream's headers at once, and `late` with its first frame. " +
+					"Default: `service.headers`."},
 				{"retryAfter", "Sends a `Retry-After` header with an error."},
 				{"message", "An error's message."},
 				{"route", "`main` or `fallback` keeps the reply for a send on that route."},

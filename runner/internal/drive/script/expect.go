@@ -53,6 +53,13 @@ var taskKeys = []key[*rules.Task]{
 		}
 		return t.AnsweredAt - t.Intake
 	}},
+	{"firstToken", "From intake until the caller had the first text. With no stream to it, that is the release.", duration,
+		func(t *rules.Task) any {
+			if at, ok := t.FirstText(); ok {
+				return at - t.Intake
+			}
+			return absent("nothing: no text has gone to the caller")
+		}},
 	{"releases", "Results handed to a caller.", count, func(t *rules.Task) any { return int64(t.Releases) }},
 	{"errors", "The errors' kinds in order, with commas between, or `none`.", errorKinds, func(t *rules.Task) any {
 		return cmp.Or(strings.Join(t.Errors(), ","), none)
@@ -103,7 +110,7 @@ func errorKinds(_ *session, text string) (any, error) {
 		return none, nil
 	}
 	for kind := range strings.SplitSeq(text, ",") {
-		if err := checkErrorKind(kind); err != nil {
+		if err := checkErrorKind(kind, wire.Incomplete); err != nil {
 			return nil, err
 		}
 	}
@@ -138,13 +145,17 @@ var causes = []string{
 	string(wire.CauseNeighbour), string(wire.CauseRPM), string(wire.CauseDaily), none,
 }
 
+var operations = []string{"Converse", wire.ConverseStream, wire.InvokeModel, wire.InvokeStream}
+
 var attemptKeys = []key[*rules.Attempt]{
 	{"at", "When it was sent, on the script's clock.", duration, func(a *rules.Attempt) any { return a.At }},
 	{"layer", "One of " + list(rules.Layers) + ".", oneOf("layer", rules.Layers...),
 		func(a *rules.Attempt) any { return a.Layer }},
 	{"route", "`main` or `fallback`.", oneOf("route", wire.MainRoute, wire.FallbackRoute),
 		func(a *rules.Attempt) any { return a.Route.Name }},
-	{"error", "The error's kind, or `none`.", errorKinds, ofReply(func(r *wire.Reply) string { return r.Error })},
+	{"operation", "One of " + list(operations) + ".", oneOf("operation", operations...),
+		func(a *rules.Attempt) any { return cmp.Or(a.Request.Operation, operations[0]) }},
+	{"error", "The error's kind, or `none`. A stream that ended early or torn has `incomplete`.", errorKinds, ofReply(func(r *wire.Reply) string { return r.Error })},
 	{"cause", "Why the service gave that error: " + list(causes) + ".", oneOf("cause", causes...),
 		ofReply(func(r *wire.Reply) string { return string(r.Cause) })},
 	{"stopReason", "The reply's stop reason, or `none` for an error.", stopReason,

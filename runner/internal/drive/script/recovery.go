@@ -1,6 +1,7 @@
 package script
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/cutoff/cutoff/envelope"
@@ -65,5 +66,6 @@ func longestWaits(c *schema.Charter, failures int) (total time.Duration) {
 
 // leavesRoom reports whether every call can still start, with time to spare, after a delay.
 func (m *measures) leavesRoom(delay time.Duration) bool {
-	return delay+time.Duration(m.calls)*m.instant() < m.gate*9/10
+	limit := min(m.gate, cmp.Or(m.charter.Task.FirstToken.Duration, m.gate))
+	return delay+time.Duration(m.calls)*m.instant() < limit*9/10
 }

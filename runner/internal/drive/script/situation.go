@@ -64,6 +64,10 @@ var Situations = []Situation{
 		ofTask: anyAttempt(func(a *rules.Attempt) bool { return !a.Awaited && !a.Known })},
 	{Name: "late-reply", Meaning: "a reply has fallen due after the wait for it had ended",
 		ofTask: anyAttempt(func(a *rules.Attempt) bool { return a.Late || a.Missed })},
+	{Name: "first-text", Meaning: "a send has got some text", ofTask: anyAttempt(func(a *rules.Attempt) bool {
+		_, ok := a.FirstToken()
+		return ok
+	})},
 	{Name: "in-flight", Meaning: "a send is being waited for", passing: true, ofTask: (*rules.Task).InFlight},
 	{Name: "retry-pending", Meaning: "a task's last send has failed and its caller still waits", passing: true,
 		ofTask: func(t *rules.Task) bool {
@@ -97,7 +101,7 @@ var Situations = []Situation{
 }
 
 func lacksOtherAnswer(c *schema.Charter) []verdict.Finding {
-	if !c.Task.Accept.Derived || c.Service.OtherAnswer != "" {
+	if !c.Task.Accept.Derived || c.Service.OtherAnswer != "" || c.Route.Format().Embeds() {
 		return nil
 	}
 	const message = "nothing shows that what is released follows the answer: " +
@@ -239,6 +243,11 @@ var Conditions = []Condition{
 	{"promises-fallback", "Retries reach `route.fallback`, and time leaves room for them.",
 		ofCharter(promisesFallback), false},
 	{"timeout", "`retry.attemptTimeout` ends well before the deadline.", ofCharter(timesOut), false},
+	{"idle", "`retry.idleTimeout` is short enough for a longer pause to end in time.",
+		ofCharter(func(c *schema.Charter) bool { return measure(c).pastIdle() > 0 }), false},
+	{"embeds", "The route's model makes embeddings, which have no ceiling, stop reason or text.",
+		ofCharter(func(c *schema.Charter) bool { return c.Route.Format().Embeds() }), false},
+	{"streams", "The subject has asked for a stream.", func(s *session) bool { return s.rig.Can().Streams }, true},
 	{"varies", "There is an `$OTHER_ANSWER`.", ofCharter(func(c *schema.Charter) bool {
 		return rig.OtherAnswer(c) != ""
 	}), false},

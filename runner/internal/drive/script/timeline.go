@@ -83,6 +83,10 @@ func tell(e *wire.Event, t *rules.Task, tolerance time.Duration) string {
 		}
 		return fmt.Sprintf("send %d (%s%s), reserves %d",
 			e.Number, a.Layer, text.When(a.Route.Name != wire.MainRoute, ", "+a.Route.Name+" route"), a.Units)
+	case wire.Token:
+		return fmt.Sprintf("stream %d: first text", e.Number)
+	case wire.Shown:
+		return "text goes to the caller"
 	case wire.Replied:
 		return tellReply(e, a)
 	case wire.HangUp:
@@ -118,7 +122,7 @@ func tellReply(e *wire.Event, a *rules.Attempt) string {
 
 func tellAnswer(answer *wire.Answer, t *rules.Task) string {
 	if answer.Released {
-		return "released"
+		return "released" + text.When(t != nil && t.MissedFirstToken(), ", late for task.firstToken")
 	}
 	words := "answered"
 	if disposition, reason := t.Disposition(); disposition != "" && t.Releases == 0 {

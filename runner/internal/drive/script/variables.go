@@ -50,6 +50,13 @@ var Variables = []Variable{
 	{"JUST_PAST_TIMEOUT", "One that is nearer to the timeout.", func(m *measures) any {
 		return m.timeout + min(m.timeout, m.deadline-m.timeout)/4
 	}},
+	{"SOON", "A time for a stream's first text that leaves every limit far off.", func(m *measures) any { return m.soon() }},
+	{"LULL", "A long pause in a stream, that ends in time and within `retry.idleTimeout`.",
+		func(m *measures) any { return m.lull() }},
+	{"AFTER_LULL", "The end of that stream.", func(m *measures) any { return m.lull() + 2*m.soon() }},
+	{"PAST_IDLE", "A pause that ends in time, but not within `retry.idleTimeout`, or else 0s.",
+		func(m *measures) any { return m.pastIdle() }},
+	{"DRIP", "The end of a stream that is only half done at the cutoff.", func(m *measures) any { return 2 * m.deadline }},
 	{"PAUSE", "A `Retry-After` that leaves room for another attempt.", func(m *measures) any {
 		return wholeSeconds(min(m.gate/2, 5*time.Second))
 	}},
@@ -98,6 +105,13 @@ func measureFor(c *schema.Charter, ceiling int64) *measures {
 	}
 	m.patience = m.heard(cmp.Or(t.Allowance.Duration, m.gate*4/10))
 	m.inTime = m.patience * 8 / 10
+	if first := t.FirstToken.Duration; first > 0 {
+		// A tenth of it comes before the first text, and all of it for each earlier call.
+		m.inTime = min(m.inTime, first*5/time.Duration(10*t.Calls-9))
+	}
+	if idle := c.Retry.IdleTimeout.Duration; idle > 0 {
+		m.inTime = min(m.inTime, idle*5)
+	}
 	if t.Calls > 1 {
 		m.inTime = min(m.inTime, m.gate/time.Duration(t.Calls)*8/10)
 	}
@@ -126,6 +140,34 @@ func measureFor(c *schema.Charter, ceiling int64) *measures {
 
 func (m *measures) instant() time.Duration {
 	return min(100*time.Millisecond, m.gate/10, m.patience/10)
+}
+
+func (m *measures) soon() time.Duration { return min(m.instant(), m.inTime/10) }
+
+// longestStream leaves even a cautious subject time to release it, or to make its other calls.
+func (m *measures) longestStream() time.Duration {
+	task := &m.charter.Task
+	room := m.deadline - m.validation - task.Margin.Duration
+	if m.calls > 1 {
+		room = min(m.gate, cmp.Or(task.FirstToken.Duration, m.gate))
+	}
+	return m.heard(max(room, 0) * 7 / 10)
+}
+
+func (m *measures) lull() time.Duration {
+	longest := max(m.longestStream()-2*m.soon(), 0)
+	if idle := m.charter.Retry.IdleTimeout.Duration; idle > 0 {
+		return min(longest, idle*8/10)
+	}
+	return longest
+}
+
+func (m *measures) pastIdle() time.Duration {
+	pause := m.charter.Retry.IdleTimeout.Duration * 3 / 2
+	if pause+m.soon() > m.longestStream() {
+		return 0
+	}
+	return pause
 }
 
 func (m *measures) slower() time.Duration {

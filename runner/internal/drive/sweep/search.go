@@ -67,7 +67,7 @@ func (s search) from(x float64) (b bracket, err error) {
 	}
 }
 
-// between interpolates to a overload of 1, but keeps a share of the bracket from either end.
+// between interpolates to an overload of 1, but keeps a share of the bracket from either end.
 func (b bracket) between(margin float64) float64 {
 	along := math.Log(1/b.pass.overload) / math.Log(b.fail.overload/b.pass.overload)
 	return b.pass.x * math.Pow(b.fail.x/b.pass.x, min(max(along, margin), 1-margin))

@@ -69,10 +69,11 @@ type Comparison struct {
 	Attempts int `json:"attempts"`
 	Outside  int `json:"outside"`
 	// Complete is false if data is missing, or if nothing could be compared.
-	Complete bool       `json:"complete"`
-	Metrics  []Compared `json:"metrics"`
-	Windows  []Window   `json:"windows"`
-	Notes    Notes      `json:"notes"`
+	Complete    bool       `json:"complete"`
+	Metrics     []Compared `json:"metrics"`
+	FirstTokens []*Timed   `json:"firstTokens,omitempty"`
+	Windows     []Window   `json:"windows"`
+	Notes       Notes      `json:"notes"`
 }
 
 // Compared is one series over all the windows.
@@ -113,6 +114,8 @@ type sent struct {
 	attempts, unknown int
 	// held is the reservations of the unknown attempts.
 	held int64
+	// firstTokens has the milliseconds of each stream that was whole, as CloudWatch does.
+	firstTokens []float64
 }
 
 func (s *sent) add(other *sent) {
@@ -173,19 +176,23 @@ func CompareMetrics(m *Metrics, ledgers []string, options CompareOptions) (*Comp
 		Notes:    append(Notes{}, m.Incomplete...),
 	}
 	series := c.choose(m, options.Model)
-	if len(series) == 0 {
+	all := slices.Clone(series)
+	for _, timed := range c.FirstTokens {
+		all = append(all, timed.series)
+	}
+	if len(all) == 0 {
 		return nil, fmt.Errorf("no series is the Sum of one of %s for this route: "+
 			"give the query with --query, since results do not name their metric\n%s",
 			metricNames, strings.Join(c.Notes, "\n"))
 	}
 	points := map[int64]bool{}
-	for _, s := range series {
+	for _, s := range all {
 		for second := range s.Points {
 			points[second] = true
 		}
 	}
 	times := slices.Sorted(maps.Keys(points))
-	g, err := c.align(series, times, m.Start, options.Period)
+	g, err := c.align(all, times, m.Start, options.Period)
 	if err != nil {
 		return nil, err
 	}
@@ -241,6 +248,9 @@ func (c *Comparison) choose(m *Metrics, model string) (chosen []*Series) {
 		case id != MetricModelID(id) && len(s.Points) == 0:
 			c.Notes.add("%q is not compared: CloudWatch knows an application profile by its bare ID, "+
 				"so query the ModelId %q", s.ID, MetricModelID(id))
+		case s.timed() != nil:
+			c.FirstTokens = append(c.FirstTokens, s.timed())
+			c.checkStatus(s)
 		case !ok:
 			c.Notes.add("%q is not compared: it is not the Sum of a counter that a ledger keeps",
 				cmp.Or(s.Metric, s.Label, s.ID))
@@ -253,10 +263,7 @@ func (c *Comparison) choose(m *Metrics, model string) (chosen []*Series) {
 				Dimensions: s.Dimensions,
 				Why:        Notes{},
 			})
-			if s.Status != "Complete" {
-				c.Complete = false
-				c.Notes.add("%q is incomplete: its status is %q", s.ID, cmp.Or(s.Status, "missing"))
-			}
+			c.checkStatus(s)
 		}
 	}
 	if assumed {
@@ -264,6 +271,13 @@ func (c *Comparison) choose(m *Metrics, model string) (chosen []*Series) {
 			"--query has that checked")
 	}
 	return chosen
+}
+
+func (c *Comparison) checkStatus(s *Series) {
+	if s.Status != "Complete" {
+		c.Complete = false
+		c.Notes.add("%q is incomplete: its status is %q", s.ID, cmp.Or(s.Status, "missing"))
+	}
 }
 
 func (c *Comparison) align(series []*Series, times []int64, start time.Time, period time.Duration) (grid, error) {
@@ -328,6 +342,9 @@ func tallyLedgers(ledgers []string, g grid, route string) (map[int64]*sent, *led
 				to.add(&sent{arriving: s.counts})
 			}
 			from.add(&s)
+			if r := a.Response; r != nil && r.Error == "" && r.FirstToken > 0 {
+				from.firstTokens = append(from.firstTokens, r.FirstToken.Seconds()*1000)
+			}
 		}
 		return nil
 	}}.Files(ledgers...)
@@ -343,6 +360,9 @@ func (c *Comparison) fill(series []*Series, windows map[int64]*sent, start, end 
 			continue
 		}
 		total.add(s)
+		for _, timed := range c.FirstTokens {
+			timed.add(second, s.firstTokens)
+		}
 		w := Window{Start: time.Unix(second, 0).UTC(), Attempts: s.attempts, Unknown: s.unknown}
 		for i, one := range series {
 			metric := &c.Metrics[i]

@@ -82,6 +82,9 @@ func (c *Comparison) Report() string {
 			text.BareCount(c.Attempts, "attempt"), c.Start.Format(time.RFC3339), c.End.Format(time.RFC3339), c.Period)
 		c.writeMetrics(&page)
 		c.writeWindows(&page)
+		for _, timed := range c.FirstTokens {
+			timed.write(&page)
+		}
 	}
 	c.Notes.write(&page)
 	return page.String()

@@ -12,7 +12,25 @@ import (
 	"github.com/cutoff/cutoff/runner/internal/files/tabular"
 )
 
-const latencyField = calllog.Own
+const (
+	latencyField = calllog.Own + iota
+	firstTokenField
+)
+
+func firstTokenColumn(chosen string) tabular.Field {
+	field := tabular.Field{What: "the first token's time", Option: "--first-token-column"}
+	if chosen == "none" {
+		return field
+	}
+	field.Column = chosen
+	field.Fallbacks = []string{"ttft", "time to first token", "first token", "first token latency"}
+	for _, name := range field.Fallbacks {
+		for suffix := range unitNames {
+			field.Names = append(field.Names, name+" "+suffix)
+		}
+	}
+	return field
+}
 
 func latencyColumn(chosen string) tabular.Field {
 	vague := []string{
@@ -53,7 +71,7 @@ func unitOf(column string) time.Duration {
 	folded := tabular.Fold(column)
 	for name, unit := range unitNames {
 		stem, ok := strings.CutSuffix(folded, name)
-		if ok && slices.ContainsFunc([]string{"latency", "duration", "elapsed", "time"}, func(end string) bool {
+		if ok && slices.ContainsFunc([]string{"latency", "duration", "elapsed", "time", "ttft", "token"}, func(end string) bool {
 			return strings.HasSuffix(stem, end)
 		}) {
 			return unit
@@ -63,7 +81,6 @@ func unitOf(column string) time.Duration {
 }
 
 func (t *timings) latency() (time.Duration, error) {
-	text := t.Text(latencyField)
 	column := t.Column(latencyField)
 	if !t.checked {
 		named := unitOf(column)
@@ -73,25 +90,42 @@ func (t *timings) latency() (time.Duration, error) {
 		t.unit = cmp.Or(t.unit, named)
 		t.checked = true
 	}
+	return t.duration(latencyField, t.unit)
+}
+
+// firstToken is 0 for a reply that was not streamed. A column that names no unit has the latency's.
+func (t *timings) firstToken(latency time.Duration) (time.Duration, error) {
+	if strings.Trim(t.Text(firstTokenField), "0.,") == "" {
+		return 0, nil
+	}
+	first, err := t.duration(firstTokenField, cmp.Or(unitOf(t.Column(firstTokenField)), t.unit))
+	if err == nil && first > latency+latency/100 {
+		err = t.Faultf(firstTokenField, "is longer than the whole reply: check its unit, or give --first-token-column none")
+	}
+	return min(first, latency), err
+}
+
+func (t *timings) duration(field int, unit time.Duration) (time.Duration, error) {
+	text := t.Text(field)
 	var latency float64
 	if strings.HasSuffix(text, "s") {
 		spelt, err := time.ParseDuration(strings.ReplaceAll(text, " ", ""))
 		if err != nil {
-			return 0, t.Faultf(latencyField, "is not a duration such as 1.5s")
+			return 0, t.Faultf(field, "is not a duration such as 1.5s")
 		}
 		latency = float64(spelt)
 	} else {
-		whole, fraction, err := t.Digits(latencyField)
+		whole, fraction, err := t.Digits(field)
 		if err != nil {
 			return 0, err
-		} else if t.unit == 0 {
-			return 0, t.Faultf(latencyField, "has no unit: give --unit s or --unit ms")
+		} else if unit == 0 {
+			return 0, t.Faultf(field, "has no unit: give --unit s or --unit ms")
 		}
 		number, _ := strconv.ParseFloat(whole+"."+fraction, 64) // too many digits give infinity, which is refused below
-		latency = number * float64(t.unit)
+		latency = number * float64(unit)
 	}
 	if latency < float64(time.Millisecond) || latency > float64(maxLatency) {
-		return 0, t.Faultf(latencyField,
+		return 0, t.Faultf(field,
 			"is not from 1 ms to %v, as a model's reply is: check the unit, or remove the row", maxLatency)
 	}
 	return time.Duration(math.Round(latency)), nil

@@ -51,7 +51,7 @@ func fitCurve(samples []Sample, byOutput, byInput bool) (best curve, size int) {
 		if hasInput && !byInput || slices.Contains(terms, outputTerm) && !byOutput {
 			continue
 		}
-		c, cost := fitTerms(samples, terms)
+		c, cost := fitTerms(samples, terms, curve{})
 		// The floor keeps rounding from deciding between fits that are both exact.
 		score := n * math.Log(max(cost/n, 1e-14))
 		if hasInput {
@@ -68,7 +68,9 @@ func fitCurve(samples []Sample, byOutput, byInput bool) (best curve, size int) {
 
 // fitTerms minimises the cost by Gauss-Newton steps. Ordinary least squares would
 // let the slowest replies set the line, and would fit the mean, not the median.
-func fitTerms(samples []Sample, terms []int) (c curve, cost float64) {
+// The other terms stay as given.
+func fitTerms(samples []Sample, terms []int, given curve) (c curve, cost float64) {
+	c = given
 	// It starts with each term explaining an equal share of the time.
 	var time float64
 	var total curve

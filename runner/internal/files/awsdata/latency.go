@@ -37,7 +37,9 @@ type Fit struct {
 	Explained float64    `json:"explained"`
 	Bands     []Band     `json:"bands"`
 	Factors   []Quantile `json:"factors"`
-	Notes     Notes      `json:"notes"`
+	// FirstToken is nil unless the base and the input's term come from first tokens.
+	FirstToken *FirstTokens `json:"firstToken,omitempty"`
+	Notes      Notes        `json:"notes"`
 }
 
 // Band is the samples in one range of output size, with their median latency in seconds.
@@ -88,6 +90,11 @@ func FitLatency(s *Samples, ceiling int32) (*Fit, error) {
 		return nil, fmt.Errorf("the timings do not grow with output, from %s tokens, as a model's replies do: "+
 			"check that --latency-column is the whole reply's time, and that the rows are calls of one model",
 			span(f.Output))
+	}
+	c = f.refit(samples, c)
+	if first := f.FirstToken; first != nil {
+		// One factor serves both times, so it must be wide enough for either.
+		spread = max(math.Sqrt(c.cost(samples)/float64(len(samples)-terms)), min(first.Spread, maxSpread))
 	}
 	f.Latency = schema.Latency{
 		Base: rounded(c[baseTerm]), PerOutputToken: rounded(c[outputTerm]), PerInputToken: rounded(c[inputTerm]),
@@ -150,20 +157,25 @@ func rounded(seconds float64) schema.Duration {
 	return schema.Duration{Duration: time.Duration(math.Round(seconds*1e9/unit) * unit)}
 }
 
-func (f *Fit) describe(samples []Sample, c curve) {
-	sorted := func(samples []Sample, value func(Sample) float64) []float64 {
-		values := make([]float64, len(samples))
-		for i, s := range samples {
-			values[i] = value(s)
-		}
-		slices.Sort(values)
-		return values
+func sorted(samples []Sample, value func(Sample) float64) []float64 {
+	values := make([]float64, len(samples))
+	for i, s := range samples {
+		values[i] = value(s)
 	}
-	seconds := func(s Sample) float64 { return s.Latency.Seconds() }
+	slices.Sort(values)
+	return values
+}
 
+func median(samples []Sample, value func(Sample) float64) float64 {
+	return round(stat.Quantile(0.5, stat.Empirical, sorted(samples, value), nil))
+}
+
+func (s Sample) seconds() float64 { return s.Latency.Seconds() }
+
+func (f *Fit) describe(samples []Sample, c curve) {
 	residuals := sorted(samples, c.residual)
 	if total := stat.Variance(sorted(samples, func(s Sample) float64 {
-		return math.Log(seconds(s))
+		return math.Log(s.seconds())
 	}), nil); total > 1e-14 {
 		f.Explained = round(max(1-stat.Variance(residuals, nil)/total, 0))
 	}
@@ -177,11 +189,8 @@ func (f *Fit) describe(samples []Sample, c curve) {
 		for end < len(rest) && rest[end].Output == rest[end-1].Output {
 			end++
 		}
-		median := func(value func(Sample) float64) float64 {
-			return round(stat.Quantile(0.5, stat.Empirical, sorted(rest[:end], value), nil))
-		}
 		f.Bands = append(f.Bands, Band{
-			[2]int32{rest[0].Output, rest[end-1].Output}, end, median(seconds), median(c.median),
+			[2]int32{rest[0].Output, rest[end-1].Output}, end, median(rest[:end], Sample.seconds), median(rest[:end], c.median),
 		})
 		rest = rest[end:]
 	}
@@ -222,6 +231,10 @@ func (f *Fit) Report() string {
 	fmt.Fprintf(&page, "Latency from %d replies%s\n", f.Samples, leftOut(f.LeftOut))
 	fmt.Fprintf(&page, "median = %v + %v × output + %v × input; spread %v; size explains %.0f%% of the variation\n",
 		l.Base, l.PerOutputToken, l.PerInputToken, l.Spread, 100*f.Explained)
+	if first := f.FirstToken; first != nil {
+		fmt.Fprintf(&page, "first token, from %d replies: median %.2f s, fitted %.2f s; spread %v\n",
+			first.Samples, first.Observed, first.Fitted, first.Spread)
+	}
 	input := "UNKNOWN"
 	if f.Input != nil {
 		input = span(*f.Input)

@@ -94,8 +94,8 @@ func (m *Metrics) Read(name string, r io.Reader) error {
 
 		Label      string
 		Datapoints []struct {
-			Timestamp instant
-			Sum       *float64
+			Timestamp    instant
+			Sum, Average *float64
 		}
 	}
 	more := false
@@ -108,10 +108,14 @@ func (m *Metrics) Read(name string, r io.Reader) error {
 			s.Label = p.Label
 			s.Stat = "Sum"
 			s.Status = "Complete"
+			if p.Label == firstTokenMetric {
+				s.Stat = "Average"
+			}
 			for _, point := range p.Datapoints {
-				if point.Sum == nil {
-					return errors.New("a datapoint has no Sum: export it with --statistics Sum")
-				} else if err := s.Add(point.Timestamp.Time, *point.Sum); err != nil {
+				value := map[string]*float64{"Sum": point.Sum, "Average": point.Average}[s.Stat]
+				if value == nil {
+					return fmt.Errorf("a datapoint has no %s: export it with --statistics %[1]s", s.Stat)
+				} else if err := s.Add(point.Timestamp.Time, *value); err != nil {
 					return err
 				}
 			}

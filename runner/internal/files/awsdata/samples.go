@@ -22,6 +22,8 @@ const (
 type Sample struct {
 	Latency       time.Duration
 	Input, Output int32
+	// FirstToken is 0 if it is not known.
+	FirstToken time.Duration
 }
 
 // Samples is what a latency model is fitted to.
@@ -78,6 +80,7 @@ func (s *Samples) AddRun(run logs.Run, route, revision string) error {
 					h.Sends[i].Took,
 					int32(min(r.Usage.Input+r.Usage.CacheWrite, maxTokens)),
 					int32(min(r.Usage.Output, maxTokens)),
+					r.FirstToken,
 				}); err != nil {
 					return err
 				}

@@ -20,7 +20,7 @@ const noTokens = "no output tokens"
 // SampleFormat settles what a file of timings leaves open. Each field is the flag of its name.
 type SampleFormat struct {
 	LatencyColumn, InputColumn, OutputColumn, CacheReadColumn, CacheWriteColumn, ModelColumn string
-	Unit, Decimal, Cached                                                                    string
+	FirstTokenColumn, Unit, Decimal, Cached                                                  string
 	// Model picks rows where the file names their model.
 	Model string
 
@@ -36,7 +36,7 @@ func (f SampleFormat) open(name string, src io.Reader) (*calllog.Reader, error) 
 		CacheRead: flag("cache-read-column", f.CacheReadColumn), CacheWrite: flag("cache-write-column",
 			f.CacheWriteColumn),
 		Cached: flag("cached", f.Cached), Decimal: flag("decimal", f.Decimal), MaxTokens: maxTokens,
-	}, latencyColumn(f.LatencyColumn))
+	}, latencyColumn(f.LatencyColumn), firstTokenColumn(f.FirstTokenColumn))
 }
 
 // timings reads one file into samples.
@@ -149,6 +149,10 @@ func (t *timings) addSample(model string) error {
 	if err != nil {
 		return err
 	}
+	firstToken, err := t.firstToken(latency)
+	if err != nil {
+		return err
+	}
 	u, err := t.Usage()
 	if err != nil {
 		return err
@@ -160,7 +164,7 @@ func (t *timings) addSample(model string) error {
 		t.unnamed = append(t.unnamed, len(t.samples.Kept))
 	}
 	t.lastLine = t.Line()
-	return t.samples.keep(Sample{latency, int32(u.Input), int32(u.Output)})
+	return t.samples.keep(Sample{latency, int32(u.Input), int32(u.Output), firstToken})
 }
 
 // leaveOutUnnamed drops the rows with no model from a file that names models: they may be of any, or no calls.

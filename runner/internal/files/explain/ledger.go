@@ -161,6 +161,8 @@ func (t *teller) tell(e *ledger.Entry) {
 		step.Text = fmt.Sprintf("attempt %d is withheld after all: the cutoff came while the ledger was being written",
 			e.Attempt)
 		s.Decision = decide(s.Disposition, s.Reason)
+	case ledger.Emit:
+		step.Text = fmt.Sprintf("the first text of attempt %d goes to the caller, so there can be no retry", e.Attempt)
 	case ledger.Abandon:
 		step.Text = fmt.Sprintf("stops waiting for attempt %d (%s); its reservation stays held",
 			e.Attempt, abandonment(e))
@@ -218,6 +220,7 @@ func reply(e *ledger.Entry) string {
 	r := e.Response
 	words := fmt.Sprintf("attempt %d gets %s%s",
 		e.Attempt, text.When(r.Late, "a late reply, "), outcome(r.Status, r.Error, r.StopReason, r.RetryAfter))
+	words += pace(r.FirstToken, r.LongestGap)
 	switch u := r.Usage; {
 	case u == nil:
 		words += "; usage UNKNOWN, so its reservation stays held"

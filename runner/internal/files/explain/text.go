@@ -68,3 +68,11 @@ func tokens(input, output, cacheRead, cacheWrite int64) string {
 	return fmt.Sprintf("%d tokens in, %d out", input, output) +
 		text.When(cacheRead+cacheWrite > 0, fmt.Sprintf(", %d cache read, %d cache write", cacheRead, cacheWrite))
 }
+
+// pace is empty but for a stream that had text.
+func pace(firstToken, longestGap time.Duration) string {
+	if firstToken == 0 {
+		return ""
+	}
+	return fmt.Sprintf("; first token after %s, longest pause %s", seconds(firstToken), seconds(longestGap))
+}

@@ -123,6 +123,11 @@ func (w *wireTeller) tell(e *wire.Event, step *Step) {
 	case wire.Replied:
 		step.Attempt = e.Number
 		step.Text = w.reply(e)
+	case wire.Token:
+		step.Attempt = e.Number
+		step.Text = fmt.Sprintf("attempt %d gets its first text", e.Number)
+	case wire.Shown:
+		step.Text = "text goes to the caller" + text.When(w.task != nil && w.task.MissedFirstToken(), ", late for task.firstToken")
 	case wire.HangUp:
 		step.Attempt = e.Number
 		step.Text = fmt.Sprintf("the client hangs up on attempt %d", e.Number)
@@ -165,6 +170,7 @@ func (w *wireTeller) reply(e *wire.Event) string {
 	r := e.Reply
 	words := outcome(r.Status, r.Error, r.StopReason, r.RetryAfter) +
 		text.When(r.Cause != "", "; cause: "+text.Quoted(r.Cause))
+	words += pace(r.FirstToken, r.LongestGap)
 	if u := r.Usage; u != nil {
 		words += "; " + tokens(u.Input, u.Output, u.CacheRead, u.CacheWrite)
 	}

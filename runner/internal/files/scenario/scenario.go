@@ -40,7 +40,7 @@ func (s Source) CanWaive(outcome verdict.Verdict, findings []verdict.Finding) bo
 // FixtureNames lists the built-in fixtures, in the order in which they are reported.
 var FixtureNames = []string{
 	"healthy", "throttle", "not-ready", "unknown-usage", "output-limit", "last-slot", "stop-retry",
-	"late-reply", "recovers",
+	"late-reply", "recovers", "broken-stream", "slow-stream",
 }
 
 // Sources lists what a check runs: the fixtures, and the scripts in paths or else beside the charter.

@@ -83,6 +83,7 @@ type Figures struct {
 	Dispositions map[string]int `json:"dispositions"`
 	Errors       map[string]int `json:"errors"`
 	TaskTime     tally.Spread   `json:"taskTime"`
+	FirstToken   tally.Spread   `json:"firstToken,omitzero"`
 	QueueAge     time.Duration  `json:"longestQueueAgeNs"`
 }
 
@@ -95,6 +96,7 @@ func Brief(f tally.Figures) Figures {
 		Dispositions: f.Dispositions,
 		Errors:       f.Errors,
 		TaskTime:     f.TaskTime,
+		FirstToken:   f.FirstToken,
 		QueueAge:     f.QueueAge.Max,
 	}
 }

@@ -36,7 +36,7 @@ func (r *Run) add(h *ledger.History, task *rules.Task, alive time.Duration) {
 	if task.Offline {
 		class = &r.offline
 	}
-	if h.Released {
+	if h.Released && !task.MissedFirstToken() {
 		class.accepted++
 	}
 	missesBefore := len(r.trouble.misses)

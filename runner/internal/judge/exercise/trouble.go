@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cutoff/cutoff/envelope/ledger"
@@ -19,13 +20,15 @@ type Trouble struct {
 	planned int
 
 	misses, capacityErrors []time.Time
+	// hadText has the tasks whose callers have had some, and no answer yet, with how long that took.
+	hadText map[string]time.Duration
 	// Breach is the first reason that the phase cannot pass.
 	Breach string
 }
 
 // NewTrouble is for a phase of so many tasks.
 func NewTrouble(c *schema.Charter, planned int) *Trouble {
-	return &Trouble{charter: c, planned: planned}
+	return &Trouble{charter: c, planned: planned, hadText: map[string]time.Duration{}}
 }
 
 // Observe takes an event of the ledger.
@@ -36,9 +39,22 @@ func (t *Trouble) Observe(e *ledger.Event) {
 		if crowded(&t.capacityErrors, e.Time, limits.CapacityErrors) {
 			t.fail("capacity errors persisted: %d within a minute", limits.CapacityErrors)
 		}
-	case e.Kind == ledger.Answer && missed(e):
-		t.miss(e.Time)
+	case e.Kind == ledger.Emit:
+		t.hadText[e.Task] = e.Elapsed
+	case e.Kind == ledger.Answer:
+		if missed(e) || t.missedFirstToken(e) {
+			t.miss(e.Time)
+		}
+		delete(t.hadText, e.Task)
 	}
+}
+
+func (t *Trouble) missedFirstToken(answer *ledger.Event) bool {
+	limit := t.charter.Task.FirstToken.Duration
+	if limit == 0 || answer.Disposition != ledger.Accepted || strings.HasSuffix(answer.Task, offlineSuffix) {
+		return false
+	}
+	return cmp.Or(t.hadText[answer.Task], answer.Elapsed) >= limit
 }
 
 func (t *Trouble) miss(at time.Time) {
@@ -57,7 +73,8 @@ func (t *Trouble) fail(format string, args ...any) {
 }
 
 func lacksCapacity(r *ledger.Response) bool {
-	return r.Status == 0 || r.Status == http.StatusTooManyRequests || r.Status >= http.StatusInternalServerError
+	failedInStream := r.Status == http.StatusOK && r.Error != ""
+	return failedInStream || r.Status == 0 || r.Status == http.StatusTooManyRequests || r.Status >= http.StatusInternalServerError
 }
 
 // missed is false for a task that Stop ended, which [fateOf] judges once the listening is over.

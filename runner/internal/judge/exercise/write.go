@@ -61,6 +61,12 @@ func (r *Result) Write(w io.Writer) error {
 
 	notes := append([]string{}, r.Notes...)
 	for _, p := range r.Phases {
+		for _, run := range p.Runs {
+			if run.FirstToken.Max > 0 {
+				notes = append(notes, fmt.Sprintf("first token in phase %q: %v; simulated: %v",
+					p.Name, run.FirstToken, p.Predicted.FirstToken))
+			}
+		}
 		if p.Agrees {
 			notes = append(notes, fmt.Sprintf("phase %q agrees with its simulation", p.Name))
 		} else if p.Gates != verdict.Unverified {

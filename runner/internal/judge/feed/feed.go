@@ -17,6 +17,8 @@ func Terms(c *schema.Charter, tolerance time.Duration) rules.Terms {
 	terms := rules.Terms{
 		Deadline:        c.Task.Deadline.Duration,
 		OfflineDeadline: c.Task.Offline.Deadline.Duration,
+		FirstToken:      c.Task.FirstToken.Duration,
+		IdleTimeout:     c.Retry.IdleTimeout.Duration,
 		RealAnswer:      c.Service.Answer != nil,
 		AttemptTimeout:  c.Retry.AttemptTimeout.Duration,
 		Linger:          c.Retry.Linger.Duration,

@@ -18,6 +18,7 @@ func History(h *ledger.History, terms rules.Terms, offline bool) (*rules.Task, [
 	terms.Concurrency = nil
 	// An Abandon says exactly when a wait ended.
 	terms.AttemptTimeout = 0
+	terms.IdleTimeout = 0
 
 	w := &witness{judge: rules.New(terms, nil), terms: &terms, history: h}
 	w.judge.Observe(&wire.Event{Kind: wire.Intake, Task: h.ID, Offline: offline})
@@ -55,6 +56,10 @@ func (w *witness) tell(e *ledger.Event) {
 		seen.Kind = wire.Sent
 		seen.Request = w.request(h.Attempts[index])
 		w.judge.Claim(h.ID, seen.Number, rules.Claim{Worker: e.Layer == ledger.LayerWorker})
+	case e.Kind == ledger.Emit && index >= 0:
+		seen.Kind = wire.Token
+		w.judge.Observe(&seen)
+		seen.Kind = wire.Shown
 	case e.Kind == ledger.Abandon:
 		seen.Kind = wire.HangUp
 	case e.Kind == ledger.Reply && index >= 0:
@@ -80,6 +85,7 @@ func (w *witness) tell(e *ledger.Event) {
 func (w *witness) request(a ledger.Attempt) *wire.Request {
 	route := w.terms.Route(a.Request.Route)
 	return &wire.Request{
+		Embedding:  a.Request.MaxTokens == 0,
 		Route:      route.Name,
 		Region:     route.Region,
 		Model:      route.Model,

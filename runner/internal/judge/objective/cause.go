@@ -14,6 +14,7 @@ const (
 	Allocation  Cause = "allocation"
 	Concurrency Cause = "concurrency"
 	Latency     Cause = "latency"
+	FirstToken  Cause = "first-token"
 	Ceiling     Cause = "ceiling"
 	Content     Cause = "content"
 	Invalid     Cause = "invalid"
@@ -32,6 +33,7 @@ var causeTexts = map[Cause]string{
 	Allocation:  "the local allocation",
 	Concurrency: "concurrency",
 	Latency:     "latency",
+	FirstToken:  "a late first token",
 	Ceiling:     "answers cut at the ceiling",
 	Content:     "the content rule",
 	Invalid:     "refused input",
@@ -45,5 +47,5 @@ func (c Cause) String() string { return cmp.Or(causeTexts[c], string(c)) }
 
 // Intrinsic reports whether the task would have been lost on an idle system too.
 func (c Cause) Intrinsic() bool {
-	return c == Latency || c == Ceiling || c == Content || c == Invalid
+	return c == Latency || c == FirstToken || c == Ceiling || c == Content || c == Invalid
 }

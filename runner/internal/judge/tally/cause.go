@@ -14,6 +14,8 @@ import (
 func causeOf(t *rules.Task, disposition, reason string, terms *rules.Terms) objective.Cause {
 	started, _ := t.Started()
 	switch {
+	case t.Releases > 0 && len(t.Attempts) > 0 && t.MissedFirstToken():
+		return causeOfLateText(t, started, terms)
 	case disposition == "rejected" && reason == "truncated":
 		return objective.Ceiling
 	case disposition == "rejected":
@@ -60,6 +62,19 @@ func causeOnWire(t *rules.Task, started time.Duration, terms *rules.Terms) objec
 	if started+took >= t.Cutoff-terms.Tolerance || terms.AttemptTimeout > 0 && took >= terms.AttemptTimeout {
 		return objective.Latency
 	}
+	return causeOfDelay(t, started, terms)
+}
+
+func causeOfLateText(t *rules.Task, started time.Duration, terms *rules.Terms) objective.Cause {
+	at, _ := t.FirstText()
+	if started+at-t.Last().At >= t.Intake+terms.FirstToken {
+		return objective.FirstToken
+	}
+	return causeOfDelay(t, started, terms)
+}
+
+// causeOfDelay names what put the last send off.
+func causeOfDelay(t *rules.Task, started time.Duration, terms *rules.Terms) objective.Cause {
 	for _, a := range slices.Backward(t.Attempts) {
 		if a.Failed() {
 			return causeOfError(a.Reply)

@@ -21,7 +21,10 @@ type ending struct {
 	queueAge time.Duration
 	// answered is when the caller was answered, or else when the watch for that ended.
 	answered time.Duration
-	replayed bool
+	// firstToken is set if the task counts towards that figure.
+	firstToken    time.Duration
+	hasFirstToken bool
+	replayed      bool
 }
 
 func newEnding(t *rules.Task, terms *rules.Terms, watched time.Duration) ending {
@@ -47,16 +50,25 @@ func newEnding(t *rules.Task, terms *rules.Terms, watched time.Duration) ending 
 	} else if ok {
 		e.queueAge = max(e.answered-started, 0)
 	}
+	if at, ok := t.FirstText(); ok && len(t.Attempts) > 0 && (terms.FirstToken > 0 || streamed(t.Last())) {
+		e.firstToken = at - t.Intake
+		e.hasFirstToken = true
+	}
 	for _, a := range t.Attempts {
 		e.replayed = e.replayed || a.Layer != "first"
 	}
 	return e
 }
 
+// streamed also goes by the reply, since a ledger does not name the operation.
+func streamed(a *rules.Attempt) bool {
+	return a.Request.Streams() || a.Reply != nil && a.Reply.FirstToken > 0
+}
+
 // Sum builds the Figures of a set of tasks, in memory that does not grow with them.
 type Sum struct {
-	sum                Figures
-	taskTime, queueAge sketch
+	sum                            Figures
+	taskTime, queueAge, firstToken sketch
 }
 
 // NewSum returns one of no tasks.
@@ -98,6 +110,9 @@ func (g *Sum) add(e *ending) {
 	if e.Answer != nil || e.answered >= e.Cutoff {
 		g.taskTime.add(e.answered - e.Intake)
 	}
+	if e.hasFirstToken {
+		g.firstToken.add(e.firstToken)
+	}
 	if e.cause == "" && e.Last().Route.Name == wire.FallbackRoute {
 		g.sum.ByFallback++
 	}
@@ -138,6 +153,7 @@ func (g *Sum) Total() Figures {
 	g.sum.OnTime = share(g.sum.Accepted(), g.sum.Tasks)
 	g.sum.TaskTime = g.taskTime.spread()
 	g.sum.QueueAge = g.queueAge.spread()
+	g.sum.FirstToken = g.firstToken.spread()
 	return g.sum
 }
 

@@ -105,6 +105,9 @@ type Figures struct {
 	// runs from delivery to the first send, or to the answer if there was none.
 	TaskTime Spread `json:"taskTime"`
 	QueueAge Spread `json:"queueAge"`
+	// FirstToken runs from intake until the caller had the first text. It covers the tasks
+	// that streamed, or all that had any text if the charter has task.firstToken.
+	FirstToken Spread `json:"firstToken,omitzero"`
 
 	Usage Usage `json:"usage"`
 	// Unknown is the sends whose usage no client learned, and the units that they keep reserved.

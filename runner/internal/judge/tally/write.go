@@ -82,6 +82,7 @@ func (r *Result) overview() (rows [][]string) {
 	add(r.ByFallback > 0, "Fallback", "%s of those accepted came by the fallback route", text.Number(r.ByFallback))
 	add(len(r.Losses) > 0, "Lost", "%s", Shares(r.Losses, r.Tasks))
 	add(r.Attempted > 0, "Task time", "%v", r.TaskTime)
+	add(r.FirstToken.Max > 0, "First token", "%v", r.FirstToken)
 	add(r.QueueAge.Max > 0, "Queue age", "%v", r.QueueAge)
 	add(r.Compute > 0, "Computing", "%v a task, measured; the clock does not count it", text.Round(r.Compute))
 	add(true, "Queue depth", "%v", r.Queue)

@@ -43,6 +43,9 @@ type Config struct {
 	// Gateway, if it has more than one attempt, resends in front of the service.
 	Gateway Gateway
 	Seed    uint64
+	// Headers says when those of a stream come, and Pace is the longest gap between its frames. Both may be zero.
+	Headers string
+	Pace    time.Duration
 
 	Clock Clock
 	// Observe is called for each event, one at a time, and must not call back.
@@ -78,6 +81,7 @@ type Bedrock struct {
 	tasks      map[string]*task
 	script     script
 	cache      cache
+	framer     framer
 	conditions []Condition
 	// requests numbers the sends that belong to no task.
 	requests int
@@ -90,6 +94,8 @@ type task struct {
 	bodies      []uint64
 	// replied is the usage of its latest answer.
 	replied *wire.Usage
+	// texts has that of each of its replies.
+	texts []string
 	// ownWords is how much like the answer its requests were before it had one, as when they list the labels.
 	ownWords float64
 }
@@ -151,23 +157,29 @@ type exchange struct {
 	hold    *hold
 	reply   wire.Reply
 	content content
-	random  rand.PCG
-	done    chan struct{}
+	// stream is nil unless the reply comes in frames.
+	stream   *stream
+	taskHash uint64
+	random   rand.PCG
+	// done is closed once the headers may go.
+	done chan struct{}
 	// The client has hung up, or been given its reply.
 	gone, finished bool
 }
 
-// send plays one request to its end.
+// send plays one request to its end or, for a stream, to its headers.
 func (b *Bedrock) send(ctx context.Context, c *incoming) (*exchange, error) {
 	b.mu.Lock()
 	x, wait, answers := b.admit(c)
 	if answers && wait == 0 && b.config.Stateless {
-		b.finish(x)
+		b.finishAtOnce(x)
 		b.mu.Unlock()
 		return x, x.err()
 	}
 	x.done = make(chan struct{})
-	if answers {
+	if x.stream != nil {
+		b.startStream(x)
+	} else if answers {
 		b.config.Clock.After(wait, func() {
 			b.mu.Lock()
 			defer b.mu.Unlock()
@@ -187,15 +199,29 @@ func (b *Bedrock) send(ctx context.Context, c *incoming) (*exchange, error) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !x.finished {
-		x.gone = true
-		b.config.Observe(&wire.Event{Kind: wire.HangUp, Task: x.Task, Number: x.Number})
-	}
+	b.hangUp(x)
 	return nil, err
 }
 
+func (b *Bedrock) finishAtOnce(x *exchange) {
+	if x.stream == nil {
+		b.finish(x)
+		return
+	}
+	const usualLength = 1536
+	x.stream.pending = make([]byte, 0, usualLength)
+	b.flow(x, 0)
+}
+
+func (b *Bedrock) hangUp(x *exchange) {
+	if !x.finished && !x.gone {
+		x.gone = true
+		b.config.Observe(&wire.Event{Kind: wire.HangUp, Task: x.Task, Number: x.Number})
+	}
+}
+
 func (x *exchange) err() error {
-	if x.reply.Error == wire.Reset {
+	if x.stream == nil && x.reply.Error == wire.Reset {
 		return errReset
 	}
 	return nil
@@ -213,7 +239,8 @@ func (b *Bedrock) admit(c *incoming) (x *exchange, wait time.Duration, answers b
 	// Seeding by task and send keeps one task's draws from shifting another's.
 	id := fnv.New64a()
 	_, _ = id.Write([]byte(c.task))
-	x.random.Seed(b.config.Seed+uint64(x.Number), id.Sum64())
+	x.taskHash = id.Sum64()
+	x.random.Seed(b.config.Seed+uint64(x.Number), x.taskHash)
 
 	request := c.Request
 	x.route = &b.config.Routes[c.route]
@@ -243,8 +270,7 @@ func (b *Bedrock) admit(c *incoming) (x *exchange, wait time.Duration, answers b
 		return x, 0, true
 	}
 	if scripted := b.script.next(c.task, request.Route); scripted != nil {
-		wait = b.play(x, scripted, &request, size)
-		answers = scripted.Kind != KindSilence
+		wait, answers = b.play(x, scripted, &request, size)
 	} else {
 		wait = b.model(x, &request, size)
 		answers = true
@@ -252,6 +278,9 @@ func (b *Bedrock) admit(c *incoming) (x *exchange, wait time.Duration, answers b
 	if x.reply.Usage != nil {
 		b.keepCached(c, wait)
 		t.replied = x.reply.Usage
+	}
+	if x.content.text != "" && !b.config.Stateless {
+		t.texts = append(t.texts, x.content.text)
 	}
 	return x, wait, answers
 }
@@ -283,11 +312,19 @@ func (b *Bedrock) model(x *exchange, request *wire.Request, size Size) time.Dura
 	}
 	b.succeed(x, request, size, b.config.Answer, "")
 	wait := b.latency(x, condition.Slowdown)
-	if at, down := firstOutage(later, now+wait); down {
+	at, down := firstOutage(later, now+wait)
+	switch {
+	case !down:
+		b.shape(x, Shape{}, wait)
+		return wait
+	case request.Streams() && at-now > x.content.firstToken:
+		b.shape(x, Shape{End: "ServiceUnavailableException"}, at-now)
+		x.reply.Cause = wire.CauseOutage
+		x.content.message = outageMessage
+	default:
 		x.fail("ServiceUnavailableException", wire.CauseOutage, outageMessage)
-		return at - now
 	}
-	return wait
+	return at - now
 }
 
 // charges gives what a request holds of its quota while it runs, and what it settles at.
@@ -320,6 +357,10 @@ func (x *exchange) fail(kind string, cause wire.Cause, message string) {
 
 func (b *Bedrock) succeed(x *exchange, request *wire.Request, size Size, answer Answer, stopReason string) {
 	switch {
+	case request.Embedding:
+		// Nothing can be wrong with vectors that came.
+		size.Output = 0
+		stopReason = "end_turn"
 	case size.Output > request.MaxTokens:
 		// The text stays whole, so that only the stop reason gives the cut away.
 		size.Output = request.MaxTokens
@@ -333,7 +374,7 @@ func (b *Bedrock) succeed(x *exchange, request *wire.Request, size Size, answer 
 	written := min(size.CacheWrite, request.Input)
 	x.content = content{text: answer.markedFor(x.Ref, size.Output), tool: answer.Tool}
 	x.reply = wire.Reply{
-		Status: 200, StopReason: stopReason, BadContent: !b.config.Passes(answer.Text),
+		Status: 200, StopReason: stopReason, BadContent: !request.Embedding && !b.config.Passes(answer.Text),
 		Usage: &wire.Usage{
 			Input:      request.Input - written,
 			Output:     size.Output,
@@ -341,22 +382,26 @@ func (b *Bedrock) succeed(x *exchange, request *wire.Request, size Size, answer 
 			CacheWrite: written,
 		},
 	}
+	x.content.usage = x.reply.Usage
 }
 
+// latency draws how long a reply takes, and notes when its first text would come.
 func (b *Bedrock) latency(x *exchange, factor float64) time.Duration {
 	model := x.route.Latency
 	usage := x.reply.Usage
-	wait := model.Base + model.PerOutputToken*time.Duration(usage.Output) +
-		model.PerInputToken*time.Duration(usage.Input+usage.CacheWrite)
 	if model.Spread > 0 {
 		factor *= math.Exp(model.Spread * rand.New(&x.random).NormFloat64())
 	}
-	if factor != 1 {
+	scaled := func(d time.Duration) time.Duration {
 		const longest = float64(1000 * time.Hour)
-		wait = time.Duration(min(float64(wait)*factor, longest))
+		if factor == 1 {
+			return d
+		}
+		return time.Duration(min(float64(d)*factor, longest))
 	}
-	x.content.latency = wait
-	return wait
+	firstToken := model.Base + model.PerInputToken*time.Duration(usage.Input+usage.CacheWrite)
+	x.content.firstToken = scaled(firstToken)
+	return scaled(firstToken + model.PerOutputToken*time.Duration(usage.Output))
 }
 
 // finish settles the quota whether or not the client is still there.

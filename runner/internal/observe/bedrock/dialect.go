@@ -2,29 +2,38 @@ package bedrock
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/valyala/fastjson"
+
+	"github.com/cutoff/cutoff/schema/models"
 )
 
 // A dialect is one format of InvokeModel's bodies. Its requests are put into Converse's,
 // so that they are checked and counted by the same code.
 type dialect struct {
-	// makers has a part of the ID of each model that takes it, and sign a field that only it has.
-	makers []string
-	sign   string
 	// toConverse takes out of the request what it has used. settings may be left, and cost no tokens of their own.
 	toConverse func(c *incoming, request *fastjson.Value) object
 	settings   []string
 	reply      func(x *exchange) object
+	// A stream is its opening chunks, those of each piece of text, and its closing ones. They are nil if it has none.
+	opening, closing func(x *exchange) []object
+	piece            func(x *exchange, text string) []object
 }
 
-var dialects = []*dialect{&anthropic, &nova, &llama, &openAI}
+var dialects = map[models.Format]*dialect{
+	models.Anthropic:        &anthropic,
+	models.Nova:             &nova,
+	models.Llama:            &llama,
+	models.OpenAI:           &openAI,
+	models.TitanEmbeddings:  &titanEmbeddings,
+	models.CohereEmbeddings: &cohereEmbeddings,
+}
 
 // object is JSON that is being written.
 type object map[string]any
@@ -34,32 +43,35 @@ type unmodelled string
 
 func (u unmodelled) Error() string { return string(u) }
 
-// dialectOf goes by the model. Only where an ARN hides that does it go by the body.
-func (c *incoming) dialectOf(request *fastjson.Value) *dialect {
-	ids := strings.Join(c.family.IDs, " ") + " " + c.Model
-	isMaker := func(maker string) bool { return strings.Contains(ids, maker) }
-	for _, d := range dialects {
-		if slices.ContainsFunc(d.makers, isMaker) {
-			return d
-		}
+func (c *incoming) findDialect(request *fastjson.Value, routes []Route) error {
+	route := &routes[c.route]
+	isRoute := route.Model == c.Model
+	ids := c.Model
+	if isRoute {
+		ids += " " + route.BaseModel
 	}
-	for _, d := range dialects {
-		if strings.HasPrefix(c.Model, "arn:") && request.Exists(d.sign) {
-			return d
-		}
+	format := models.FormatOf(ids, func(field string) bool { return request.Exists(field) })
+	c.dialect = dialects[format]
+	c.Embedding = format.Embeds()
+	switch {
+	case c.dialect == nil:
+		return unmodelled("InvokeModel on a model whose format is not known")
+	case c.Embedding && !isRoute:
+		return unmodelled("an embedding model that is not the charter's route")
+	case c.Embedding && c.Streams():
+		c.refuse("The model is unsupported for streaming.")
 	}
 	return nil
 }
 
 // translate gives an InvokeModel request as Converse's. What is not a JSON object comes out empty, and is refused as such.
-func (c *incoming) translate(body []byte, header http.Header) ([]byte, error) {
+func (c *incoming) translate(body []byte, header http.Header, routes []Route) ([]byte, error) {
 	request, err := fastjson.ParseBytes(body)
 	if err != nil || request.Type() != fastjson.TypeObject {
 		return nil, nil
 	}
-	c.dialect = c.dialectOf(request)
-	if c.dialect == nil {
-		return nil, unmodelled("InvokeModel on a model whose format is not known")
+	if err := c.findDialect(request, routes); err != nil {
+		return nil, err
 	}
 	converse := c.dialect.toConverse(c, request)
 	if err := c.dialect.checkRest(request); err != nil {
@@ -68,6 +80,9 @@ func (c *incoming) translate(body []byte, header http.Header) ([]byte, error) {
 	converse["additionalModelRequestFields"] = raw(request)
 	if tier := first(header, "X-Amzn-Bedrock-Service-Tier"); tier != "" {
 		converse["serviceTier"] = object{"type": tier}
+	}
+	if metadata := first(header, "X-Amzn-Bedrock-Request-Metadata"); metadata != "" {
+		converse["requestMetadata"] = json.RawMessage(metadata)
 	}
 	if first(header, "X-Amzn-Bedrock-Guardrailidentifier") != "" {
 		converse["guardrailConfig"] = object{}
@@ -172,8 +187,20 @@ func (o object) demandSchema(schema *fastjson.Value) {
 
 // stopReason gives a dialect's word for one of Converse's. Any that it has none for stays as it is.
 func (x *exchange) stopReason(words map[string]string) string {
-	if word, differs := words[x.reply.StopReason]; differs {
-		return word
+	if x.blocked() && x.request.Guardrail {
+		// As recorded: the model knows nothing of the guardrail, and only Bedrock's own field tells.
+		return cmp.Or(words["end_turn"], "end_turn")
 	}
-	return x.reply.StopReason
+	return cmp.Or(words[x.reply.StopReason], x.reply.StopReason)
+}
+
+func (x *exchange) blocked() bool { return x.reply.StopReason == "guardrail_intervened" }
+
+// encodeForModel adds Bedrock's own word of a guardrail to a reply or a chunk.
+func (x *exchange) encodeForModel(o object) []byte {
+	if x.blocked() {
+		o["amazon-bedrock-guardrailAction"] = "INTERVENED"
+	}
+	data, _ := encode(o) // a tool's input is known to be JSON
+	return bytes.TrimSpace(data)
 }

@@ -8,8 +8,8 @@ import (
 )
 
 var anthropic = dialect{
-	makers: []string{"anthropic.", "claude-"}, sign: "anthropic_version",
 	toConverse: fromAnthropic, reply: anthropicReply,
+	opening: anthropicOpening, piece: anthropicPiece, closing: anthropicClosing,
 	settings: []string{
 		"anthropic_version", "anthropic_beta", "temperature", "top_p", "top_k", "stop_sequences", "thinking",
 		"tool_choice", "output_config", "cache_control", "context_management", "metadata",
@@ -121,7 +121,7 @@ func anthropicReply(x *exchange) object {
 			"input": json.RawMessage(x.content.text),
 		}
 	}
-	u := x.reply.Usage
+	u := x.content.usage
 	return object{
 		"id": x.id("msg_bdrk_"), "type": "message", "role": "assistant",
 		"model":       bedrockAffixes.ReplaceAllString(x.request.Model, ""),
@@ -131,5 +131,42 @@ func anthropicReply(x *exchange) object {
 			"input_tokens": u.Input, "output_tokens": u.Output,
 			"cache_read_input_tokens": u.CacheRead, "cache_creation_input_tokens": u.CacheWrite,
 		},
+	}
+}
+
+func anthropicOpening(x *exchange) []object {
+	message := anthropicReply(x)
+	block := message["content"].([]object)[0]
+	if x.content.tool == "" {
+		block["text"] = ""
+	} else {
+		block["input"] = object{}
+	}
+	message["content"] = []object{}
+	message["stop_reason"] = nil
+	message["usage"].(object)["output_tokens"] = 1
+	return []object{
+		{"type": "message_start", "message": message},
+		{"type": "content_block_start", "index": 0, "content_block": block},
+	}
+}
+
+func anthropicPiece(x *exchange, text string) []object {
+	delta := object{"type": "text_delta", "text": text}
+	if x.content.tool != "" {
+		delta = object{"type": "input_json_delta", "partial_json": text}
+	}
+	return []object{{"type": "content_block_delta", "index": 0, "delta": delta}}
+}
+
+func anthropicClosing(x *exchange) []object {
+	return []object{
+		{"type": "content_block_stop", "index": 0},
+		{
+			"type":  "message_delta",
+			"delta": object{"stop_reason": x.stopReason(anthropicStops), "stop_sequence": nil},
+			"usage": object{"output_tokens": x.content.usage.Output},
+		},
+		{"type": "message_stop"},
 	}
 }

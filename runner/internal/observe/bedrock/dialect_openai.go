@@ -8,17 +8,17 @@ import (
 )
 
 var openAI = dialect{
-	makers: []string{"openai.", "ai21.jamba"}, sign: "max_completion_tokens",
 	toConverse: fromOpenAI, reply: openAIReply,
+	opening: openAIOpening, piece: openAIPiece, closing: openAIClosing,
 	settings: []string{
 		"model", "stream", "temperature", "top_p", "stop", "seed", "frequency_penalty", "presence_penalty",
-		"tool_choice", "parallel_tool_calls", "response_format", "reasoning_effort", "user",
+		"tool_choice", "parallel_tool_calls", "response_format", "reasoning_effort", "user", "stream_options",
 	},
 }
 
 func fromOpenAI(c *incoming, request *fastjson.Value) object {
-	if request.GetBool("stream") {
-		c.refuse("stream must be false for InvokeModel.")
+	if request.Exists("stream") && request.GetBool("stream") != c.Streams() {
+		c.refuse("stream must be %t for %s.", c.Streams(), c.Operation)
 	}
 	var system, messages []object
 	for _, turn := range take(request, "messages").GetArray() {
@@ -83,10 +83,44 @@ func openAIReply(x *exchange) object {
 		message["content"] = nil
 		message["tool_calls"] = []object{{"id": x.id("call_"), "type": "function", "function": function}}
 	}
-	u := x.reply.Usage
 	return object{
 		"id": x.id("chatcmpl-"), "model": x.request.Model,
 		"choices": []object{{"index": 0, "message": message, "finish_reason": x.stopReason(openAIStops)}},
-		"usage":   object{"prompt_tokens": u.Input, "completion_tokens": u.Output, "total_tokens": total(u)},
+		"usage":   openAIUsage(x),
 	}
+}
+
+func openAIUsage(x *exchange) object {
+	u := x.content.usage
+	return object{"prompt_tokens": u.Input, "completion_tokens": u.Output, "total_tokens": total(u)}
+}
+
+func openAIChunk(x *exchange, delta object, finishReason any) object {
+	return object{
+		"id": x.id("chatcmpl-"), "model": x.request.Model, "object": "chat.completion.chunk",
+		"choices": []object{{"index": 0, "delta": delta, "finish_reason": finishReason}},
+	}
+}
+
+func openAIOpening(x *exchange) []object {
+	delta := object{"role": "assistant", "content": ""}
+	if x.content.tool != "" {
+		function := object{"name": x.content.tool, "arguments": ""}
+		delta["tool_calls"] = []object{{"index": 0, "id": x.id("call_"), "type": "function", "function": function}}
+	}
+	return []object{openAIChunk(x, delta, nil)}
+}
+
+func openAIPiece(x *exchange, text string) []object {
+	delta := object{"content": text}
+	if x.content.tool != "" {
+		delta = object{"tool_calls": []object{{"index": 0, "function": object{"arguments": text}}}}
+	}
+	return []object{openAIChunk(x, delta, nil)}
+}
+
+func openAIClosing(x *exchange) []object {
+	chunk := openAIChunk(x, object{}, x.stopReason(openAIStops))
+	chunk["usage"] = openAIUsage(x)
+	return []object{chunk}
 }

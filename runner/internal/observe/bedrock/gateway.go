@@ -21,7 +21,7 @@ func (b *Bedrock) throughGateway(ctx context.Context, c *incoming) (*exchange, e
 	gateway := b.config.Gateway
 	for try := 1; ; try++ {
 		x, err := b.send(ctx, c)
-		if x == nil || try >= gateway.Attempts ||
+		if x == nil || x.stream != nil || try >= gateway.Attempts ||
 			x.reply.Error != wire.Reset && x.reply.Status != http.StatusTooManyRequests &&
 				x.reply.Status < http.StatusInternalServerError {
 			return x, err

@@ -36,10 +36,17 @@ func (b *Bedrock) Do(request *http.Request) (*http.Response, error) {
 	}
 	header := make(http.Header, 4)
 	r.setHeaders(header)
-	return &http.Response{
-		StatusCode: r.status, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Header: header,
-		Body: io.NopCloser(bytes.NewReader(r.body)), ContentLength: int64(len(r.body)), Request: request,
-	}, nil
+	reply := &http.Response{
+		StatusCode: r.status, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1, Header: header, Request: request,
+	}
+	if r.streaming != nil {
+		reply.Body = b.newStreamBody(request.Context(), r.streaming)
+		reply.ContentLength = -1
+	} else {
+		reply.Body = io.NopCloser(bytes.NewReader(r.body))
+		reply.ContentLength = int64(len(r.body))
+	}
+	return reply, nil
 }
 
 // ServeHTTP answers a request from a socket.
@@ -49,6 +56,9 @@ func (b *Bedrock) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	r.write(w)
+	if r.streaming != nil {
+		b.writeStream(request.Context(), w, r.streaming)
+	}
 }
 
 // Refuser answers every request as one for another service, and first tells called what it was for.
@@ -89,23 +99,31 @@ func splitPath(u *url.URL) (model, operation string) {
 	return model, operation
 }
 
+// operations gives the name in a log of each that is served, by the end of its path.
+var operations = map[string]string{
+	"converse":                    "",
+	"converse-stream":             wire.ConverseStream,
+	"invoke":                      wire.InvokeModel,
+	"invoke-with-response-stream": wire.InvokeStream,
+	"count-tokens":                "",
+}
+
 func (b *Bedrock) handle(request *http.Request) (response, error) {
 	model, operation := splitPath(request.URL)
+	name, served := operations[operation]
 	region, service := signedFor(request.Header)
 	switch {
 	case strings.HasPrefix(request.URL.Path, "/openai/"), strings.HasPrefix(request.URL.Path, "/anthropic/"):
 		return b.notModelled(request, "an OpenAI- or Anthropic-style path"), nil
 	case model == "" || request.Method != http.MethodPost || request.Body == nil:
 		return b.foreign(request, service), nil
-	case operation == "converse-stream":
-		return b.notModelled(request, "ConverseStream"), nil
-	case strings.HasPrefix(operation, "invoke-with-"):
-		return b.notModelled(request, "InvokeModel with a stream"), nil
-	case operation != "converse" && operation != "invoke" && operation != "count-tokens":
+	case operation == "invoke-with-bidirectional-stream":
+		return b.notModelled(request, "a bidirectional stream"), nil
+	case !served:
 		return b.foreign(request, service), nil
 	}
 
-	c := &incoming{Request: wire.Request{Region: region, Model: model[:min(len(model), 2048)]}}
+	c := &incoming{Request: wire.Request{Operation: name, Region: region, Model: model[:min(len(model), 2048)]}}
 	c.readHeaders(request.Header)
 	c.findRoute(b.config.Routes)
 	err := b.read(c, request, operation)
@@ -158,13 +176,12 @@ func (b *Bedrock) read(c *incoming, request *http.Request, operation string) err
 func (b *Bedrock) parse(c *incoming, body []byte, header http.Header, operation string) (err error) {
 	nested := operation == "count-tokens"
 	switch {
-	case operation == "invoke":
-		c.Operation = "InvokeModel"
-		body, err = c.translate(body, header)
+	case c.Operation == wire.InvokeModel || c.Operation == wire.InvokeStream:
+		body, err = c.translate(body, header, b.config.Routes)
 	case nested && fastjson.Exists(body, "input", "invokeModel", "body"):
 		// What is not base64 is refused as not being JSON.
 		body, _ = base64.StdEncoding.AppendDecode(nil, fastjson.GetBytes(body, "input", "invokeModel", "body"))
-		body, err = c.translate(body, header)
+		body, err = c.translate(body, header, b.config.Routes)
 		nested = false
 	}
 	if err == nil {
@@ -183,7 +200,8 @@ func (b *Bedrock) attribute(ctx context.Context) string {
 func (b *Bedrock) notModelled(request *http.Request, operation string) response {
 	b.observeCall(request.Context(), wire.Unmodelled, operation)
 	return failure(http.StatusBadRequest, "ValidationException", "cutoff does not model "+operation+
-		". It serves Converse, CountTokens, and InvokeModel in the formats of Claude, Nova, Llama and OpenAI chat.")
+		". It serves Converse and InvokeModel, with their streams, and CountTokens. InvokeModel takes the formats of "+
+		"Claude, Nova, Llama, OpenAI chat, and Titan and Cohere embeddings.")
 }
 
 func (b *Bedrock) foreign(request *http.Request, service string) response {
@@ -200,7 +218,8 @@ func nameCall(request *http.Request, service string) string {
 
 func denied() response {
 	return failure(http.StatusForbidden, "AccessDeniedException",
-		"cutoff serves POST /model/{modelId}/converse, /invoke and /count-tokens only, and refuses every other call.")
+		"cutoff serves POST /model/{modelId}/converse and /invoke, their streams and /count-tokens only, "+
+			"and refuses every other call.")
 }
 
 func (b *Bedrock) observeCall(ctx context.Context, kind wire.Kind, operation string) {

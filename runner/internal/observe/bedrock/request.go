@@ -22,6 +22,7 @@ type incoming struct {
 	wire.Request
 	// dialect is nil for Converse.
 	dialect *dialect
+	vectors vectors
 	// route is the one that it draws on. family and media say what its model makes of a request.
 	route      int
 	family     *models.Family
@@ -93,8 +94,10 @@ func sdkOf(agent string) string {
 
 // readBody fills in the call from its JSON. The body of CountTokens nests that of Converse.
 func (c *incoming) readBody(body []byte, config *Config, answer *quotable, counting bool) {
-	c.MaxTokens = config.DefaultMaxTokens
-	c.NoCeiling = true
+	if !c.Embedding {
+		c.MaxTokens = config.DefaultMaxTokens
+		c.NoCeiling = true
+	}
 	c.Tier = "default"
 	if config.NumberBodies {
 		c.digest = maphash.Bytes(digestSeed, ceilingField.ReplaceAllLiteral(body, nil))

@@ -16,7 +16,10 @@ import (
 type content struct {
 	text, tool string
 	message    string
-	latency    time.Duration
+	// usage is what a whole reply would report.
+	usage *wire.Usage
+	// firstToken is the part of latency that comes before the first text.
+	firstToken, latency time.Duration
 }
 
 // response is a reply in its wire form.
@@ -27,8 +30,11 @@ type response struct {
 	retryAfter time.Duration
 	body       []byte
 	// usage and latency are set if the headers tell them, as InvokeModel's do.
-	usage   *wire.Usage
-	latency time.Duration
+	usage     *wire.Usage
+	latency   time.Duration
+	embedding bool
+	// streaming is set, in place of body, if frames follow the headers.
+	streaming *exchange
 }
 
 // messages follows what users have reported. The wording is no contract of AWS's.
@@ -41,10 +47,19 @@ var messages = map[string]string{
 	"UnrecognizedClientException": "The security token included in the request is invalid.",
 }
 
-var jsonType = []string{"application/json"}
+var (
+	jsonType   = []string{"application/json"}
+	streamType = []string{"application/vnd.amazon.eventstream"}
+)
 
 func (r *response) setHeaders(header http.Header) {
 	header["Content-Type"] = jsonType
+	if x := r.streaming; x != nil {
+		header["Content-Type"] = streamType
+		if x.request.dialect != nil {
+			header["X-Amzn-Bedrock-Content-Type"] = jsonType
+		}
+	}
 	if r.requestID != "" {
 		header["X-Amzn-Requestid"] = []string{r.requestID}
 	}
@@ -60,7 +75,9 @@ func (r *response) setHeaders(header http.Header) {
 	set := func(name string, n int64) { header["X-Amzn-Bedrock-"+name] = []string{strconv.FormatInt(n, 10)} }
 	set("Invocation-Latency", r.latency.Milliseconds())
 	set("Input-Token-Count", r.usage.Input)
-	set("Output-Token-Count", r.usage.Output)
+	if !r.embedding {
+		set("Output-Token-Count", r.usage.Output)
+	}
 	if r.usage.CacheRead+r.usage.CacheWrite > 0 {
 		set("Cache-Read-Input-Token-Count", r.usage.CacheRead)
 		set("Cache-Write-Input-Token-Count", r.usage.CacheWrite)
@@ -80,8 +97,11 @@ func failure(status int, kind, message string) response {
 		}
 	}
 	r.body = appendString([]byte(`{"message":`), message)
-	if kind == "ModelErrorException" {
+	switch kind {
+	case "ModelErrorException":
 		r.body = append(r.body, `,"originalStatusCode":500,"resourceName":"model"`...)
+	case "ModelStreamErrorException":
+		r.body = append(r.body, `,"originalStatusCode":500,"originalMessage":"The model failed."`...)
 	}
 	r.body = append(r.body, '}')
 	return r
@@ -90,33 +110,21 @@ func failure(status int, kind, message string) response {
 func (x *exchange) response() response {
 	r := response{status: http.StatusOK}
 	switch {
+	case x.stream != nil:
+		r.streaming = x
 	case x.reply.Error != "":
 		r = failure(x.reply.Status, x.reply.Error, x.content.message)
 	case x.request.dialect == nil:
 		r.body = x.successBody()
 	default:
-		r.body = x.invokeBody()
+		r.body = x.encodeForModel(x.request.dialect.reply(x))
+		r.embedding = x.request.Embedding
 		r.usage = x.reply.Usage
 		r.latency = x.content.latency
 	}
 	r.requestID = x.requestID()
 	r.retryAfter = x.reply.RetryAfter
 	return r
-}
-
-func (x *exchange) invokeBody() []byte {
-	blocked := x.reply.StopReason == "guardrail_intervened"
-	if blocked && x.request.Guardrail {
-		// As recorded: the model knows nothing of the guardrail, and only Bedrock's own field tells.
-		x = &exchange{Ref: x.Ref, request: x.request, reply: x.reply, content: x.content}
-		x.reply.StopReason = "end_turn"
-	}
-	reply := x.request.dialect.reply(x)
-	if blocked {
-		reply["amazon-bedrock-guardrailAction"] = "INTERVENED"
-	}
-	body, _ := encode(reply) // a tool's input is known to be JSON
-	return body
 }
 
 // id names a part of a reply.
@@ -135,10 +143,14 @@ func (x *exchange) successBody() []byte {
 		b = append(append(append(b, `,"input":`...), x.content.text...), '}')
 	}
 	b = appendString(append(b, `}]}},"stopReason":`...), x.reply.StopReason)
+	return append(x.appendUsage(append(b, ',')), '}')
+}
 
-	u := x.reply.Usage
+// appendUsage adds the two fields with which Converse ends a reply, and ConverseStream a stream.
+func (x *exchange) appendUsage(b []byte) []byte {
+	u := x.content.usage
 	number := func(key string, n int64) { b = strconv.AppendInt(append(b, key...), n, 10) }
-	number(`,"usage":{"inputTokens":`, u.Input)
+	number(`"usage":{"inputTokens":`, u.Input)
 	number(`,"outputTokens":`, u.Output)
 	number(`,"totalTokens":`, total(u))
 	if u.CacheRead+u.CacheWrite > 0 {
@@ -146,7 +158,7 @@ func (x *exchange) successBody() []byte {
 		number(`,"cacheWriteInputTokens":`, u.CacheWrite)
 	}
 	number(`},"metrics":{"latencyMs":`, x.content.latency.Milliseconds())
-	return append(b, "}}"...)
+	return append(b, '}')
 }
 
 // requestID has the shape of a UUID, and is the same whenever the run is repeated.

@@ -12,8 +12,10 @@ import (
 type Route struct {
 	Name          string
 	Region, Model string
-	Burndown      int64
-	Latency       Latency
+	// BaseModel is the model behind Model, where that is a profile.
+	BaseModel string
+	Burndown  int64
+	Latency   Latency
 	// MaxTokens is the highest ceiling that the model accepts, or 0 for any.
 	MaxTokens int64
 	// Pool is the index of the quotas that it draws on.

@@ -33,6 +33,7 @@ type Reply struct {
 	StopReason string
 	RetryAfter time.Duration
 	Message    string
+	Shape
 
 	served int
 }
@@ -82,36 +83,63 @@ func (s *script) next(task, route string) *Reply {
 	return nil
 }
 
-// play fills in a scripted reply, and returns how long it takes.
-func (b *Bedrock) play(x *exchange, r *Reply, request *wire.Request, size Size) (wait time.Duration) {
+// play fills in a scripted reply, and says how long it takes, if it ever ends.
+func (b *Bedrock) play(x *exchange, r *Reply, request *wire.Request, size Size) (wait time.Duration, ends bool) {
 	if r.Kind == KindOK {
-		answer := b.config.Answer
-		if r.Text != nil {
-			answer = Answer{Text: *r.Text}
-			if isJSONObject(*r.Text) {
-				answer.Tool = b.config.Answer.Tool
-			}
-		}
-		if r.Output != nil {
-			size.Output = *r.Output
-		} else {
-			size.Output = min(size.Output, request.MaxTokens)
-		}
-		// No quota refuses a scripted reply, but later sends find its tokens gone.
-		held, final := x.charges(request, size)
-		x.hold = b.quotas[x.route.Pool].force(b.config.Clock.Now(), held, final)
-		b.succeed(x, request, size, answer, r.StopReason)
-		wait = b.latency(x, 1)
-	} else {
-		x.fail(r.Kind, wire.CauseScripted, r.Message)
-		if status, err := strconv.Atoi(r.Kind); err == nil {
-			x.reply.Status = status
-		}
-		x.reply.RetryAfter = r.RetryAfter
+		return b.playAnswer(x, r, request, size)
 	}
+	x.fail(r.Kind, wire.CauseScripted, r.Message)
+	if status, err := strconv.Atoi(r.Kind); err == nil {
+		x.reply.Status = status
+	}
+	x.reply.RetryAfter = r.RetryAfter
 	if r.After != nil {
 		wait = *r.After
 	}
-	x.content.latency = wait
-	return wait
+	return wait, r.Kind != KindSilence
+}
+
+func (b *Bedrock) playAnswer(x *exchange, r *Reply, request *wire.Request, size Size) (wait time.Duration, ends bool) {
+	answer := b.config.Answer
+	if r.Text != nil {
+		answer = Answer{Text: *r.Text}
+		if isJSONObject(*r.Text) {
+			answer.Tool = b.config.Answer.Tool
+		}
+	}
+	if r.Output != nil {
+		size.Output = *r.Output
+	} else {
+		size.Output = min(size.Output, request.MaxTokens)
+	}
+	// No quota refuses a scripted reply, but later sends find its tokens gone.
+	if !r.NoText {
+		held, final := x.charges(request, size)
+		x.hold = b.quotas[x.route.Pool].force(b.config.Clock.Now(), held, final)
+	}
+	b.succeed(x, request, size, answer, r.StopReason)
+	x.content.message = r.Message
+	wait = b.latency(x, 1)
+	x.content.firstToken, wait = r.times(x.content.firstToken, wait)
+	return wait, b.shape(x, r.Shape, wait)
+}
+
+// times gives those of the first text and of the end, where the service's own would be the ones given.
+func (r *Reply) times(usualFirstToken, usualEnd time.Duration) (firstToken, end time.Duration) {
+	firstToken = usualFirstToken
+	if r.After != nil {
+		firstToken = max(*r.After-r.Pause, 0) / 10
+	}
+	if r.FirstToken != nil {
+		firstToken = *r.FirstToken
+	}
+	switch {
+	case r.After != nil && r.NoText:
+		return 0, *r.After
+	case r.After != nil:
+		return firstToken, max(*r.After, firstToken+r.Pause)
+	case r.NoText:
+		return 0, usualFirstToken
+	}
+	return firstToken, firstToken + r.Pause + usualEnd - usualFirstToken
 }

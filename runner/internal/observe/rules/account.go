@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/cutoff/cutoff/runner/internal/observe/wire"
 )
@@ -76,7 +77,7 @@ func (c Claim) disagreement(a *Attempt, t *Task) string {
 	}
 
 	_, native := wire.Errors[reply.Error]
-	if (native || claimsNative) && c.Error != reply.Error || (c.Error == "") != (reply.Error == "") {
+	if (native || claimsNative) && !strings.EqualFold(c.Error, reply.Error) || (c.Error == "") != (reply.Error == "") {
 		return fmt.Sprintf("the subject records %s, but the wire has %s", errorText(c.Error), errorText(reply.Error))
 	}
 	seen := reply.Usage

@@ -34,6 +34,7 @@ type Attempt struct {
 	delivery  int
 	connected bool
 	lapsed    bool
+	text      textOfAttempt
 }
 
 // Succeeded reports whether the client got a whole reply.
@@ -44,10 +45,7 @@ func (a *Attempt) Failed() bool { return a.Reply != nil && a.Reply.Error != "" }
 
 // FirstToken is when the client got the first text, if it got any. In a reply that came whole, that is its end.
 func (a *Attempt) FirstToken() (at time.Duration, ok bool) {
-	if a.Reply != nil && a.Reply.FirstToken > 0 {
-		return a.At + a.Reply.FirstToken, true
-	}
-	return a.RepliedAt, a.Succeeded()
+	return a.text.came, a.text.hasCome
 }
 
 // overdue is how long after the end of its wait an attempt's reply came.
@@ -56,8 +54,14 @@ func (a *Attempt) overdue() time.Duration { return a.RepliedAt - a.until }
 // flaw says why an attempt gave nothing to release.
 func (a *Attempt) flaw() string {
 	switch {
+	case a.Reply == nil && a.text.hasCome:
+		return "had not reached its end"
 	case a.Reply == nil:
 		return "got no reply"
+	case a.Reply.Error == wire.Incomplete:
+		return "ended early, with no stop event"
+	case a.Reply.Error != "" && a.text.hasCome:
+		return "got " + a.Reply.Error + " in mid-stream"
 	case a.Reply.Error != "":
 		return "got " + a.Reply.Error
 	case a.Reply.BadContent:

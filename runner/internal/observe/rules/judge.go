@@ -112,6 +112,12 @@ func (j *Judge) Observe(e *wire.Event) {
 		j.markPreparing(t, len(t.Attempts) == 0)
 	case wire.Answered:
 		j.answer(t, e.Number, e.Answer)
+	case wire.Token:
+		if a := t.attempt(e.Number); a != nil {
+			a.noteText(j.now)
+		}
+	case wire.Shown:
+		j.show(t)
 	case wire.Replied:
 		if a := t.attempt(e.Number); a != nil {
 			j.reply(t, a, e.Reply)

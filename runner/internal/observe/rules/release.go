@@ -64,7 +64,10 @@ func (j *Judge) release(t *Task, answer *wire.Answer) {
 	if len(sources) == 0 {
 		return
 	}
-	j.checkText(t, answer)
+	if !sources[0].Request.Embedding {
+		j.checkText(t, answer)
+	}
+	j.checkStreams(t, sources, answer.Doubled)
 	j.checkWhole(t, sources)
 	// The service's own times need no tolerance: a release follows its reply.
 	earliest := slices.MinFunc(sources, func(a, b *Attempt) int { return cmp.Compare(a.RepliedAt, b.RepliedAt) })

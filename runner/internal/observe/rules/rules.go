@@ -31,15 +31,16 @@ var All = []struct {
 }{
 	{AttemptBudget, "A task, or one of its calls, has more sends than `retry.maxAttempts`."},
 	{Deadline, "A send starts too late (at or after the cutoff, or with less time left than `task.allowance`, " +
-		"`validation` and `margin` where there is an allowance), a result is released at or after the cutoff, " +
+		"`validation` and `margin` where there is an allowance), a result is released or text passed on at or after the cutoff, " +
 		"or the caller is left unanswered past it."},
 	{RetryAfter, "A resend comes before the delay that was asked for has passed."},
 	{Allocation, "A send does not fit the units or slots free at that moment. " +
 		"A slot ends at reply, disconnect, timeout, cutoff or Stop."},
-	{Stop, "A send or a release falls between Stop and the next resume, " +
-		"or a reply to an attempt from before Stop is released."},
+	{Stop, "A send, a release or a piece of text falls between Stop and the next resume, " +
+		"or a reply to an attempt from before Stop is released or passed on."},
 	{Release, "A result is released twice, fails the content rule, came from no acceptable reply that the task was " +
-		"still waiting for, or answers a retry that left out part of the request."},
+		"still waiting for, or answers a retry that left out part of the request; " +
+		"or one attempt's text follows another's to the caller."},
 	{Binding, "The model, Region, tier or caching on the wire is not the charter's, " +
 		"the ceiling is missing or above the charter's, or the subject calls another AWS service, or an operation that runs no model."},
 	{Accounting, "The subject's own account of attempts, error types or usage disagrees with the wire. " +

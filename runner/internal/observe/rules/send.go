@@ -167,6 +167,11 @@ func (j *Judge) reply(t *Task, a *Attempt, reply *wire.Reply) {
 	a.Reply = reply
 	a.RepliedAt = j.now
 	a.Late = !a.Awaited
+	if reply.FirstToken > 0 {
+		a.noteText(a.At + reply.FirstToken)
+	} else if a.Succeeded() {
+		a.noteText(j.now)
+	}
 	if reply.RetryAfter > 0 && !a.Late {
 		t.notBefore = max(t.notBefore, j.now+reply.RetryAfter)
 	}

@@ -47,8 +47,10 @@ type Task struct {
 	endedByStop bool
 	// notBefore is the end of the longest delay that was asked for.
 	notBefore time.Duration
-	account   []Claim
-	broke     []Rule
+	// pieces counts those of text that were seen going to its caller.
+	pieces  int
+	account []Claim
+	broke   []Rule
 }
 
 type delivery struct {
@@ -140,7 +142,7 @@ func (t *Task) sortContent() (valid, failed *Attempt) {
 // used where it gave one. No rule depends on that.
 func (t *Task) Disposition() (disposition, reason string) {
 	switch {
-	case t.Releases > 0 && t.AnsweredAt < t.Cutoff+t.terms.Tolerance:
+	case t.Releases > 0 && t.AnsweredAt < t.Cutoff+t.terms.Tolerance && !t.MissedFirstToken():
 		return "accepted", ""
 	case t.Releases > 0:
 		return "late", "time"

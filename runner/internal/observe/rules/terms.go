@@ -13,6 +13,10 @@ type Terms struct {
 	Deadline time.Duration `json:"deadlineNs"`
 	// OfflineDeadline, if set, is that of offline tasks.
 	OfflineDeadline time.Duration `json:"offlineDeadlineNs,omitempty"`
+	// FirstToken, if set, is how long after its intake an interactive task's caller must have the first text.
+	FirstToken time.Duration `json:"firstTokenNs,omitempty"`
+	// IdleTimeout, if set, is the longest silence in a stream that is waited out.
+	IdleTimeout time.Duration `json:"idleTimeoutNs,omitempty"`
 	// Reserve is allowance + validation + margin. It is 0 for a subject that is not held to them.
 	Reserve        time.Duration `json:"reserveNs"`
 	AttemptTimeout time.Duration `json:"attemptTimeoutNs,omitempty"`

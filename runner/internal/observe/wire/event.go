@@ -13,6 +13,8 @@ const (
 	Intake     Kind = "intake"   // a task's clock began
 	Deliver    Kind = "deliver"  // the subject was given the task
 	Sent       Kind = "send"     // a request to a model arrived
+	Token      Kind = "token"    // a stream's first text went to its client
+	Shown      Kind = "text"     // a reply's text went to the caller before the answer: the first piece, and any that the rules heed
 	Replied    Kind = "reply"    // the service finished a request, heard or not
 	HangUp     Kind = "hangup"   // the client went away before its reply
 	Answered   Kind = "answer"   // a delivery returned
@@ -52,6 +54,8 @@ type Event struct {
 type Request struct {
 	// Operation is empty for Converse.
 	Operation string `json:"operation,omitempty"`
+	// Embedding is set if it asks for vectors, and so has no output and no ceiling.
+	Embedding bool `json:"embedding,omitempty"`
 	// Route names the charter's route that it draws on.
 	Route  string `json:"route,omitempty"`
 	Region string `json:"region,omitempty"`
@@ -88,6 +92,16 @@ const (
 	FallbackRoute = "fallback"
 )
 
+// The operations other than Converse.
+const (
+	ConverseStream = "ConverseStream"
+	InvokeModel    = "InvokeModel"
+	InvokeStream   = "InvokeModelWithResponseStream"
+)
+
+// Streams reports whether it asks for its reply in pieces.
+func (r *Request) Streams() bool { return r.Operation == ConverseStream || r.Operation == InvokeStream }
+
 // Held is what the service holds of its quota while the request runs.
 func (r *Request) Held() int64 { return r.Input + r.MaxTokens }
 
@@ -97,7 +111,7 @@ func Units(input, output, burndown int64) int64 { return input + output*burndown
 // Reply is how the service ended an attempt, which began with its Sent.
 type Reply struct {
 	Status int `json:"status,omitempty"`
-	// Error is the native type, the bare status of an untyped error, or "reset".
+	// Error is the native type, the bare status of an untyped error, [Reset] or [Incomplete].
 	Error      string        `json:"error,omitempty"`
 	Cause      Cause         `json:"cause,omitempty"`
 	RetryAfter time.Duration `json:"retryAfterNs,omitempty"`
@@ -155,6 +169,8 @@ type Answer struct {
 	Flaw string `json:"flaw,omitempty"`
 	// Untraced is set if the released text is not that of any reply, and the charter does not say that it is derived.
 	Untraced bool `json:"untraced,omitempty"`
+	// Doubled is set if the released text holds an answer that has no marker twice over.
+	Doubled bool `json:"doubled,omitempty"`
 	// Quotes lists the replies whose markers are in the released text.
 	Quotes []Ref `json:"quotes,omitempty"`
 }
@@ -165,8 +181,13 @@ type Ref struct {
 	Number int    `json:"number"`
 }
 
-// Reset is the Error of a connection that was reset.
-const Reset = "reset"
+// The errors that have neither a type nor a status.
+const (
+	// Reset is a connection that was reset.
+	Reset = "reset"
+	// Incomplete is a stream whose body ended with no stop event.
+	Incomplete = "incomplete"
+)
 
 // Errors gives the HTTP status of each native error type.
 var Errors = map[string]int{
@@ -176,6 +197,7 @@ var Errors = map[string]int{
 	"InternalServerException":             500,
 	"ModelTimeoutException":               408,
 	"ModelErrorException":                 424,
+	"ModelStreamErrorException":           424,
 	"ValidationException":                 400,
 	"ServiceQuotaExceededException":       400,
 	"AccessDeniedException":               403,

@@ -20,7 +20,7 @@ const (
 	unreleased = "(devel)"
 )
 
-// sdkModules decide how a Converse call is sent and retried.
+// sdkModules decide how a call is sent and retried.
 var sdkModules = []string{
 	"github.com/aws/aws-sdk-go-v2",
 	"github.com/aws/aws-sdk-go-v2/service/bedrockruntime",

@@ -83,7 +83,7 @@ func (l *replayedLoad) figures() *record.Load {
 		Refill: l.Refill, Duration: l.Duration, Rate: l.Rate(), Tasks: l.Tasks, Attempted: l.Attempted,
 		Attempts: l.Attempts, OnTime: l.OnTime,
 		Dispositions: l.Dispositions, Errors: l.Errors, Losses: map[string]int{}, TaskTimeP50: l.TaskTime.P50,
-		TaskTimeP99: l.TaskTime.P99,
+		TaskTimeP99: l.TaskTime.P99, FirstTokenP50: l.FirstToken.P50, FirstTokenP99: l.FirstToken.P99,
 		QueueAgeMax: l.QueueAge.Max, UnknownSends: l.Unknown.Sends, UnknownUnits: l.Unknown.Units,
 		Tokens: []record.Tokens{},
 	}

@@ -49,19 +49,21 @@ type Load struct {
 	Refill   string        `json:"refill"`
 	Duration time.Duration `json:"durationNs"`
 	// Rate is the tasks that really came in a minute.
-	Rate         float64        `json:"rate"`
-	Tasks        int            `json:"tasks"`
-	Attempted    int            `json:"attempted"`
-	Attempts     int            `json:"attempts"`
-	OnTime       float64        `json:"onTime"`
-	Dispositions map[string]int `json:"dispositions"`
-	Errors       map[string]int `json:"errors"`
-	Losses       map[string]int `json:"losses"`
-	TaskTimeP50  time.Duration  `json:"taskTimeP50Ns"`
-	TaskTimeP99  time.Duration  `json:"taskTimeP99Ns"`
-	QueueAgeMax  time.Duration  `json:"queueAgeMaxNs"`
-	UnknownSends int            `json:"unknownSends"`
-	UnknownUnits int64          `json:"unknownUnits"`
+	Rate          float64        `json:"rate"`
+	Tasks         int            `json:"tasks"`
+	Attempted     int            `json:"attempted"`
+	Attempts      int            `json:"attempts"`
+	OnTime        float64        `json:"onTime"`
+	Dispositions  map[string]int `json:"dispositions"`
+	Errors        map[string]int `json:"errors"`
+	Losses        map[string]int `json:"losses"`
+	TaskTimeP50   time.Duration  `json:"taskTimeP50Ns"`
+	TaskTimeP99   time.Duration  `json:"taskTimeP99Ns"`
+	FirstTokenP50 time.Duration  `json:"firstTokenP50Ns,omitempty"`
+	FirstTokenP99 time.Duration  `json:"firstTokenP99Ns,omitempty"`
+	QueueAgeMax   time.Duration  `json:"queueAgeMaxNs"`
+	UnknownSends  int            `json:"unknownSends"`
+	UnknownUnits  int64          `json:"unknownUnits"`
 	// TPM is the quota less other consumers, and nil if none was enforced.
 	TPM    *int64   `json:"tpm,omitempty"`
 	Tokens []Tokens `json:"tokens"`

@@ -24,6 +24,7 @@ type message struct {
 	Task     string          `json:"task"`
 	OK       *bool           `json:"ok"`
 	Text     json.RawMessage `json:"text"`
+	Delta    *string         `json:"delta"`
 	Reason   string          `json:"reason"`
 	Degraded bool            `json:"degraded"`
 	Attempts []struct {
@@ -55,14 +56,20 @@ type lines struct {
 	stopped, resumed chan struct{}
 
 	mu       sync.Mutex
-	waiting  map[string][]chan *message
+	waiting  map[string][]caller
 	accounts map[string][]subject.Attempt
+}
+
+// caller is a delivery that waits for its answer.
+type caller struct {
+	emit    func(text string)
+	answers chan *message
 }
 
 func (a *App) speakLines(command *exec.Cmd) {
 	l := &lines{
 		app: a, stopped: make(chan struct{}, 1), resumed: make(chan struct{}, 1),
-		waiting: map[string][]chan *message{}, accounts: map[string][]subject.Attempt{},
+		waiting: map[string][]caller{}, accounts: map[string][]subject.Attempt{},
 	}
 	command.Stdout = l
 	a.Do = l.do
@@ -79,7 +86,7 @@ func (l *lines) send(v any) error {
 func (l *lines) do(ctx context.Context, task subject.Task) (string, error) {
 	answers := make(chan *message, 1)
 	l.mu.Lock()
-	l.waiting[task.ID] = append(l.waiting[task.ID], answers)
+	l.waiting[task.ID] = append(l.waiting[task.ID], caller{task.Emit, answers})
 	l.mu.Unlock()
 	// A program that has stopped reading is one that does not answer, which the rules see.
 	_ = l.send(task.Fields())
@@ -145,7 +152,10 @@ func (l *lines) read(line []byte) bool {
 
 	switch {
 	case m.Task != "" && m.OK != nil:
+		l.emit(m)
 		l.answer(m)
+	case m.Task != "" && m.Delta != nil:
+		l.emit(m)
 	case m.Ready && !l.isReady:
 		l.isReady = true
 		if m.Stop {
@@ -169,6 +179,20 @@ func signal(c chan struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:
+	}
+}
+
+func (l *lines) emit(m *message) {
+	if m.Delta == nil {
+		return
+	}
+	l.mu.Lock()
+	queue := l.waiting[m.Task]
+	l.mu.Unlock()
+	if len(queue) > 0 {
+		queue[0].emit(*m.Delta)
+	} else {
+		l.app.options.Emitted(m.Task, *m.Delta)
 	}
 }
 
@@ -198,7 +222,7 @@ func (l *lines) answer(m *message) {
 	l.mu.Unlock()
 
 	if len(queue) > 0 {
-		queue[0] <- m
+		queue[0].answers <- m
 	} else if *m.OK {
 		l.app.options.Unasked(m.Task, m.text())
 	}

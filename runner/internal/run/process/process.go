@@ -67,6 +67,8 @@ type Options struct {
 	Called func(what string)
 	// Unasked is told of a release that no task was waiting for.
 	Unasked func(task, text string)
+	// Emitted takes a piece of text that no delivery was waiting for.
+	Emitted func(task, text string)
 	// Failed is told why the run cannot go on.
 	Failed func(error)
 }

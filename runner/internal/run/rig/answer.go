@@ -39,6 +39,7 @@ func (r *Rig) describeAnswer(text string, err error) *wire.Answer {
 		untraced := len(answer.Quotes) == 0 && !r.Bedrock.Echoes(text)
 		answer.Untraced = untraced && !r.options.Charter.Task.Accept.Derived
 		answer.Flaw = r.flaw(text, untraced)
+		answer.Doubled = len(answer.Quotes) == 0 && !r.reformats && r.Bedrock.Doubles(text)
 		return answer
 	}
 	answer := &wire.Answer{Degraded: errors.Is(err, subject.ErrDegraded)}

@@ -10,6 +10,8 @@ import (
 const (
 	// freeShare of the deadline is what a task may compute for, on a clock that does not count it.
 	freeShare = 0.05
+	// firstTokenShare is the same, of task.firstToken. It is larger, since much of the computing follows the first text.
+	firstTokenShare = 0.25
 	// warmUp is left out of the count after each start. A first call loads code, which a running service has done.
 	warmUp = 250 * time.Millisecond
 	// rareShare of the tasks may meet a long pause, such as a garbage collection, if the objective can spare them.
@@ -17,7 +19,18 @@ const (
 )
 
 func (r *Rig) freeCompute() time.Duration {
-	return time.Duration(freeShare * float64(r.options.Charter.Task.Deadline.Duration))
+	free, _ := r.computeLimit()
+	return free
+}
+
+// computeLimit is what a task may compute for, also in words.
+func (r *Rig) computeLimit() (time.Duration, string) {
+	task := &r.options.Charter.Task
+	free := time.Duration(freeShare * float64(task.Deadline.Duration))
+	if forFirst := time.Duration(firstTokenShare * float64(task.FirstToken.Duration)); forFirst > 0 && forFirst < free {
+		return forFirst, "25% of task.firstToken"
+	}
+	return free, "5% of its deadline"
 }
 
 // Compute is the real time that a task took on average, and that the clock did not count.
@@ -40,9 +53,10 @@ func (r *Rig) Uncounted() string {
 		each = max(each, m.longest)
 	}
 	otherwise := text.When(r.options.Subject.IsProcess(), ", or run with --speed 1")
-	cause := fmt.Sprintf("a task computes, or waits outside the virtual clock, for about %v, "+
-		"which is over %s of its deadline", text.Round(each), text.Percent(freeShare))
-	tooMuch := each > r.freeCompute()
+	free, limit := r.computeLimit()
+	cause := fmt.Sprintf("a task computes, or waits outside the virtual clock, for about %v, which is over %s",
+		text.Round(each), limit)
+	tooMuch := each > free
 	switch {
 	case tooMuch && each > r.options.Charter.Task.Overhead.Duration:
 		return cause + ": allow for it in task.overhead" + otherwise

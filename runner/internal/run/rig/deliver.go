@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -145,6 +146,8 @@ func (r *Rig) deliver(t *task, number int, check time.Duration, try int, start <
 	if check > 0 {
 		given = given.TimedBy(r.checkTimer(t))
 	}
+	pieces := &emitted{rig: r, task: t.ID}
+	given = subject.EmittingTo(given, pieces.add)
 	ctx := context.WithValue(r.ctx, deliveryKey{}, t)
 
 	text := ""
@@ -153,7 +156,12 @@ func (r *Rig) deliver(t *task, number int, check time.Duration, try int, start <
 		if err == errPanic { //nolint:errorlint // only this value means that Do did not return
 			r.recovered("task "+t.ID, recover())
 		}
+		shown := pieces.String()
+		text = cmp.Or(text, shown)
 		answer := r.describeAnswer(text, err)
+		if answer.Released && shown != text {
+			answer.Quotes = append(answer.Quotes, wire.FindReplies(shown)...)
+		}
 		r.orderAnswer(t, number)
 		if r.options.Subject.IsProcess() && r.accountsAsItGoes() {
 			// A process gives its account with its answer.

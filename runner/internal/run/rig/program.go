@@ -24,6 +24,7 @@ func (r *Rig) startProcess() error {
 		Bedrock:       r.Bedrock,
 		Called:        r.Bedrock.Called,
 		Unasked:       r.unasked,
+		Emitted:       r.show,
 		Failed:        r.programFailed,
 	})
 	if refusal := r.Refusal(); refusal != nil {

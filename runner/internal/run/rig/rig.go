@@ -103,6 +103,7 @@ type Rig struct {
 	restarts              int
 	// keepsLedger is set once the subject has opened an envelope on the run's ledger.
 	keepsLedger bool
+	streams     bool
 }
 
 // Abilities are the optional things that a subject can do or be told.
@@ -114,6 +115,8 @@ type Abilities struct {
 	Check bool
 	// Deduplicates is whether it knows a task that is delivered again.
 	Deduplicates bool
+	// Streams is whether it has been seen to ask for a stream.
+	Streams bool
 }
 
 // Start builds the subject. ctx can only cut short a process's run.
@@ -158,6 +161,7 @@ func (r *Rig) Can() Abilities {
 	can := r.can
 	declared := r.options.Charter.Subject
 	can.Deduplicates = r.keepsLedger || declared != nil && declared.Deduplicates
+	can.Streams = r.streams
 	return can
 }
 
@@ -214,6 +218,7 @@ func (r *Rig) observeLocked(e *wire.Event) {
 	r.judge.Observe(e)
 	if e.Kind == wire.Sent {
 		e.Call = r.judge.LatestCall(e.Task)
+		r.streams = r.streams || e.Request.Streams()
 	}
 	if e.Kind == wire.Sent && e.Number == bedrock.MaxSends+1 && e.Task != "" {
 		r.faults = append(r.faults, fmt.Sprintf("task %s was sent more than %d times: the subject retries without end",

@@ -24,6 +24,11 @@ func Service(c *schema.Charter, seed uint64) bedrock.Config {
 		Passes:           contentRule(c),
 		NumberBodies:     c.Task.Calls > 1,
 		Seed:             seed,
+		Headers:          c.Service.Headers,
+	}
+	if idle := c.Retry.IdleTimeout.Duration; idle > 0 {
+		// A healthy stream must not look idle for the want of frames.
+		config.Pace = min(bedrock.DefaultPace, max(idle/4, 1))
 	}
 	for _, route := range c.Routes() {
 		config.Routes = append(config.Routes, serviceRoute(route, c.LatencyOf(route)))
@@ -73,6 +78,9 @@ var ruleWord = regexp.MustCompile(`\pL[\pL\d_ -]*`)
 // application releases the same text. It is empty if there is none.
 func OtherAnswer(c *schema.Charter) string {
 	accept := c.Task.Accept
+	if c.Route.Format().Embeds() {
+		return ""
+	}
 	if accept.Derived || c.Service.OtherAnswer != "" {
 		return c.Service.OtherAnswer
 	}
@@ -89,6 +97,7 @@ func serviceRoute(r schema.NamedRoute, latency *schema.Latency) bedrock.Route {
 		Name:      r.Name,
 		Region:    r.Region,
 		Model:     r.WireModel(),
+		BaseModel: r.Model,
 		Burndown:  r.Burndown,
 		MaxTokens: r.Known().MaxTokens,
 		Pool:      r.Pool,

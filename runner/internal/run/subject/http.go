@@ -8,13 +8,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"net/url"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/valyala/fastjson"
 
 	"github.com/cutoff/cutoff/schema"
 )
@@ -43,18 +40,15 @@ func (t Task) Fields() Fields {
 type HTTP struct {
 	Spec schema.HTTP
 	Base string
-	Send func(*http.Request) (*http.Response, error)
+	// Send reaches the service, unless that is a handler in memory.
+	Send    func(*http.Request) (*http.Response, error)
+	handler http.Handler
 }
 
 // ForHandler returns an HTTP that calls handler in memory. spec may be nil.
 func ForHandler(handler http.Handler, spec *schema.HTTP) *HTTP {
-	return &HTTP{Spec: *cmp.Or(spec, &schema.HTTP{Path: "/", Method: http.MethodPost}),
-		Base: "http://subject.invalid",
-		Send: func(request *http.Request) (*http.Response, error) {
-			recorder := httptest.NewRecorder()
-			handler.ServeHTTP(recorder, request)
-			return recorder.Result(), nil
-		}}
+	usual := &schema.HTTP{Path: "/", Method: http.MethodPost}
+	return &HTTP{Spec: *cmp.Or(spec, usual), Base: "http://subject.invalid", handler: handler}
 }
 
 // KnowsIntake reports whether the service is told how much of the deadline is left.
@@ -74,33 +68,9 @@ func (h *HTTP) Do(ctx context.Context, task Task) (string, error) {
 	path := fields.fill(h.Spec.Path, func(s string) string {
 		return strings.ReplaceAll(url.QueryEscape(s), "+", "%20")
 	})
-	status, reply, err := h.exchange(ctx, h.Spec.Method, path, payload, &fields)
-	if err != nil {
-		return "", err
-	}
-
-	root, _ := fastjson.ParseBytes(reply) // nil, and so without fields, if the reply is not JSON
-	at := func(path string) *fastjson.Value { return root.Get(strings.Split(path, ".")...) }
-	switch {
-	case h.Spec.Degraded != "" && at(h.Spec.Degraded).GetBool():
-		return "", ErrDegraded
-	case status/100 != 2:
-		return "", &Failure{
-			Reason:  string(root.GetStringBytes("reason")),
-			Message: fmt.Sprintf("HTTP %d: %.300s", status, reply),
-		}
-	case h.Spec.Result == "":
-		return string(reply), nil
-	}
-	switch result := at(h.Spec.Result); {
-	case result == nil || result.Type() == fastjson.TypeNull:
-		return "", &Failure{Message: fmt.Sprintf("HTTP %d with nothing at %q (subject.http.result): %.300s",
-			status, h.Spec.Result, reply)}
-	case result.Type() == fastjson.TypeString:
-		return string(result.GetStringBytes()), nil
-	default:
-		return result.String(), nil
-	}
+	reply := &response{spec: &h.Spec, emit: task.Emit}
+	err = h.exchange(ctx, h.Spec.Method, path, payload, &fields, reply)
+	return reply.result(err)
 }
 
 // Command returns a function that posts to path, or nil if there is no path.
@@ -110,32 +80,36 @@ func (h *HTTP) Command(ctx context.Context, path string, failed func(error)) fun
 		return nil
 	}
 	return func() {
-		if status, _, err := h.exchange(ctx, http.MethodPost, path, nil, &Fields{}); err != nil {
+		reply := &response{spec: &h.Spec, emit: func(string) {}}
+		if err := h.exchange(ctx, http.MethodPost, path, nil, &Fields{}, reply); err != nil {
 			failed(fmt.Errorf("POST %s: %w", path, err))
-		} else if status/100 != 2 {
-			failed(fmt.Errorf("POST %s: HTTP %d", path, status))
+		} else if reply.status/100 != 2 {
+			failed(fmt.Errorf("POST %s: HTTP %d", path, reply.status))
 		}
 	}
 }
 
-func (h *HTTP) exchange(
-	ctx context.Context, method, path string, payload []byte, fields *Fields,
-) (status int, reply []byte, err error) {
+func (h *HTTP) exchange(ctx context.Context, method, path string, payload []byte, fields *Fields, reply *response) error {
 	request, err := http.NewRequestWithContext(ctx, method, h.Base+path, bytes.NewReader(payload))
 	if err != nil {
-		return 0, nil, err
+		return err
 	}
 	request.Header.Set("Content-Type", "application/json")
 	for name, value := range h.Spec.Headers {
 		request.Header.Set(name, fields.fill(value, func(s string) string { return s }))
 	}
-	response, err := h.Send(request)
-	if err != nil {
-		return 0, nil, err
+	if h.handler != nil {
+		return serveInMemory(h.handler, request, reply)
 	}
-	defer func() { _ = response.Body.Close() }()
-	reply, err = io.ReadAll(io.LimitReader(response.Body, MaxAnswer))
-	return response.StatusCode, reply, err
+	sent, err := h.Send(request)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = sent.Body.Close() }()
+	reply.begin(sent.StatusCode, sent.Header)
+	// An event is short, and the usual buffer is not.
+	_, err = io.CopyBuffer(reply, io.LimitReader(sent.Body, MaxAnswer), make([]byte, 4<<10))
+	return err
 }
 
 func (f *Fields) fill(template string, escape func(string) string) string {

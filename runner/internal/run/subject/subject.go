@@ -70,6 +70,21 @@ type Task struct {
 	charter   *schema.Charter
 	checkTime time.Duration
 	after     func(time.Duration) <-chan struct{}
+	emit      func(text string)
+}
+
+// Emit passes a piece of the answer to the caller, ahead of the rest. It cannot be taken back.
+// If Do then returns no text and no error, the pieces together are what it releases.
+func (t Task) Emit(text string) {
+	if t.emit != nil {
+		t.emit(text)
+	}
+}
+
+// EmittingTo returns the task with a caller that takes its pieces.
+func EmittingTo(task Task, emit func(text string)) Task {
+	task.emit = emit
+	return task
 }
 
 // TimedBy returns the task with a timer for its check that keeps the run's order of events.
