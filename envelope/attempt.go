@@ -59,7 +59,7 @@ func (a *attempt) Exchange() {
 	defer func(body io.Closer) { _ = body.Close() }(response.Body)
 	readsItself := a.dialect != nil && response.StatusCode/100 == 2
 	if readsItself && a.Call.Emit != nil {
-		a.read = a.dialect.ReadStream(response.Body, sent, a.Heard)
+		a.read = a.dialect.ReadStream(response.Body, sent, a.Attempt)
 		response.Body = http.NoBody
 		a.exchange.response = response
 		return

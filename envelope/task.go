@@ -30,7 +30,8 @@ type Task struct {
 	// Emit, if set, makes each call a stream, and is given the last call's text as it comes. It runs on
 	// the goroutine of Do, and must return when ctx ends. An error from it ends the task.
 	//
-	// What it was given is a whole answer only if Do returns no error. Nothing is retried once it has had text.
+	// It has had all the text only if Do returns no error, and nothing is retried once it has had any.
+	// Reasoning and a tool's input are not passed on.
 	Emit func(ctx context.Context, text string) error
 	// InputTokens is the size of the input, cache writes included. If it is zero,
 	// the size is counted (see [Options]) or conservatively estimated.

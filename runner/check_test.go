@@ -151,10 +151,11 @@ func TestWhatIsNotModelledIsNeverTheApplicationsFault(t *testing.T) {
 	dir := t.TempDir()
 	write(t, filepath.Join(dir, "charter.cue"), read(t, "../scripts/apps/python/charter.cue"))
 	write(t, filepath.Join(dir, "corrected.py"),
-		strings.Replace(read(t, "../scripts/apps/python/corrected.py"), "bedrock.converse(", "bedrock.converse_stream(", 1))
+		strings.Replace(read(t, "../scripts/apps/python/corrected.py"), "reply = bedrock.converse(",
+			"bedrock.invoke_model(modelId='mistral.mistral-7b-instruct-v0:2', body='{}'); reply = bedrock.converse(", 1))
 	p := runner.Params{Charter: filepath.Join(dir, "charter.cue"), Set: []string{"workload.duration=2m"}}
 	for _, result := range runner.Evaluate(t, p) {
-		wantResult(t, result, "unverified", "not modelled: the subject called ConverseStream")
+		wantResult(t, result, "unverified", "not modelled: the subject called InvokeModel")
 	}
 	got := []verdict.Verdict{
 		runner.EvaluateLoad(t, p).Verdict,

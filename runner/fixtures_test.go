@@ -65,6 +65,16 @@ func TestFixturesFitOtherCharters(t *testing.T) {
 		{"retry.maxAttempts=1", "route.caching=true", "route.tier=flex", "task.accept.contains=Sources:"},
 		{"task.calls=3", "allocation.units=100000", "retry.worker.attempts=2"},
 		{"retry.sdk.mode=adaptive", "retry.sdk.attempts=3", "retry.app.attempts=1"},
+		{"task.firstToken=300ms", "retry.idleTimeout=2s", "retry.sdk.attempts=3", "allocation.units=100000"},
+		{"task.firstToken=4s", "task.calls=3", "allocation.units=200000", "retry.attemptTimeout=2s"},
+		{"route.operation=ConverseStream", "task.deadline=2h", "task.allowance=10m", "service.headers=late"},
+		{"route.operation=InvokeModel", "route.caching=true", "route.tier=flex", "task.calls=2", "allocation.units=100000"},
+		{"route.operation=InvokeModelWithResponseStream", `task.accept.stopReasons=["tool_use"]`, `service.answer={tool:"report",input:{n:1}}`},
+		{"route.operation=InvokeModelWithResponseStream", "route.model=us.amazon.nova-pro-v1:0", "route.burndown=1"},
+		{"route.operation=InvokeModelWithResponseStream", "route.model=us.meta.llama3-3-70b-instruct-v1:0", "route.burndown=1"},
+		{"route.operation=InvokeModelWithResponseStream", "route.model=openai.gpt-oss-120b-1:0", "route.burndown=1"},
+		{"route.model=amazon.titan-embed-text-v2:0", "route.maxTokens=1", "route.burndown=1"},
+		{"route.model=cohere.embed-english-v3", "route.maxTokens=1", "route.burndown=1"},
 		{"retry.gateway.attempts=2", "retry.gateway.guarded=true", "quotas.rpm.value=1", "quotas.rpm.source=applied"},
 	} {
 		t.Run(fmt.Sprint(set), func(t *testing.T) { runner.Run(t, runner.Params{Charter: charterFile, Set: set}) })
@@ -135,9 +145,9 @@ func TestReleasesAndCallsThatMustFail(t *testing.T) {
 				_, _ = sts.NewFromConfig(env.AWS).GetCallerIdentity(ctx, nil)
 				return sound.Do(ctx, task)
 			})},
-		{name: "streaming", script: "submit t1\ndrain\nexpect total accepted=1", verdict: "unverified", told: "not modelled: .* ConverseStream",
+		{name: "another format", script: "submit t1\ndrain\nexpect total accepted=1", verdict: "unverified", told: "not modelled: .* InvokeModel",
 			subject: around(func(ctx context.Context, _ runner.Task, env runner.Env, _ runner.Subject) (string, error) {
-				_, err := bedrockruntime.NewFromConfig(env.AWS).ConverseStream(ctx, &bedrockruntime.ConverseStreamInput{ModelId: &env.Config.Route.Model})
+				_, err := bedrockruntime.NewFromConfig(env.AWS).InvokeModel(ctx, &bedrockruntime.InvokeModelInput{ModelId: new("mistral.mistral-7b-instruct-v0:2"), Body: []byte("{}")})
 				return "", err
 			})},
 		{name: "sends that cannot be attributed", script: "submit t1 t2", verdict: "unverified", told: "could not be tied to a task",

@@ -204,9 +204,9 @@ charter!: #Charter
 	stream?: {
 		// Where an event has its piece of text.
 		text?: #DottedPath
-		// A field that only an event of failure has, with any value but null or false.
-		failure?: #DottedPath
-		// The name, type or whole data of the event without which your client takes the answer for a failure.
+		// What marks an event of failure: its name or type, the start of its data, a field that is set, or `PATH=VALUE`.
+		failure?: #Text
+		// The event without which your client takes the answer for a failure: its name, type or whole data, a field that is set, or `PATH=VALUE`.
 		done?: #Text
 	}
 	// A POST path that stops the service's work.

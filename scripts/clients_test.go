@@ -9,10 +9,6 @@ import (
 
 // These clients read none of the endpoint variables of AWS's SDKs.
 func TestOtherClientsStayOffline(t *testing.T) {
-	// Importing LiteLLM would fetch its price list.
-	module := func(name string) []string {
-		return []string{"python3", "-c", "import importlib.util, sys; sys.exit(not importlib.util.find_spec('" + name + "'))"}
-	}
 	npmPackage := []string{"node", "-e", "require('@anthropic-ai/bedrock-sdk')"}
 	const python, node = "python3 testdata/clients/client.py ", "node testdata/clients/client.mjs"
 	for _, c := range []struct {
@@ -21,16 +17,16 @@ func TestOtherClientsStayOffline(t *testing.T) {
 		// called is what breaks the binding rule, if anything does.
 		called string
 	}{
-		{"litellm", python + "litellm", module("litellm"), ""},
-		{"litellm on InvokeModel", python + "litellm-invoke", module("litellm"), ""},
-		{"anthropic", python + "anthropic", module("anthropic"), ""},
-		{"mantle", python + "mantle", module("anthropic"), "the AWS service bedrock-mantle"},
+		{"litellm", python + "litellm", pythonModule("litellm"), ""},
+		{"litellm on InvokeModel", python + "litellm-invoke", pythonModule("litellm"), ""},
+		{"anthropic", python + "anthropic", pythonModule("anthropic"), ""},
+		{"mantle", python + "mantle", pythonModule("anthropic"), "the AWS service bedrock-mantle"},
 		{"anthropic on node", node, npmPackage, ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			need(t, c.needs)
 			result := runner.Evaluate(t, runner.Params{
-				Charter: "scenarios/charter.cue", Scripts: []string{"testdata/clients"}, App: c.app,
+				Charter: "scenarios/charter.cue", Scripts: []string{"testdata/clients/one-task.txtar"}, App: c.app,
 				Set: []string{`subject={kind: "process", command: "unused", startup: "5m"}`},
 			})[0]
 			if c.called == "" && result.Verdict == "pass" {

@@ -55,6 +55,10 @@ func bySpelling(env runner.Env) (runner.Subject, error) {
 
 func set(assignments string) runner.Params { return runner.Params{Set: strings.Fields(assignments)} }
 
+func jsStream(fault string) runner.Params {
+	return runner.Params{App: "node faults/testdata/stream.mjs " + fault}
+}
+
 func TestFieldFaults(t *testing.T) {
 	python := runner.Params{Charter: "apps/python/charter.cue"}
 	for _, fault := range []struct {
@@ -81,6 +85,15 @@ func TestFieldFaults(t *testing.T) {
 		{script: "cancelled-caller", needs: boto3, faulty: runner.Params{App: "python3 faults/testdata/boto.py abandon"}, corrected: python, cause: `rule deadline .* send 2 was too late to start`},
 		{script: "throttle-unanswered", needs: boto3, cause: `rule deadline .* still unanswered.*ThrottlingException`,
 			faulty: runner.Params{App: "python3 faults/testdata/invoke.py careless"}, corrected: runner.Params{App: "python3 faults/testdata/invoke.py careful"}},
+		{script: "embeddings-dropped", needs: boto3, cause: `rule release .* after 2 usable replies, but task.calls is 3`,
+			faulty: runner.Params{App: "python3 faults/testdata/embed.py careless"}, corrected: runner.Params{App: "python3 faults/testdata/embed.py careful"}},
+		{script: "stream-read-timeout", needs: boto3, faulty: streamingApp("python3 boto_naive.py"), corrected: streamingApp("python3 boto_corrected.py"),
+			cause: `wanted attempts=1, seen 2.*6s +t1 +client hangs up`},
+		{script: "stream-ends-early", needs: nodeModule("ai"), faulty: streamingApp("node vercel_naive.mjs"), corrected: streamingApp("node vercel_corrected.mjs"),
+			cause: `rule release .* ended early, with no stop event`},
+		{script: "stream-exception", needs: jsSDK, faulty: jsStream("swallows"), corrected: jsStream("sound"), cause: `rule release .* ThrottlingException in mid-stream`},
+		{script: "stream-exception", faulty: runner.Params{Subject: chatNaively}, corrected: runner.Params{Subject: chat}, cause: `the text of send 2 went to the caller after that of send 1`},
+		{script: "stream-timeout-ignored", needs: jsSDK, faulty: jsStream("socket-timeout"), corrected: jsStream("sound"), cause: `rule deadline .* answered 5m`},
 		{script: "retry-by-spelling", faulty: runner.Params{Subject: bySpelling}, cause: `task not-ready.*seen ModelNotReadyException\n`},
 		{script: "stop-reasons", faulty: runner.Params{Subject: plainSDK}, cause: `rule release .* stop reason content_filtered`},
 	} {

@@ -29,6 +29,9 @@ func (a *Attempt) Detach(ctx context.Context) context.Context {
 	return ctx
 }
 
+// HangUp ends that context.
+func (a *Attempt) HangUp() { a.hangUp() }
+
 // Transport is an adapter's side of an attempt.
 type Transport interface {
 	// Exchange sends the request and reads the reply, under the context from Detach.
@@ -60,7 +63,7 @@ func (a *Attempt) Await(transport Transport) error {
 		case <-timeout:
 		case <-t.ctx.Done():
 		}
-	} else if silent := a.relay(timeout); silent {
+	} else if silent := a.relay(timeout, transport); silent {
 		// A stream that has stalled is not worth listening to.
 		a.giveUp(ledger.ReasonTime)
 		a.hangUp()

@@ -45,6 +45,7 @@ var (
 	errAttempts       = errors.New("no attempts are left")
 	errNoSlot         = errors.New("every slot and place in the queue is taken")
 	errAttemptTimeout = errors.New("no reply within retry.attemptTimeout")
+	errEmitPanicked   = errors.New("the caller's Emit did not return")
 	errIdle           = errors.New("the stream was silent for retry.idleTimeout")
 )
 

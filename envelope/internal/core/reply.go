@@ -41,16 +41,16 @@ func (a *Attempt) describe(reply Reply) *ledger.Response {
 		RequestID:  label(reply.Header.Get("X-Amzn-Requestid")),
 		FirstToken: reply.FirstToken,
 		LongestGap: reply.LongestGap,
+		Usage:      a.Route.charge(reply.Usage),
 	}
 	if reply.Err == nil {
 		response.StopReason = label(reply.StopReason)
-		response.Usage = a.Route.charge(reply.Usage)
 		response.Final = a.Call.Final()
 		return response
 	}
 	response.Error = reply.errorName()
 	response.RetryAfter = retryAfter(reply.Header)
-	if reply.FirstToken == 0 && comesBeforeInference(response.Error) {
+	if response.Usage == nil && reply.FirstToken == 0 && comesBeforeInference(response.Error) {
 		response.Usage = &ledger.Usage{}
 	}
 	return response

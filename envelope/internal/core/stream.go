@@ -20,9 +20,24 @@ func (a *Attempt) Heard(text string) {
 }
 
 // relay passes a stream's text on until the wait for it ends, and reports whether silence ended it.
-func (a *Attempt) relay(timeout <-chan time.Time) (silent bool) {
+func (a *Attempt) relay(timeout <-chan time.Time, transport Transport) (silent bool) {
+	returned := false
+	defer func() {
+		close(a.unheeded)
+		if !returned {
+			// Emit has panicked, as a handler does to break its connection. The panic goes on.
+			a.Call.task.End(ledger.ReasonCanceled, errEmitPanicked)
+			a.abandon(ledger.ReasonCanceled, transport)
+			_, _ = a.Call.task.Answer()
+		}
+	}()
+	silent = a.passOn(timeout)
+	returned = true
+	return silent
+}
+
+func (a *Attempt) passOn(timeout <-chan time.Time) (silent bool) {
 	t := a.Call.task
-	defer close(a.unheeded)
 	watch := newIdleWatch(t.Config.Retry.IdleTimeout.Duration)
 	defer watch.stop()
 	for {

@@ -1,5 +1,7 @@
 package dialect
 
+import "strings"
+
 var openAI = Dialect{
 	input: "messages", ceilings: [][]string{{"max_tokens"}, {"max_completion_tokens"}},
 	whole: readOpenAI, chunk: readOpenAI,
@@ -19,7 +21,7 @@ type openAIMessage struct {
 
 func (m *openAIMessage) tell(r *Reply) {
 	r.understood = true
-	r.write(Text, 0, m.Content)
+	r.write(Text, 0, withoutReasoning(r, m.Content))
 	for i, call := range m.ToolCalls {
 		if call.Index != nil {
 			i = *call.Index
@@ -27,6 +29,25 @@ func (m *openAIMessage) tell(r *Reply) {
 		r.beginTool(i, call.ID, call.Function.Name, "")
 		r.write(ToolUse, i, call.Function.Arguments)
 	}
+}
+
+// withoutReasoning takes out the tagged reasoning that gpt-oss puts before its text.
+func withoutReasoning(r *Reply, content string) string {
+	hasText := len(r.Blocks) > 0 && r.Blocks[len(r.Blocks)-1].Kind == Text
+	for !hasText {
+		inner, opens := strings.CutPrefix(content, "<reasoning>")
+		if !opens && !r.reasoning {
+			break
+		}
+		reasoning, rest, closes := strings.Cut(inner, "</reasoning>")
+		r.write(Reasoning, 0, reasoning)
+		r.reasoning = !closes
+		content = rest
+		if !closes {
+			break
+		}
+	}
+	return content
 }
 
 func readOpenAI(r *Reply, data []byte) error {

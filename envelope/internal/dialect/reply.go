@@ -27,6 +27,8 @@ type Reply struct {
 	ended, blocked bool
 	// understood is set once some part was of the format.
 	understood bool
+	// reasoning is set within tags that mark it.
+	reasoning bool
 	// counts has the highest of each that was told so far.
 	counts ledger.Usage
 	// hasOutput is set once the model has written anything, and fresh is the text of the frame in hand.

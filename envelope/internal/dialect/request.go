@@ -95,9 +95,33 @@ func (r *Request) HasMedia() bool {
 	return r.names("image", "images", "image_url", "document", "video", "audio", "input_audio")
 }
 
-// names looks for a key or a type. Within a prompt, the closing quote would be escaped.
+// names looks for a block's key or type. Most bodies have no such word at all, and need not be read again.
 func (r *Request) names(names ...string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return bytes.Contains(r.body, []byte(`"`+name+`"`)) })
+	if !slices.ContainsFunc(names, func(name string) bool { return bytes.Contains(r.body, []byte(`"`+name+`"`)) }) {
+		return false
+	}
+	var body any
+	_ = json.Unmarshal(r.body, &body) // it has been read once
+	return hasBlock(body, names)
+}
+
+// usersOwn are the fields whose JSON may have any keys.
+var usersOwn = []string{"input", "json", "input_schema", "inputSchema", "parameters", "schema"}
+
+func hasBlock(value any, names []string) bool {
+	switch value := value.(type) {
+	case []any:
+		return slices.ContainsFunc(value, func(element any) bool { return hasBlock(element, names) })
+	case map[string]any:
+		for key, field := range value {
+			kind, _ := field.(string)
+			named := field != nil && slices.Contains(names, key) || key == "type" && slices.Contains(names, kind)
+			if named || !slices.Contains(usersOwn, key) && hasBlock(field, names) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // HasTools reports whether it offers the model any.

@@ -27,8 +27,18 @@ func (e *Exception) Error() string { return e.Type + ": " + e.Message }
 // readers spare the decoder a read of the connection for each field. They never wait for more than has come.
 var readers = sync.Pool{New: func() any { return bufio.NewReader(nil) }}
 
-// ReadStream reads a stream that was asked for at sent, to its end. heard is given each frame's text, which may be empty.
-func (d *Dialect) ReadStream(body io.Reader, sent time.Time, heard func(text string)) *Reply {
+// Listener follows a stream as it is read.
+type Listener interface {
+	// Heard is given each frame's text, which may be empty.
+	Heard(text string)
+	HangUp()
+}
+
+// closingTime is how long a body gets to end after its last frame, which lets its connection be used again.
+const closingTime = 100 * time.Millisecond
+
+// ReadStream reads a stream that was asked for at sent, to its end.
+func (d *Dialect) ReadStream(body io.Reader, sent time.Time, listener Listener) *Reply {
 	frames := readers.Get().(*bufio.Reader)
 	frames.Reset(body)
 	defer readers.Put(frames)
@@ -53,7 +63,13 @@ func (d *Dialect) ReadStream(body io.Reader, sent time.Time, heard func(text str
 			r.FirstToken = max(time.Since(sent), 1)
 		}
 		if r.Err == nil {
-			heard(r.fresh)
+			listener.Heard(r.fresh)
+		}
+		if r.ended && r.Usage != nil {
+			closing := time.AfterFunc(closingTime, listener.HangUp)
+			_, _ = frames.WriteTo(io.Discard) // the answer is whole, whatever follows
+			closing.Stop()
+			break
 		}
 	}
 	d.nameStop(r)

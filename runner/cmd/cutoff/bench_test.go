@@ -2,12 +2,15 @@ package main
 
 import (
 	"bufio"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -74,7 +77,8 @@ func BenchmarkScripts(b *testing.B) {
 	}
 }
 
-// BenchmarkServe needs wrk, and CUTOFF_MOCKSERVER naming MockServer 8's jar.
+// BenchmarkServe needs wrk, and CUTOFF_MOCKSERVER naming MockServer 8's jar. With CUTOFF_AIMOCK
+// naming aimock's cli.js, streams are set beside the faster of the two.
 func BenchmarkServe(b *testing.B) {
 	jar := os.Getenv("CUTOFF_MOCKSERVER")
 	if _, err := exec.LookPath("wrk"); err != nil || jar == "" {
@@ -106,29 +110,54 @@ func BenchmarkServe(b *testing.B) {
 	start(own)
 	ownURL, _ := bufio.NewReader(stdout).ReadString('\n')
 
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		b.Fatal(err)
+	const body = `{"messages":[{"role":"user","content":[{"text":"hello"}]}],"inferenceConfig":{"maxTokens":1000}}`
+	const plain, stream = "/model/m/converse", "/model/m/converse-stream"
+	ownURL = strings.TrimSpace(ownURL)
+	// ask waits for a server to answer.
+	ask := func(url string) []byte {
+		for range 600 {
+			if response, err := http.Post(url, "application/json", strings.NewReader(body)); err == nil {
+				reply, _ := io.ReadAll(response.Body)
+				if response.Body.Close() == nil && response.StatusCode == http.StatusOK {
+					return reply
+				}
+			}
+			time.Sleep(100 * time.Millisecond)
+		}
+		b.Fatalf("%s does not answer", url)
+		return nil
 	}
-	port := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
-	_ = listener.Close()
+	freePort := func() string {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			b.Fatal(err)
+		}
+		defer func() { _ = listener.Close() }()
+		return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
+	}
+
+	// MockServer's stream is a stub with the very bytes of cutoff's.
+	port := freePort()
 	reply := strconv.Quote(`{"output":{"message":{"role":"assistant","content":[{"text":"ok"}]}},"stopReason":"end_turn","usage":{"inputTokens":2,"outputTokens":100,"totalTokens":102},"metrics":{"latencyMs":0}}`)
-	stubs := write("stubs.json", `[{"httpRequest": {"method": "POST", "path": "/model/.*/converse"}, "httpResponse": {"statusCode": 200, "body": `+reply+`}}]`)
+	stubs := write("stubs.json", `[{"httpRequest": {"method": "POST", "path": "/model/.*/converse"}, "httpResponse": {"statusCode": 200, "body": `+reply+`}},
+		{"httpRequest": {"method": "POST", "path": "/model/.*/converse-stream"}, "httpResponse": {"statusCode": 200,
+		"body": {"type": "BINARY", "contentType": "application/vnd.amazon.eventstream", "base64Bytes": "`+base64.StdEncoding.EncodeToString(ask(ownURL+stream))+`"}}}]`)
 	start(exec.Command("java", "-Dmockserver.localBoundIP=127.0.0.1", "-Dmockserver.dashboardAnalyticsEnabled=false", "-Dmockserver.otelMetricsEnabled=false",
 		"-Dmockserver.otelTracesEnabled=false", "-Dmockserver.attemptToProxyIfNoMatchingExpectation=false", "-Dmockserver.maxLogEntries=1000",
 		"-Dmockserver.initializationJsonPath="+stubs, "-jar", jar, "-serverPort", port, "-logLevel", "WARN"))
-	peerURL := "http://127.0.0.1:" + port
-	for range 600 {
-		if response, err := http.Post(peerURL+"/model/m/converse", "application/json", nil); err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK {
-			break
-		}
-		time.Sleep(100 * time.Millisecond)
+	mockServer := "http://127.0.0.1:" + port
+	type rival struct{ name, url, path, warmUp string }
+	rivals := []rival{{"MockServer", mockServer, plain, "25s"}, {"MockServer-stream", mockServer, stream, "15s"}}
+	if cli := os.Getenv("CUTOFF_AIMOCK"); cli != "" {
+		port := freePort()
+		fixtures := write("aimock.json", `{"fixtures": [{"match": {"userMessage": "hello"}, "response": {"content": "This is the whole answer."}}]}`)
+		start(exec.Command("node", cli, "-h", "127.0.0.1", "-p", port, "-f", fixtures, "--log-level", "warn"))
+		rivals = append(rivals, rival{"aimock-stream", "http://127.0.0.1:" + port, stream, "5s"})
 	}
 
-	request := write("post.lua", `wrk.method = "POST"; wrk.headers["Content-Type"] = "application/json"
-		wrk.body = '{"messages":[{"role":"user","content":[{"text":"hello"}]}],"inferenceConfig":{"maxTokens":1000}}'`)
+	request := write("post.lua", `wrk.method = "POST"; wrk.headers["Content-Type"] = "application/json"; wrk.body = '`+body+`'`)
 	rate := func(url, duration string) float64 {
-		out, err := exec.Command("wrk", "-t1", "-c16", "-d"+duration, "-s", request, strings.TrimSpace(url)+"/model/m/converse").CombinedOutput()
+		out, err := exec.Command("wrk", "-t1", "-c16", "-d"+duration, "-s", request, url).CombinedOutput()
 		found := regexp.MustCompile(`Requests/sec: +([\d.]+)`).FindSubmatch(out)
 		if err != nil || found == nil || strings.Contains(string(out), "Non-2xx") {
 			b.Fatalf("%v\n%s", err, out)
@@ -136,19 +165,22 @@ func BenchmarkServe(b *testing.B) {
 		perSecond, _ := strconv.ParseFloat(string(found[1]), 64)
 		return perSecond
 	}
-	rate(peerURL, "25s")
 	for b.Loop() {
-		var owns, peers []float64
-		for range 3 {
-			peers, owns = append(peers, rate(peerURL, "4s")), append(owns, rate(ownURL, "4s"))
+		for _, r := range rivals {
+			ask(r.url + r.path)
+			rate(r.url+r.path, r.warmUp)
+			var owns, peers []float64
+			for range 3 {
+				peers, owns = append(peers, rate(r.url+r.path, "4s")), append(owns, rate(ownURL+r.path, "4s"))
+			}
+			slices.Sort(owns)
+			slices.Sort(peers)
+			b.ReportMetric(owns[1], path.Base(r.path)+"/s")
+			b.ReportMetric(owns[1]/peers[1], "×"+r.name)
 		}
-		slices.Sort(owns)
-		slices.Sort(peers)
-		b.ReportMetric(owns[1], "requests/s")
-		b.ReportMetric(owns[1]/peers[1], "×MockServer")
 	}
 	// A full sliding window is the most that the server ever holds.
-	rate(ownURL, "65s")
+	rate(ownURL+plain, "65s")
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", own.Process.Pid))
 	if found := regexp.MustCompile(`VmHWM:\s+(\d+)`).FindSubmatch(status); found != nil {
 		kib, _ := strconv.ParseFloat(string(found[1]), 64)

@@ -1,4 +1,4 @@
-"""A JSON-lines program on the client that its argument names.
+"""A JSON-lines program on the client that its argument names. With a second, "stream", it streams.
 
 It exits before it sends anything unless the endpoint that the client has resolved is loopback.
 """
@@ -6,7 +6,8 @@ It exits before it sends anything unless the endpoint that the client has resolv
 import json
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Any
 from urllib.parse import urlsplit
 
 Ask = Callable[[str, str, int], str]
@@ -49,6 +50,33 @@ def on_anthropic(mantle: bool) -> Ask:
     return ask
 
 
+def stream_litellm(operation: str, task: dict[str, Any]) -> Iterator[str]:
+    import litellm
+
+    for chunk in litellm.completion(
+        model=f"bedrock/{operation}/{task['model']}",
+        messages=[{"role": "user", "content": task["prompt"]}],
+        max_tokens=task["maxTokens"],
+        stream=True,
+    ):
+        yield chunk.choices[0].delta.content or ""
+
+
+def stream_anthropic(task: dict[str, Any]) -> Iterator[str]:
+    import anthropic
+
+    with anthropic.AnthropicBedrock(max_retries=0).messages.stream(
+        model=task["model"], messages=[{"role": "user", "content": task["prompt"]}], max_tokens=task["maxTokens"]
+    ) as stream:
+        yield from stream.text_stream
+
+
+def stream(client: str, operation: str, task: dict[str, Any]) -> str:
+    for delta in stream_litellm(operation, task) if client == "litellm" else stream_anthropic(task):
+        print(json.dumps({"task": task["task"], "delta": delta}))
+    return ""
+
+
 def main() -> None:
     client, _, operation = sys.argv[1].partition("-")
     ask = on_litellm(operation or "converse") if client == "litellm" else on_anthropic(mantle=client == "mantle")
@@ -56,7 +84,10 @@ def main() -> None:
     for line in sys.stdin:
         task = json.loads(line)
         try:
-            answer = {"ok": True, "text": ask(task["model"], task["prompt"], task["maxTokens"])}
+            if "stream" in sys.argv:
+                answer = {"ok": True, "text": stream(client, operation or "converse", task)}
+            else:
+                answer = {"ok": True, "text": ask(task["model"], task["prompt"], task["maxTokens"])}
         except Exception as error:
             print(error, file=sys.stderr)
             answer = {"ok": False, "reason": "error"}

@@ -159,7 +159,7 @@ func TestRefusals(t *testing.T) {
 		{"converse", `{` + message + `, "requestMetadata": {"a": "<b>"}}`, "requestMetadata"},
 		{"converse", strings.Repeat(" ", bedrock.MaxBody+1), "limit of 25 MiB"},
 		{"count-tokens", `{"input": {"invokeModel": {}}}`, "input.converse"},
-		{"converse-stream", `{` + message + `}`, "does not model ConverseStream"},
+		{"invoke-with-bidirectional-stream", `{}`, "does not model a bidirectional stream"},
 		{"invoke", `{"inputText": "hi"}`, "format is not known"},
 		{"invoke", `[`, "not a JSON object"},
 	} {

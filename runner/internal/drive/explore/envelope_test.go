@@ -66,6 +66,11 @@ func varied(seed uint64) (set []string) {
 	pick("", "allocation.units=null", "allocation.units=60000", "allocation.window=5s", "allocation.units=40000 allocation.window=60s")
 	pick("", "allocation.concurrency=1", "allocation.concurrency=2", "allocation.concurrency=1 allocation.queue=2", "allocation.concurrency=2 allocation.queue=1")
 	pick("", "", `quotas.tpm={value:5000,source:"assumed"}`, `quotas.rpm={value:2,source:"assumed"} service.latency={base:"1s",perOutputToken:"5ms",spread:0.5}`)
+	pick("", "", "route.operation=ConverseStream", "route.operation=ConverseStream retry.idleTimeout=700ms")
+	if !strings.Contains(strings.Join(set, " "), "route.fallback") {
+		// The fallback's model has another format.
+		pick("", "", "route.operation=InvokeModel", "route.operation=InvokeModelWithResponseStream")
+	}
 	return set
 }
 
@@ -176,7 +181,8 @@ func TestLogsAreTheSameOnOneThreadOrTwo(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	for seed := *firstSeed; seed < *firstSeed+uint64(*charters); seed++ {
 		options := rig.Options{Charter: example(t, varied(seed)...)}
-		boundaries := newBoundaries(options.Charter, options.Subject, rig.Abilities{Stop: true, Resume: true, Intake: true, Check: true}, nil)
+		boundaries := newBoundaries(options.Charter, options.Subject, rig.Abilities{Stop: true, Resume: true, Intake: true, Check: true,
+			Streams: strings.HasSuffix(options.Charter.Operation(), "Stream")}, nil)
 		g := newGenerator(boundaries, seed, 0)
 		for s, n := g.first(), 0; n < *schedules/10; n++ {
 			options.Seed = s.Seed

@@ -377,3 +377,26 @@ func TestTheMarginIsKeptWithNoAllowance(t *testing.T) {
 	check(t, err)
 	contains(t, result.FirstProblem(), "too late to start")
 }
+
+func TestEveryOperation(t *testing.T) {
+	for operation, path := range map[string]string{"ConverseStream": "converse-stream", "InvokeModel": "invoke", "InvokeModelWithResponseStream": "invoke-with-response-stream"} {
+		t.Run(operation, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, "route.operation="+operation, "task.firstToken=9s")
+			result := w.run()
+			equal(t, "verdict", result.Verdict, verdict.Pass)
+			equal(t, "requests", int64(len(w.aws.Requests(path))), result.Used.Calls)
+			equal(t, "sends of unknown usage", result.Unknown.Calls, 0)
+			contains(t, text(t, result), "first token in phase")
+		})
+	}
+}
+
+func TestALateFirstTokenIsAMiss(t *testing.T) {
+	t.Parallel()
+	// No reply of this service begins within 20ms.
+	result := newWorld(t, "task.firstToken=10ms").run()
+	equal(t, "verdict", result.Verdict, verdict.Fail)
+	contains(t, result.StoppedBy, "missed tasks persisted")
+	equal(t, "accepted", result.Phases[0].Runs[0].Dispositions["accepted"], 0)
+}

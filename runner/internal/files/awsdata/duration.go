@@ -98,7 +98,8 @@ func (t *timings) firstToken(latency time.Duration) (time.Duration, error) {
 	if strings.Trim(t.Text(firstTokenField), "0.,") == "" {
 		return 0, nil
 	}
-	first, err := t.duration(firstTokenField, cmp.Or(unitOf(t.Column(firstTokenField)), t.unit))
+	column := t.Column(firstTokenField)
+	first, err := t.duration(firstTokenField, cmp.Or(unitOf(column), unitNames[lastWord(column)], t.unit))
 	if err == nil && first > latency+latency/100 {
 		err = t.Faultf(firstTokenField, "is longer than the whole reply: check its unit, or give --first-token-column none")
 	}
@@ -130,3 +131,5 @@ func (t *timings) duration(field int, unit time.Duration) (time.Duration, error)
 	}
 	return time.Duration(math.Round(latency)), nil
 }
+
+func lastWord(column string) string { return column[strings.LastIndexAny(column, "_ ")+1:] }

@@ -106,7 +106,7 @@ func TestReadingSamples(t *testing.T) {
 	} {
 		var s awsdata.Samples
 		err := s.Read("f", strings.NewReader(text), awsdata.SampleFormat{Model: "us." + sonnet})
-		if got := fmt.Sprint(s.Kept, s.LeftOut, err); !strings.Contains(got, want) || strings.Contains(got, "CANARY") {
+		if got := strings.ReplaceAll(fmt.Sprint(s.Kept, s.LeftOut, err), " 0s}", "}"); !strings.Contains(got, want) || strings.Contains(got, "CANARY") {
 			t.Errorf("%q: got %s, want %s", text, got, want)
 		}
 	}
@@ -172,5 +172,35 @@ func BenchmarkFit(b *testing.B) {
 				must(b, err)
 			}
 		})
+	}
+}
+
+func TestFirstTokensGiveTheBase(t *testing.T) {
+	// The whole replies alone would put the base at 2 s, since each ends with a slow check.
+	rows := func(header string, first func(output int) int) string {
+		text := "latency_s,output_tokens," + header + "\n"
+		for output := 100; output < 1000; output += 20 {
+			text += fmt.Sprintf("%g,%d,%d\n", 2+float64(output)/50, output, first(output))
+		}
+		return text
+	}
+	steady := func(int) int { return 400 }
+	for _, c := range []struct{ text, column, want string }{
+		{rows("ttft_ms", steady), "", "median = 400ms + "},
+		{rows("Time to first token (ms)", steady), "", "first token, from 45 replies: median 0.40 s, fitted 0.40 s"},
+		{rows("began_ms", steady), "began_ms", "median = 400ms + "},
+		{rows("ttft_ms", steady), "none", "median = 2s + 20ms"},
+		{rows("ttft_ms", func(int) int { return 0 }), "", "median = 2s + 20ms"},
+		{rows("ttft", steady), "", `f:2: "400" in column "ttft" is longer than the whole reply`},
+		{rows("ttft_ms", func(output int) int { return 1990 + 20*output }), "", "nearly as late as whole replies"},
+	} {
+		var s awsdata.Samples
+		got := fmt.Sprint(s.Read("f", strings.NewReader(c.text), awsdata.SampleFormat{FirstTokenColumn: c.column}))
+		if fit, err := awsdata.FitLatency(&s, 0); err == nil {
+			got = fit.Report()
+		}
+		if !strings.Contains(got, c.want) {
+			t.Errorf("%.50q: got %s, want %s", c.text, got, c.want)
+		}
 	}
 }

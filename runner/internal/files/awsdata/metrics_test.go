@@ -25,7 +25,7 @@ func ledgerOf(t *testing.T, seconds ...time.Duration) []string {
 		must(t, file.Append(ledger.Event{Kind: ledger.Dispatch, Time: at, Task: id, Attempt: 1, Request: &ledger.Request{Route: ledger.MainRoute, Reserved: 70}}))
 		must(t, file.Append(ledger.Event{
 			Kind: ledger.Reply, Time: at.Add(took), Elapsed: took, Task: id, Attempt: 1,
-			Response: &ledger.Response{Status: 200, Usage: &ledger.Usage{Input: 20, Output: 6, CacheRead: 1, Units: 50}},
+			Response: &ledger.Response{Status: 200, FirstToken: second * 10 * time.Millisecond, Usage: &ledger.Usage{Input: 20, Output: 6, CacheRead: 1, Units: 50}},
 		}))
 	}
 	must(t, file.Close())
@@ -67,6 +67,8 @@ func TestComparingMetrics(t *testing.T) {
 		{results: result(calls, whole, 1, 2, -4, 2), period: 5 * time.Minute, want: []string{"CloudWatch 4, ledger 4; 0 of 2"}},
 		{results: result(calls, whole, 1, 2, 0, 2), period: 5 * time.Minute, want: []string{"not a whole number of 5m0s periods"}},
 		{results: result("m CacheReadInputTokens", whole, 1, 1, 0, 2), want: []string{"CacheReadInputTokenCount (m): CloudWatch 3, ledger 3"}},
+		{results: result("TimeToFirstToken", whole, 1, 690, 0, 340), want: []string{"Average in ms", "12:00:00  340         345", "12:01:00  690         700"}},
+		{results: result("TimeToFirstToken p99", whole, 1, 690, 0, 580), want: []string{"p99 in ms", "580         590"}},
 		{results: result("EstimatedTPMQuotaUsage", whole, 1, 50, 0, 100), want: []string{"ledger 150", "without the reservations"}},
 		{results: result(calls, whole, 0, 2), query: query("Average", "m"), want: []string{"no series is the Sum"}},
 		{results: result(calls, whole, 0, 2), query: query("Sum", "other"), want: []string{`its ModelId is "other"`}},

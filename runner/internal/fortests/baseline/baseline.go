@@ -18,21 +18,24 @@ import (
 const reply = `{"output":{"message":{"role":"assistant","content":[{"text":"This is the whole answer."}]}},"stopReason":"end_turn",` +
 	`"usage":{"inputTokens":2000,"outputTokens":600,"totalTokens":2600},"metrics":{"latencyMs":1000}}`
 
-type transport struct{}
+type transport struct{ reply string }
 
-func (transport) Do(*http.Request) (*http.Response, error) {
+func (t transport) Do(*http.Request) (*http.Response, error) {
 	return &http.Response{
 		StatusCode:    http.StatusOK,
 		Header:        http.Header{},
-		Body:          io.NopCloser(strings.NewReader(reply)),
-		ContentLength: int64(len(reply)),
+		Body:          io.NopCloser(strings.NewReader(t.reply)),
+		ContentLength: int64(len(t.reply)),
 	}, nil
 }
 
 // Config reaches only the transport that does nothing.
-func Config() aws.Config {
+func Config() aws.Config { return Replying(reply) }
+
+// Replying is [Config] with another body for every reply.
+func Replying(reply string) aws.Config {
 	return aws.Config{
-		Region: "us-east-1", BaseEndpoint: aws.String("https://bedrock-runtime.invalid"), HTTPClient: transport{},
+		Region: "us-east-1", BaseEndpoint: aws.String("https://bedrock-runtime.invalid"), HTTPClient: transport{reply},
 		Credentials: credentials.NewStaticCredentialsProvider("fake", "fake", ""),
 	}
 }
@@ -56,6 +59,24 @@ func Bare(prompt string) func() error {
 	return func() error {
 		_, err := client.Converse(context.Background(), input)
 		return err
+	}
+}
+
+// BareStream returns a function that makes one bare ConverseStream call, and reads its frames.
+func BareStream(prompt, frames string) func() error {
+	client := bedrockruntime.NewFromConfig(Replying(frames))
+	plain := Input(prompt)
+	input := &bedrockruntime.ConverseStreamInput{
+		ModelId: plain.ModelId, InferenceConfig: plain.InferenceConfig, Messages: plain.Messages,
+	}
+	return func() error {
+		out, err := client.ConverseStream(context.Background(), input)
+		if err != nil {
+			return err
+		}
+		for range out.GetStream().Events() { //nolint:revive // reading them is the work
+		}
+		return out.GetStream().Close()
 	}
 }
 

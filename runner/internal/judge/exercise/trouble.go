@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cutoff/cutoff/envelope/ledger"
+	"github.com/cutoff/cutoff/runner/internal/observe/wire"
 	"github.com/cutoff/cutoff/runner/internal/text"
 	"github.com/cutoff/cutoff/schema"
 )
@@ -73,8 +74,12 @@ func (t *Trouble) fail(format string, args ...any) {
 }
 
 func lacksCapacity(r *ledger.Response) bool {
-	failedInStream := r.Status == http.StatusOK && r.Error != ""
-	return failedInStream || r.Status == 0 || r.Status == http.StatusTooManyRequests || r.Status >= http.StatusInternalServerError
+	switch r.Error {
+	case "ThrottlingException", "ServiceUnavailableException", "InternalServerException", wire.Incomplete:
+		// Within a stream, they have the status of a success.
+		return true
+	}
+	return r.Status == 0 || r.Status == http.StatusTooManyRequests || r.Status >= http.StatusInternalServerError
 }
 
 // missed is false for a task that Stop ended, which [fateOf] judges once the listening is over.

@@ -85,7 +85,6 @@ func (w *witness) tell(e *ledger.Event) {
 func (w *witness) request(a ledger.Attempt) *wire.Request {
 	route := w.terms.Route(a.Request.Route)
 	return &wire.Request{
-		Embedding:  a.Request.MaxTokens == 0,
 		Route:      route.Name,
 		Region:     route.Region,
 		Model:      route.Model,

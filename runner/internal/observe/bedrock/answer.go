@@ -166,29 +166,6 @@ func (b *Bedrock) Echoes(text string) bool {
 	return false
 }
 
-// Doubles reports whether text holds the service's answer more than once.
-func (b *Bedrock) Doubles(text string) bool { return strings.Count(text, b.config.Answer.Text) > 1 }
-
-// Said reports whether a piece of text is mostly from the replies to a task, and not the application's own.
-func (b *Bedrock) Said(task, piece string) bool {
-	b.mu.Lock()
-	var texts []string
-	if t := b.tasks[task]; t != nil {
-		texts = t.texts
-	}
-	b.mu.Unlock()
-
-	// A piece may begin or end within a word.
-	var words, said int
-	for word := range strings.FieldsFuncSeq(strings.ToLower(piece), partsWords) {
-		words++
-		if slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(strings.ToLower(text), word) }) {
-			said++
-		}
-	}
-	return 2*said > words
-}
-
 func partsWords(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
 
 // commonWords are as likely in an apology as in an answer.

@@ -208,7 +208,7 @@ func (b *Bedrock) finishAtOnce(x *exchange) {
 		b.finish(x)
 		return
 	}
-	const usualLength = 1536
+	const usualLength = 2048
 	x.stream.pending = make([]byte, 0, usualLength)
 	b.flow(x, 0)
 }

@@ -42,7 +42,7 @@ func (f *framer) begin(fields string) []byte { return append(append(f.payload[:0
 
 // event sends what was begun, with the padding that real events have.
 func (f *framer) event(s *stream, name string, begun []byte) {
-	f.payload = append(begun, `,"p":"abcdefgh"}`...)
+	f.payload = append(begun, `,"p":"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456"}`...)
 	frame := f.known[string(f.payload)]
 	if frame == nil {
 		frame = f.encode(eventstreamapi.EventMessageType, eventstreamapi.EventTypeHeader, name, f.payload)

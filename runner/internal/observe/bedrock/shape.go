@@ -122,14 +122,17 @@ func (b *Bedrock) newStream(x *exchange, shape Shape) *stream {
 		s.second += (s.last - resumes) / time.Duration(s.pieces-1)
 	}
 
-	text := x.content.text
-	length := strings.IndexByte(text, ' ') + 1
-	if length == 0 {
-		length = runeEnd(text, (len(text)+1)/2)
-	}
-	s.firstWord = text[:length]
-	s.rest = text[length:]
+	s.firstWord = firstPiece(x.content.text)
+	s.rest = x.content.text[len(s.firstWord):]
 	return s
+}
+
+// firstPiece is the first word or, if there is only one, half of it.
+func firstPiece(text string) string {
+	if space := strings.IndexByte(text, ' '); space >= 0 {
+		return text[:space+1]
+	}
+	return text[:runeEnd(text, (len(text)+1)/2)]
 }
 
 // at is when a piece is due.

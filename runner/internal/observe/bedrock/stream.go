@@ -71,6 +71,16 @@ func (o *outlet) signal() {
 	}
 }
 
+// fillRead lets the first text through LiteLLM, which decodes only whole reads. A real stream
+// has that many bytes within a few tokens, so empty pieces make them up.
+func (b *Bedrock) fillRead(x *exchange) {
+	const read = 1024
+	s := x.stream
+	for filled := (len(s.pending) + read - 1) / read * read; len(s.pending) < filled; {
+		b.framer.piece(x, "")
+	}
+}
+
 // flow sends all that is due so long after the send, and reports whether that was the last.
 func (b *Bedrock) flow(x *exchange, elapsed time.Duration) (over bool) {
 	s := x.stream
@@ -80,6 +90,9 @@ func (b *Bedrock) flow(x *exchange, elapsed time.Duration) (over bool) {
 			b.framer.opening(x)
 		}
 		b.framer.piece(x, s.text(s.sent))
+		if s.sent == 0 && s.end > s.firstToken {
+			b.fillRead(x)
+		}
 	}
 	if elapsed < s.end {
 		return false

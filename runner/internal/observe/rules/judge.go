@@ -41,6 +41,8 @@ type Judge struct {
 	unsized *wire.Request
 	// unmodelled is the first operation that the service refused for want of a model of it.
 	unmodelled string
+	// unread is set once a stream to a caller could not be read, after which no release can be judged.
+	unread bool
 	// preparing counts the tasks that the subject has, and has neither sent nor answered.
 	preparing int
 
@@ -244,7 +246,11 @@ func (j *Judge) Unjudged() (reasons []string) {
 		reasons = append(reasons, fmt.Sprintf("the tokens of a request's %s do not follow from its bytes: "+
 			"set %s to those of one, from a real reply's usage", r.Unsized, field))
 	}
-	if j.untraced != "" {
+	if j.unread {
+		reasons = append(reasons, "the answer's pieces were not found in the service's events: "+
+			"say where they are in subject.http.stream.text, and what marks a failure in subject.http.stream.failure. "+
+			"Bare text needs a Content-Type such as text/plain")
+	} else if j.untraced != "" {
 		reasons = append(reasons, fmt.Sprintf("the text released for task %s is not that of any reply. "+
 			"If the application derives it from the answer, give a real one in service.answer, "+
 			"and set task.accept.derived: true", j.untraced))
@@ -264,7 +270,7 @@ func (j *Judge) Violations() []Violation {
 }
 
 func (j *Judge) breach(rule Rule, t *Task, by time.Duration, format string, args ...any) {
-	if j.MetUnmodelled() {
+	if j.MetUnmodelled() || j.unread && rule == Release {
 		return
 	}
 	if slices.Contains(t.broke, rule) {

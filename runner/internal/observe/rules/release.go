@@ -44,6 +44,9 @@ func (j *Judge) checkAnswered(t *Task) {
 
 func (j *Judge) release(t *Task, answer *wire.Answer) {
 	terms := &j.terms
+	if answer.Unread {
+		j.noteUnread(t)
+	}
 	t.Releases++
 	if t.Releases > 1 {
 		j.breach(Release, t, 0, "a result was released %d times", t.Releases)
@@ -64,10 +67,8 @@ func (j *Judge) release(t *Task, answer *wire.Answer) {
 	if len(sources) == 0 {
 		return
 	}
-	if !sources[0].Request.Embedding {
-		j.checkText(t, answer)
-	}
-	j.checkStreams(t, sources, answer.Doubled)
+	j.checkStreams(t, sources, answer)
+	j.checkText(t, answer)
 	j.checkWhole(t, sources)
 	// The service's own times need no tolerance: a release follows its reply.
 	earliest := slices.MinFunc(sources, func(a, b *Attempt) int { return cmp.Compare(a.RepliedAt, b.RepliedAt) })
@@ -132,7 +133,7 @@ func (j *Judge) sourcesOf(t *Task, answer *wire.Answer) (sources []*Attempt) {
 
 func (j *Judge) checkText(t *Task, answer *wire.Answer) {
 	switch {
-	case !answer.Untraced || answer.Flaw != "":
+	case !answer.Untraced || answer.Flaw != "" || answer.Garbled:
 	case j.terms.RealAnswer:
 		j.breach(Release, t, 0, "the released text is not the reply's. If the application derives it from the "+
 			"reply, as it might a label, set task.accept.derived to true")

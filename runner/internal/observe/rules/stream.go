@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cutoff/cutoff/runner/internal/observe/wire"
 	"github.com/cutoff/cutoff/runner/internal/text"
 )
 
@@ -100,8 +101,15 @@ func (t *Task) shownInPlaceOf(a *Attempt) *Attempt {
 	return nil
 }
 
+// noteUnread finds a whole stream that went to the caller in a form in which no piece could be followed.
+func (j *Judge) noteUnread(t *Task) {
+	if slices.ContainsFunc(t.Attempts, func(a *Attempt) bool { return a.Request.Streams() && t.acceptable(a) }) {
+		j.unread = true
+	}
+}
+
 // checkStreams passes the judgements on a release that only a stream can fail.
-func (j *Judge) checkStreams(t *Task, sources []*Attempt, doubled bool) {
+func (j *Judge) checkStreams(t *Task, sources []*Attempt, answer *wire.Answer) {
 	last := sources[len(sources)-1]
 	every := func(holds func(*Attempt) bool) bool {
 		return !slices.ContainsFunc(sources, func(a *Attempt) bool { return !holds(a) })
@@ -111,10 +119,12 @@ func (j *Judge) checkStreams(t *Task, sources []*Attempt, doubled bool) {
 		j.breach(Release, t, 0, "send %d was released, though the caller already had text from send %d, which %s",
 			last.Number, earlier.Number, earlier.flaw())
 	}
-	broken := slices.IndexFunc(last.Call.Attempts, func(a *Attempt) bool { return a.text.hasCome && !a.Succeeded() })
-	if doubled && broken >= 0 && j.terms.Calls == 1 {
-		a := last.Call.Attempts[broken]
-		j.breach(Release, t, 0, "the released text has the answer twice, once from send %d, which %s", a.Number, a.flaw())
+	switch streamed := last.Request.Streams(); {
+	case answer.Restarts && len(last.Call.Attempts) > 1 && j.terms.Calls == 1:
+		j.breach(Release, t, 0, "the released text begins the answer twice: a retry's text was added to an earlier send's")
+	case streamed && (answer.Garbled || answer.Restarts && j.terms.Calls == 1):
+		j.breach(Release, t, 0, "the released text has lost, changed or repeated a piece of the stream of send %d. "+
+			"If a service wraps its pieces, describe that in subject.http.stream", last.Number)
 	}
 	idle := j.terms.IdleTimeout
 	if idle > 0 && every(func(a *Attempt) bool { return a.Reply.LongestGap > idle+j.terms.Tolerance }) {

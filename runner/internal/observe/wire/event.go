@@ -169,8 +169,11 @@ type Answer struct {
 	Flaw string `json:"flaw,omitempty"`
 	// Untraced is set if the released text is not that of any reply, and the charter does not say that it is derived.
 	Untraced bool `json:"untraced,omitempty"`
-	// Doubled is set if the released text holds an answer that has no marker twice over.
-	Doubled bool `json:"doubled,omitempty"`
+	// Restarts is set if the caller's text begins a reply twice, and Garbled if it has lost a piece of one.
+	Restarts bool `json:"restarts,omitempty"`
+	Garbled  bool `json:"garbled,omitempty"`
+	// Unread is set if the answer went to the caller in events whose text could not be found.
+	Unread bool `json:"unread,omitempty"`
 	// Quotes lists the replies whose markers are in the released text.
 	Quotes []Ref `json:"quotes,omitempty"`
 }

@@ -173,6 +173,13 @@ func FindReplies(text string) (refs []Ref) {
 	return refs
 }
 
+// HasTornMarker reports whether a marker in text has lost a part.
+func HasTornMarker(text string) bool {
+	const opening = "[cutoff"
+	without := rewrite(text, func(before string, _ Marker, _ string) (string, bool) { return before, false })
+	return strings.Contains(without, opening)
+}
+
 // WithoutReplies cuts each reply's marker out of text, with the space before it.
 func WithoutReplies(text string) string {
 	return rewrite(text, func(before string, m Marker, whole string) (string, bool) {

@@ -109,9 +109,9 @@ func upgrade(event *fastjson.Value) {
 
 func (e *Event) complete() bool {
 	switch e.Kind {
-	case Stopping, Stop, Resume, Restart, End, HangUp:
+	case Stopping, Stop, Resume, Restart, End, HangUp, Token:
 		return true
-	case Intake:
+	case Intake, Shown:
 		return e.Task != ""
 	case Deliver:
 		return e.Task != "" && e.Number > 0

@@ -37,9 +37,8 @@ func (r *Rig) describeAnswer(text string, err error) *wire.Answer {
 	if err == nil {
 		answer := &wire.Answer{Released: true, Quotes: wire.FindReplies(text)}
 		untraced := len(answer.Quotes) == 0 && !r.Bedrock.Echoes(text)
-		answer.Untraced = untraced && !r.options.Charter.Task.Accept.Derived
+		answer.Untraced = untraced && !r.derives
 		answer.Flaw = r.flaw(text, untraced)
-		answer.Doubled = len(answer.Quotes) == 0 && !r.reformats && r.Bedrock.Doubles(text)
 		return answer
 	}
 	answer := &wire.Answer{Degraded: errors.Is(err, subject.ErrDegraded)}
@@ -63,7 +62,7 @@ func (r *Rig) describeAnswer(text string, err error) *wire.Answer {
 }
 
 // nonAnswer matches what languages print for a missing field, or for an object in place of its text.
-var nonAnswer = regexp.MustCompile(`^(undefined|null|None|NaN|<nil>|\{\}|\[object \w+\]|&?0x[0-9a-f]{8,}|<[\w. ]+ at 0x[0-9a-f]+>)$`)
+var nonAnswer = regexp.MustCompile(`^(undefined|null|None|NaN|<nil>|\{\}|\[\]|\[object \w+\]|&?0x[0-9a-f]{8,}|<[\w. ]+ at 0x[0-9a-f]+>)$`)
 
 // flaw applies the content rule to released text.
 func (r *Rig) flaw(text string, untraced bool) string {

@@ -1,7 +1,6 @@
 package rig
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -147,7 +146,7 @@ func (r *Rig) deliver(t *task, number int, check time.Duration, try int, start <
 		given = given.TimedBy(r.checkTimer(t))
 	}
 	pieces := &emitted{rig: r, task: t.ID}
-	given = subject.EmittingTo(given, pieces.add)
+	given = subject.EmittingTo(given, pieces.add, pieces.passOver)
 	ctx := context.WithValue(r.ctx, deliveryKey{}, t)
 
 	text := ""
@@ -156,12 +155,8 @@ func (r *Rig) deliver(t *task, number int, check time.Duration, try int, start <
 		if err == errPanic { //nolint:errorlint // only this value means that Do did not return
 			r.recovered("task "+t.ID, recover())
 		}
-		shown := pieces.String()
-		text = cmp.Or(text, shown)
-		answer := r.describeAnswer(text, err)
-		if answer.Released && shown != text {
-			answer.Quotes = append(answer.Quotes, wire.FindReplies(shown)...)
-		}
+		var answer *wire.Answer
+		answer, text, err = pieces.conclude(text, err)
 		r.orderAnswer(t, number)
 		if r.options.Subject.IsProcess() && r.accountsAsItGoes() {
 			// A process gives its account with its answer.

@@ -76,6 +76,8 @@ type Rig struct {
 	// is JSON that the application parses, or comes inside an HTTP body. Only the
 	// reply is then held to the content rule.
 	reformats bool
+	// derives is set if what is released need not be the reply's own words.
+	derives bool
 	// ctx is what the subject's tasks run under. It ends with the run.
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -140,6 +142,7 @@ func Start(ctx context.Context, options Options) (*Rig, error) {
 	r.Bedrock = bedrock.New(service)
 
 	c := options.Charter
+	r.derives = c.Task.Accept.Derived || c.Route.Format().Embeds()
 	r.reformats = c.Task.Accept.Derived || c.Task.Accept.Shape != "" ||
 		strings.HasPrefix(strings.TrimSpace(c.AnswerText()), "{") ||
 		c.Subject != nil && c.Subject.HTTP != nil && c.Subject.HTTP.Result == ""

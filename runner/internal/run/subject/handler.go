@@ -23,6 +23,8 @@ func (f flushing) Write(p []byte) (int, error) {
 	return n, err
 }
 
+func (f flushing) WriteString(s string) (int, error) { return f.Write([]byte(s)) }
+
 func (f flushing) Flush() {
 	f.ResponseRecorder.Flush()
 	if f.reply.status == 0 {

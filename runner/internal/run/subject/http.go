@@ -68,7 +68,7 @@ func (h *HTTP) Do(ctx context.Context, task Task) (string, error) {
 	path := fields.fill(h.Spec.Path, func(s string) string {
 		return strings.ReplaceAll(url.QueryEscape(s), "+", "%20")
 	})
-	reply := &response{spec: &h.Spec, emit: task.Emit}
+	reply := &response{spec: &h.Spec, emit: task.Emit, passOver: task.passOver}
 	err = h.exchange(ctx, h.Spec.Method, path, payload, &fields, reply)
 	return reply.result(err)
 }
@@ -80,7 +80,8 @@ func (h *HTTP) Command(ctx context.Context, path string, failed func(error)) fun
 		return nil
 	}
 	return func() {
-		reply := &response{spec: &h.Spec, emit: func(string) {}}
+		ignore := func(string) {}
+		reply := &response{spec: &h.Spec, emit: ignore, passOver: ignore}
 		if err := h.exchange(ctx, http.MethodPost, path, nil, &Fields{}, reply); err != nil {
 			failed(fmt.Errorf("POST %s: %w", path, err))
 		} else if reply.status/100 != 2 {

@@ -3,6 +3,7 @@ package subject
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"mime"
 	"net/http"
@@ -26,8 +27,8 @@ const (
 
 // response reads a service's response as it comes, and passes on each piece of text.
 type response struct {
-	spec *schema.HTTP
-	emit func(text string)
+	spec           *schema.HTTP
+	emit, passOver func(text string)
 
 	status  int
 	framing framing
@@ -59,6 +60,12 @@ func (r *response) begin(status int, header http.Header) {
 	}
 }
 
+// errDone ends the reading, as a client's does once it has been told that the answer is whole.
+var errDone = errors.New("the stream is done")
+
+// ErrUnread comes with the whole body of a stream in whose events no text was found.
+var ErrUnread = errors.New("no text was found in the events")
+
 func (r *response) Write(p []byte) (int, error) {
 	r.body = append(r.body, p...)
 	switch r.framing {
@@ -68,6 +75,9 @@ func (r *response) Write(p []byte) (int, error) {
 	default:
 		end := r.read + bytes.LastIndexByte(r.body[r.read:], '\n') + 1
 		r.readLines(end)
+	}
+	if r.done {
+		return len(p), errDone
 	}
 	return len(p), nil
 }
@@ -81,9 +91,7 @@ func (r *response) readLines(end int) {
 		case r.framing == jsonLines:
 			r.take("", line)
 		case line == "":
-			r.take(r.name, strings.Join(r.data, "\n"))
-			r.name = ""
-			r.data = nil
+			r.dispatch()
 		case field == "event":
 			r.name = value
 		case field == "data":
@@ -91,6 +99,15 @@ func (r *response) readLines(end int) {
 		}
 	}
 	r.read = end
+}
+
+// dispatch drops an event that has no data, as a browser does.
+func (r *response) dispatch() {
+	if r.data != nil {
+		r.take(r.name, strings.Join(r.data, "\n"))
+	}
+	r.name = ""
+	r.data = nil
 }
 
 // result is the released text, or why there is none. broken is the error of the connection, if it had one.
@@ -101,13 +118,15 @@ func (r *response) result(broken error) (string, error) {
 	switch done := r.spec.Stream.Done; {
 	case r.failure != nil:
 		return "", r.failure
-	case broken != nil:
+	case broken != nil && !r.done:
 		return "", broken
 	case r.framing == whole || r.framing == chunks:
 	case done != "" && !r.done:
 		return "", &Failure{Message: fmt.Sprintf("the stream ended with no %q event (subject.http.stream.done)", done)}
 	case r.text.Len() > 0 || r.final != "":
 		return cmp.Or(r.final, r.text.String()), nil
+	case r.spec.Result == "":
+		return string(r.body), ErrUnread
 	}
 	return r.wholeResult()
 }

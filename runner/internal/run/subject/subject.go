@@ -67,10 +67,10 @@ type Task struct {
 	// Offline is set on a task of the workload's offline class, whose deadline may be longer.
 	Offline bool
 
-	charter   *schema.Charter
-	checkTime time.Duration
-	after     func(time.Duration) <-chan struct{}
-	emit      func(text string)
+	charter        *schema.Charter
+	checkTime      time.Duration
+	after          func(time.Duration) <-chan struct{}
+	emit, passOver func(text string)
 }
 
 // Emit passes a piece of the answer to the caller, ahead of the rest. It cannot be taken back.
@@ -81,9 +81,10 @@ func (t Task) Emit(text string) {
 	}
 }
 
-// EmittingTo returns the task with a caller that takes its pieces.
-func EmittingTo(task Task, emit func(text string)) Task {
+// EmittingTo returns the task with a caller that takes its pieces. passOver gets the other strings of an HTTP stream's events.
+func EmittingTo(task Task, emit, passOver func(text string)) Task {
 	task.emit = emit
+	task.passOver = passOver
 	return task
 }
 
