@@ -59,7 +59,7 @@ func TestGateJudgesFromTheLogs(t *testing.T) {
 		"other version":    {change: func(p *project) { p.replace("out/record.json", `"version": 2`, `"version": 3`) }, says: "version 3 is unknown"},
 		"higher rate":      {edit: func(r *record.Record, _ *evidence.Runs) { r.Decision.Rate *= 2 }, says: "does not give the decision"},
 		"more tasks":       {edit: func(r *record.Record, _ *evidence.Runs) { r.Results.Load.Tasks++ }, says: "does not give the results"},
-		"fixture left out": {edit: func(_ *record.Record, runs *evidence.Runs) { runs.Scripts = runs.Scripts[1:] }, says: "8 were run"},
+		"fixture left out": {edit: func(_ *record.Record, runs *evidence.Runs) { runs.Scripts = runs.Scripts[1:] }, says: "10 were run"},
 		"refill left out":  {edit: func(_ *record.Record, runs *evidence.Runs) { runs.Loads = runs.Loads[1:] }, says: "not under the sliding refill rule"},
 		"swapped logs": {change: func(p *project) {
 			p.write("out/tests/throttle.wire.jsonl", p.read("out/tests/healthy.wire.jsonl"))
