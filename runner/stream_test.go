@@ -60,6 +60,12 @@ func (s *streamer) do(ctx context.Context, task runner.Task) (said string, err e
 			said = ""
 		}
 		err = s.attempt(ctx, task.Prompt, func(text string) {
+			switch {
+			case s.fault == "drops blank pieces" && strings.TrimSpace(text) == "":
+				return
+			case s.fault == "drops accents":
+				text = strings.ReplaceAll(text, "é", "")
+			}
 			said += text
 			if !buffers {
 				task.Emit(text)
@@ -139,6 +145,8 @@ func TestStreamFixturesCatchFaults(t *testing.T) {
 		{"retries after text", "broken-stream", "the text of send 2 went to the caller after that of send 1", []string{"service.answer=Yes"}},
 		{"buffers and keeps a failed stream's text", "broken-stream", "the released text is from send 1", nil},
 		{"buffers and keeps a failed stream's text", "broken-stream", "begins the answer twice", []string{"service.answer=Very good"}},
+		{"drops blank pieces", "broken-stream", "task newline .* lost, changed or repeated", nil},
+		{"drops accents", "broken-stream", "task newline .* lost, changed or repeated", nil},
 		{"buffers", "healthy", "wanted disposition=accepted, seen late", nil},
 		{"buffers behind a greeting", "healthy", "wanted disposition=accepted, seen late", nil},
 		{"short read timeout", "slow-stream", "task paused disposition=accepted", nil},
@@ -207,7 +215,9 @@ func relaying(contentType, piece, whole, failed string) func(runner.Env) (runner
 		return runner.Subject{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			body, _ := io.ReadAll(r.Body)
 			w.Header().Set("Content-Type", contentType)
+			var all string
 			err := s.attempt(r.Context(), string(body), func(text string) {
+				all += text
 				_, _ = fmt.Fprintf(w, piece, text)
 				if whole != "unflushed" {
 					w.(http.Flusher).Flush()
@@ -215,7 +225,7 @@ func relaying(contentType, piece, whole, failed string) func(runner.Env) (runner
 			})
 			switch {
 			case err == nil:
-				_, _ = io.WriteString(w, whole)
+				_, _ = io.WriteString(w, strings.ReplaceAll(whole, "$ALL", all))
 			case failed == "abort":
 				panic(http.ErrAbortHandler)
 			default:
@@ -246,6 +256,7 @@ expect task t2 releases=0
 		{"an error that is never dispatched", sse, "data: %s\n\n", "", "event: error\ndata: no\n", "", looksWhole},
 		{"an error with no data", sse, "data: %s\n\n", "", "event: error\n\n", "", looksWhole},
 		{"its own word for an error", sse, "data: %s\n\n", "", "data: [ERROR] no\n\n", `{failure: "[ERROR]"}`, ""},
+		{"the whole text again, when done", sse, openAI, `data: {"done": true, "text": "$ALL"}` + "\n\n", "data: {\"error\": 1}\n\n", "", ""},
 		{"JSON lines", "application/x-ndjson", `{"token": %q}` + "\n", `{"ok": true}`, `{"ok": false}`, "", ""},
 		{"its own fields", "application/json", `{"a": {"b": %q}, "problem": null}` + "\n", "", `{"problem": 1}`, `{text: "a.b", failure: "problem"}`, ""},
 		{"chunks", "text/plain", "%s", "", "abort", "", ""},
@@ -298,6 +309,14 @@ func TestPiecesThatTheWireCannotShow(t *testing.T) {
 		}},
 		{"a first piece that is lost", pause, "lost, changed or repeated", func(ctx context.Context, s *streamer, task runner.Task) error {
 			return s.attempt(ctx, task.Prompt, func(text string) { task.Emit(strings.TrimPrefix(text, "This ")) })
+		}},
+		{"a last piece that is repeated", pause, "lost, changed or repeated", func(ctx context.Context, s *streamer, task runner.Task) error {
+			var last string
+			defer func() { task.Emit(last) }()
+			return s.attempt(ctx, task.Prompt, func(text string) {
+				last = text
+				task.Emit(text)
+			})
 		}},
 		{"pieces that are trimmed", pause, "lost, changed or repeated", func(ctx context.Context, s *streamer, task runner.Task) error {
 			return s.attempt(ctx, task.Prompt, func(text string) { task.Emit(strings.TrimSpace(text)) })

@@ -87,6 +87,8 @@ func TestFieldFaults(t *testing.T) {
 			faulty: runner.Params{App: "python3 faults/testdata/invoke.py careless"}, corrected: runner.Params{App: "python3 faults/testdata/invoke.py careful"}},
 		{script: "embeddings-dropped", needs: boto3, cause: `rule release .* after 2 usable replies, but task.calls is 3`,
 			faulty: runner.Params{App: "python3 faults/testdata/embed.py careless"}, corrected: runner.Params{App: "python3 faults/testdata/embed.py careful"}},
+		{script: "embeddings-stale", needs: boto3, cause: `task t2 .* a vector that no reply to this task gave`,
+			faulty: runner.Params{App: "python3 faults/testdata/embed.py stale"}, corrected: runner.Params{App: "python3 faults/testdata/embed.py mean"}},
 		{script: "stream-read-timeout", needs: boto3, faulty: streamingApp("python3 boto_naive.py"), corrected: streamingApp("python3 boto_corrected.py"),
 			cause: `wanted attempts=1, seen 2.*6s +t1 +client hangs up`},
 		{script: "stream-ends-early", needs: nodeModule("ai"), faulty: streamingApp("node vercel_naive.mjs"), corrected: streamingApp("node vercel_corrected.mjs"),

@@ -1,4 +1,7 @@
-"""Indexes each task as three chunks, over JSON lines. With the argument "careless", one that fails is skipped."""
+"""Indexes each task as three chunks, over JSON lines. With the argument "careless", one that fails is skipped.
+
+With "mean" it gives the mean of their vectors, and with "stale" the first task's every time.
+"""
 
 import json
 import sys
@@ -10,6 +13,7 @@ from botocore.config import Config
 from botocore.exceptions import ClientError
 
 bedrock = boto3.client("bedrock-runtime", config=Config(retries={"total_max_attempts": 1}))
+means: list[list[float]] = []
 
 
 def embed(model: str, chunk: str) -> list[float] | None:
@@ -26,6 +30,9 @@ def index(task: dict[str, Any]) -> dict[str, Any]:
     vectors = [embed(task["model"], f"{part}: {task['prompt']}") for part in range(3)]
     if None in vectors and sys.argv[1] != "careless":
         return {"ok": False, "reason": "attempts"}
+    if sys.argv[1] in ("mean", "stale"):
+        means.append([round(sum(parts) / 3, 4) for parts in zip(*filter(None, vectors), strict=True)])
+        return {"ok": True, "text": json.dumps(means[0 if sys.argv[1] == "stale" else -1])}
     return {"ok": True, "text": "indexed"}
 
 

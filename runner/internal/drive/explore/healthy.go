@@ -33,7 +33,10 @@ func (r *run) mayBePaced(earlier []*rules.Task, n int) bool {
 	if r.charter.Retry.SDK.Mode != "adaptive" || oneCallAfterQuiet {
 		return false
 	}
-	throttled := func(a *rules.Attempt) bool { return a.Failed() && a.Reply.Status == http.StatusTooManyRequests }
+	throttled := func(a *rules.Attempt) bool {
+		// One within a stream has the status 200.
+		return a.Failed() && (a.Reply.Status == http.StatusTooManyRequests || a.Reply.Error == "ThrottlingException")
+	}
 	return slices.ContainsFunc(earlier, func(t *rules.Task) bool { return slices.ContainsFunc(t.Attempts, throttled) })
 }
 

@@ -2,7 +2,6 @@ package script
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 
 	"github.com/cutoff/cutoff/runner/internal/judge/objective"
@@ -248,7 +247,9 @@ var Conditions = []Condition{
 		ofCharter(func(c *schema.Charter) bool { return measure(c).pastIdle() > 0 }), false},
 	{"embeds", "The route's model makes embeddings, which have no ceiling, stop reason or text.",
 		ofCharter(func(c *schema.Charter) bool { return c.Route.Format().Embeds() }), false},
-	{"vectors", "The model makes embeddings, and the first task released some.", (*session).releasesVectors, true},
+	{"awkward", "There is an `$AWKWARD_ANSWER`.", ofCharter(func(c *schema.Charter) bool {
+		return rig.AwkwardAnswer(c) != ""
+	}), false},
 	{"streams", "The subject has asked for a stream.", func(s *session) bool { return s.rig.Can().Streams }, true},
 	{"varies", "There is an `$OTHER_ANSWER`.", ofCharter(func(c *schema.Charter) bool {
 		return rig.OtherAnswer(c) != ""
@@ -271,12 +272,6 @@ var Conditions = []Condition{
 
 func ofCharter(holds func(*schema.Charter) bool) func(*session) bool {
 	return func(s *session) bool { return holds(s.charter) }
-}
-
-var vector = regexp.MustCompile(`(\d\.\d+\S*\s*,?\s*-?){16}`)
-
-func (s *session) releasesVectors() bool {
-	return s.charter.Route.Format().Embeds() && len(s.tasks) > 0 && vector.MatchString(s.rig.Said(s.tasks[0]))
 }
 
 func (s *session) apart() bool {

@@ -79,6 +79,9 @@ var Variables = []Variable{
 	{"OTHER_ANSWER", "`service.otherAnswer` or else, unless `task.accept.derived` is set, " +
 		"one that differs from the usual answer wherever the content rule allows. It is empty if there is none.",
 		func(m *measures) any { return rig.OtherAnswer(m.charter) }},
+	{"AWKWARD_ANSWER", "The default answer, with a newline and a letter beyond ASCII. " +
+		"It is empty with a `service.answer`, or if the content rule refuses it.",
+		func(m *measures) any { return rig.AwkwardAnswer(m.charter) }},
 }
 
 type measures struct {

@@ -96,6 +96,8 @@ type task struct {
 	replied *wire.Usage
 	// texts has that of each of its replies.
 	texts []string
+	// vectors has every one that it was given.
+	vectors [][]float32
 	// ownWords is how much like the answer its requests were before it had one, as when they list the labels.
 	ownWords float64
 }
@@ -279,8 +281,12 @@ func (b *Bedrock) admit(c *incoming) (x *exchange, wait time.Duration, answers b
 		b.keepCached(c, wait)
 		t.replied = x.reply.Usage
 	}
+	if request.Embedding && x.reply.Error == "" {
+		x.drawVectors()
+	}
 	if x.content.text != "" && !b.config.Stateless {
 		t.texts = append(t.texts, x.content.text)
+		t.vectors = append(t.vectors, x.content.vectors...)
 	}
 	return x, wait, answers
 }

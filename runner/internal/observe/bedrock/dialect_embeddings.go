@@ -2,8 +2,6 @@ package bedrock
 
 import (
 	"cmp"
-	"math"
-	"math/rand/v2"
 	"slices"
 	"strings"
 
@@ -82,18 +80,8 @@ func (v *vectors) asConverse() object {
 	return object{"messages": []object{{"role": "user", "content": content}}}
 }
 
-// vector is random, and of about unit length.
-func (x *exchange) vector() []float32 {
-	random := rand.New(&x.random)
-	vector := make([]float32, x.request.vectors.length)
-	for i := range vector {
-		vector[i] = float32(random.NormFloat64() / math.Sqrt(float64(len(vector))))
-	}
-	return vector
-}
-
 func titanEmbeddingsReply(x *exchange) object {
-	vector := x.vector()
+	vector := x.content.vectors[0]
 	reply := object{"embedding": vector, "inputTextTokenCount": x.content.usage.Input}
 	if x.request.vectors.byType {
 		reply["embeddingsByType"] = object{"float": vector}
@@ -103,10 +91,7 @@ func titanEmbeddingsReply(x *exchange) object {
 
 func cohereEmbeddingsReply(x *exchange) object {
 	asked := &x.request.vectors
-	var all [][]float32
-	for range asked.texts {
-		all = append(all, x.vector())
-	}
+	all := x.content.vectors
 	reply := object{"id": x.id("embed-"), "texts": asked.texts, "response_type": "embeddings_floats", "embeddings": all}
 	if asked.byType {
 		reply["response_type"] = "embeddings_by_type"

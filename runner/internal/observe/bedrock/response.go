@@ -16,6 +16,7 @@ import (
 type content struct {
 	text, tool string
 	message    string
+	vectors    [][]float32
 	// usage is what a whole reply would report.
 	usage *wire.Usage
 	// firstToken is the part of latency that comes before the first text.

@@ -54,9 +54,14 @@ func (b *Bedrock) Opens(task, text string) bool {
 	})
 }
 
+// lineBreaks undoes the ways in which applications keep a newline from ending an event.
+var lineBreaks = strings.NewReplacer(`\n`, " ", "<br>", " ", "<br/>", " ", "<br />", " ")
+
 // Holds reports whether a text has every word of some reply to the task, in order and with none between.
 func (b *Bedrock) Holds(task, text string) bool {
-	spaced := func(text string) string { return strings.Join(wordsOf(wire.WithoutReplies(text)), " ") }
+	spaced := func(text string) string {
+		return strings.Join(wordsOf(lineBreaks.Replace(wire.WithoutReplies(text))), " ")
+	}
 	text = spaced(text)
 	return slices.ContainsFunc(b.textsOf(task), func(reply string) bool {
 		reply, _, _ = strings.Cut(reply, wire.Padding(len(" the cat")))
@@ -64,9 +69,22 @@ func (b *Bedrock) Holds(task, text string) bool {
 	})
 }
 
-// Restarts reports whether a text breaks off within a reply to the task, or at its end, and then begins it again.
+// Restarts reports whether a text breaks off within a reply to the task, or at its end, and then begins it again or repeats that end.
 func (b *Bedrock) Restarts(task, text string) bool {
-	return slices.ContainsFunc(b.textsOf(task), func(reply string) bool { return restarts(text, reply) })
+	return slices.ContainsFunc(b.textsOf(task), func(reply string) bool {
+		return restarts(text, reply) || repeatsEnd(text, reply)
+	})
+}
+
+func repeatsEnd(text, reply string) bool {
+	const shortest, longest = 4, 1024
+	_, after, _ := strings.Cut(text, reply)
+	for n := shortest; n <= min(len(after), len(reply), longest); n++ {
+		if strings.HasSuffix(reply, after[:n]) && len(wordsOf(after[:n])) > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 func restarts(text, reply string) bool {

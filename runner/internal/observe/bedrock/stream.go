@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/cutoff/cutoff/runner/internal/observe/wire"
@@ -71,6 +72,21 @@ func (o *outlet) signal() {
 	}
 }
 
+// sendPiece gives a newline a frame to itself, as a model's tokens often do.
+func (b *Bedrock) sendPiece(x *exchange, text string) {
+	for {
+		line, rest, found := strings.Cut(text, "\n")
+		if line != "" || !found {
+			b.framer.piece(x, line)
+		}
+		if !found {
+			return
+		}
+		b.framer.piece(x, "\n")
+		text = rest
+	}
+}
+
 // fillRead lets the first text through LiteLLM, which decodes only whole reads. A real stream
 // has that many bytes within a few tokens, so empty pieces make them up.
 func (b *Bedrock) fillRead(x *exchange) {
@@ -89,7 +105,7 @@ func (b *Bedrock) flow(x *exchange, elapsed time.Duration) (over bool) {
 			b.observeToken(x)
 			b.framer.opening(x)
 		}
-		b.framer.piece(x, s.text(s.sent))
+		b.sendPiece(x, s.text(s.sent))
 		if s.sent == 0 && s.end > s.firstToken {
 			b.fillRead(x)
 		}

@@ -148,7 +148,8 @@ func (t *Task) FirstText() (at time.Duration, ok bool) {
 
 // MissedFirstToken reports whether the caller had its first text, but not within task.firstToken.
 func (t *Task) MissedFirstToken() bool {
-	if t.terms.FirstToken == 0 || t.Offline {
+	// Pieces that could not be found may have been in time.
+	if t.terms.FirstToken == 0 || t.Offline || t.Answer != nil && t.Answer.Unread {
 		return false
 	}
 	at, ok := t.FirstText()

@@ -30,9 +30,10 @@ func (e *emitted) add(piece string) {
 	e.rig.show(e.task, piece)
 }
 
-// passOver takes a string of an event that was not taken for text. After the first piece, such a one is only a copy.
+// passOver takes a string of an event that was not taken for text. Once the reply has begun in the text, such a one is only a copy.
 func (e *emitted) passOver(text string) {
-	if e.String() == "" && e.rig.Bedrock.Opens(e.task, text) {
+	firstWord, _, _ := strings.Cut(strings.TrimSpace(text), " ")
+	if !strings.Contains(e.String(), firstWord) && e.rig.Bedrock.Opens(e.task, text) {
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		e.unread = true
@@ -57,6 +58,9 @@ func (e *emitted) conclude(text string, err error) (*wire.Answer, string, error)
 	e.mu.Lock()
 	answer.Unread = unread || e.unread
 	e.mu.Unlock()
+	if answer.Released && e.hasStrayVector(text) {
+		answer.Flaw = "it has a vector that no reply to this task gave. If it is computed from them, set task.accept.derived"
+	}
 	if !answer.Released || !e.rig.Can().Streams {
 		return answer, text, err
 	}
@@ -68,6 +72,11 @@ func (e *emitted) conclude(text string, err error) (*wire.Answer, string, error)
 		e.checkPieces(answer, shown)
 	}
 	return answer, text, err
+}
+
+func (e *emitted) hasStrayVector(text string) bool {
+	c := e.rig.options.Charter
+	return e.rig.derives && !c.Task.Accept.Derived && e.rig.Bedrock.HasStrayVector(e.task, text)
 }
 
 func (e *emitted) checkPieces(answer *wire.Answer, text string) {

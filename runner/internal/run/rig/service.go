@@ -72,6 +72,15 @@ func answerOf(c *schema.Charter) bedrock.Answer {
 // MarksAnswers reports whether a released answer shows which reply it came from.
 func MarksAnswers(c *schema.Charter) bool { return len(answerOf(c).Marks) > 0 }
 
+// AwkwardAnswer gives the default answer with what applications tend to lose from a stream, if the charter allows.
+func AwkwardAnswer(c *schema.Charter) string {
+	text := answerOf(c).Text + " Its second line\nis about a café and its guests."
+	if c.Service.Answer != nil || !contentRule(c)(text) {
+		return ""
+	}
+	return text
+}
+
 var ruleWord = regexp.MustCompile(`\pL[\pL\d_ -]*`)
 
 // OtherAnswer gives one that passes the content rule too, and from which no sound

@@ -86,6 +86,10 @@ func (r *response) take(name, data string) {
 		}
 		return
 	}
+	if r.done || marks(event, "done") {
+		// A last event often has the whole answer again.
+		piece = strings.TrimPrefix(piece, r.text.String())
+	}
 	r.text.WriteString(piece)
 	r.emit(piece)
 }
