@@ -43,7 +43,7 @@ var sealed = map[string][]string{
 	"runner/internal/observe/rules":  {internal + "observe/", internal + "text", "github.com/valyala/", "golang.org/x/text/"},
 	"runner/internal/observe/bedrock": {
 		internal + "observe/wire", module + "/schema/models", "github.com/valyala/", "golang.org/x/image/",
-		awsSDK + "aws-sdk-go-v2/aws/protocol/eventstream", awsSDK + "smithy-go",
+		awsSDK + "smithy-go",
 	},
 }
 

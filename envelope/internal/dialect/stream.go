@@ -10,8 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws/protocol/eventstream"
-	"github.com/aws/aws-sdk-go-v2/aws/protocol/eventstream/eventstreamapi"
+	"github.com/aws/smithy-go/eventstream"
 
 	"github.com/cutoff/cutoff/envelope/internal/core"
 )
@@ -95,18 +94,18 @@ func headerOf(frame *eventstream.Message, name string) string {
 }
 
 func (d *Dialect) readFrame(r *Reply, frame *eventstream.Message) error {
-	switch headerOf(frame, eventstreamapi.MessageTypeHeader) {
-	case eventstreamapi.EventMessageType:
-	case eventstreamapi.ExceptionMessageType:
+	switch headerOf(frame, eventstream.MessageTypeHeader) {
+	case eventstream.EventMessageType:
+	case eventstream.ExceptionMessageType:
 		var details struct{ Message string }
 		_ = json.Unmarshal(frame.Payload, &details) // the type is enough
-		return newException(headerOf(frame, eventstreamapi.ExceptionTypeHeader), details.Message)
+		return newException(headerOf(frame, eventstream.ExceptionTypeHeader), details.Message)
 	default:
-		code := headerOf(frame, eventstreamapi.ErrorCodeHeader)
-		return newException(code, headerOf(frame, eventstreamapi.ErrorMessageHeader))
+		code := headerOf(frame, eventstream.ErrorCodeHeader)
+		return newException(code, headerOf(frame, eventstream.ErrorMessageHeader))
 	}
 
-	event := headerOf(frame, eventstreamapi.EventTypeHeader)
+	event := headerOf(frame, eventstream.EventTypeHeader)
 	if d == Converse {
 		return readConverseEvent(r, event, frame.Payload)
 	}

@@ -168,7 +168,7 @@ var situations = []situation{
 			return a.Layer != "first" && a.Failed() && a.Reply.FirstToken > 0
 		}},
 	{name: "stream-meets-cutoff", meaning: "a stream has begun, and not ended, at the cutoff", possible: streams,
-		attempt: func(r *run, t *rules.Task, a *rules.Attempt) bool {
+		attempt: func(_ *run, t *rules.Task, a *rules.Attempt) bool {
 			at, began := a.FirstToken()
 			return began && at < t.Cutoff && (a.RepliedAt >= t.Cutoff || a.Missed)
 		}},

@@ -74,7 +74,8 @@ func BareStream(prompt, frames string) func() error {
 		if err != nil {
 			return err
 		}
-		for range out.GetStream().Events() { //nolint:revive // reading them is the work
+		for range out.GetStream().Events() {
+			// Reading them is the work.
 		}
 		return out.GetStream().Close()
 	}

@@ -6,8 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/aws/aws-sdk-go-v2/aws/protocol/eventstream"
-	"github.com/aws/aws-sdk-go-v2/aws/protocol/eventstream/eventstreamapi"
+	"github.com/aws/smithy-go/eventstream"
 )
 
 // framer encodes the frames of streams. Most come again and again, so it keeps the short ones.
@@ -31,8 +30,8 @@ func (f *framer) encode(messageType, typeHeader, name string, payload []byte) []
 	// The names are short, and a Buffer takes anything.
 	_ = f.encoder.Encode(&frame, eventstream.Message{Payload: payload, Headers: eventstream.Headers{
 		{Name: typeHeader, Value: eventstream.StringValue(name)},
-		{Name: eventstreamapi.ContentTypeHeader, Value: eventstream.StringValue("application/json")},
-		{Name: eventstreamapi.MessageTypeHeader, Value: eventstream.StringValue(messageType)},
+		{Name: eventstream.ContentTypeHeader, Value: eventstream.StringValue("application/json")},
+		{Name: eventstream.MessageTypeHeader, Value: eventstream.StringValue(messageType)},
 	}})
 	return frame.Bytes()
 }
@@ -42,10 +41,11 @@ func (f *framer) begin(fields string) []byte { return append(append(f.payload[:0
 
 // event sends what was begun, with the padding that real events have.
 func (f *framer) event(s *stream, name string, begun []byte) {
-	f.payload = append(begun, `,"p":"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456"}`...)
+	f.payload = begun
+	f.payload = append(f.payload, `,"p":"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456"}`...)
 	frame := f.known[string(f.payload)]
 	if frame == nil {
-		frame = f.encode(eventstreamapi.EventMessageType, eventstreamapi.EventTypeHeader, name, f.payload)
+		frame = f.encode(eventstream.EventMessageType, eventstream.EventTypeHeader, name, f.payload)
 		f.keep(frame)
 	}
 	s.pending = append(s.pending, frame...)
@@ -127,7 +127,7 @@ func (f *framer) exception(x *exchange) {
 	kind := x.reply.Error
 	name := strings.ToLower(kind[:1]) + kind[1:]
 	payload := failure(x.reply.Status, kind, x.content.message).body
-	frame := f.encode(eventstreamapi.ExceptionMessageType, eventstreamapi.ExceptionTypeHeader, name, payload)
+	frame := f.encode(eventstream.ExceptionMessageType, eventstream.ExceptionTypeHeader, name, payload)
 	x.stream.pending = append(x.stream.pending, frame...)
 }
 
