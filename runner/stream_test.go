@@ -328,6 +328,10 @@ func TestPiecesThatTheWireCannotShow(t *testing.T) {
 				task.Emit(all)
 			})
 		}},
+		{"JSON's escapes", "reply t1 ok text=$AWKWARD_ANSWER\nsubmit t1\ndrain\nexpect task t1 disposition=accepted\n", "", func(ctx context.Context, s *streamer, task runner.Task) error {
+			escapes := strings.NewReplacer("\n", `\n`, "é", `\u00e9`)
+			return s.attempt(ctx, task.Prompt, func(text string) { task.Emit(escapes.Replace(text)) })
+		}},
 		{"its own words between two tries", "reply t1 ok end=early\nsubmit t1\nrequire sent\n", "", func(ctx context.Context, s *streamer, task runner.Task) error {
 			_ = s.attempt(ctx, task.Prompt, func(string) {})
 			task.Emit("The answer is taking longer. ")

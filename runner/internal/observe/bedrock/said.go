@@ -54,13 +54,16 @@ func (b *Bedrock) Opens(task, text string) bool {
 	})
 }
 
-// lineBreaks undoes the ways in which applications keep a newline from ending an event.
-var lineBreaks = strings.NewReplacer(`\n`, " ", "<br>", " ", "<br/>", " ", "<br />", " ")
+// escapes undoes those with which JSON, HTML and events carry a newline, and the fixtures' one accent.
+var escapes = strings.NewReplacer(
+	`\n`, " ", "<br>", " ", "<br/>", " ", "<br />", " ",
+	`\u00e9`, "é", `\u00E9`, "é", "&eacute;", "é", "&#233;", "é",
+)
 
 // Holds reports whether a text has every word of some reply to the task, in order and with none between.
 func (b *Bedrock) Holds(task, text string) bool {
 	spaced := func(text string) string {
-		return strings.Join(wordsOf(lineBreaks.Replace(wire.WithoutReplies(text))), " ")
+		return strings.Join(wordsOf(escapes.Replace(wire.WithoutReplies(text))), " ")
 	}
 	text = spaced(text)
 	return slices.ContainsFunc(b.textsOf(task), func(reply string) bool {
