@@ -90,7 +90,7 @@ func TestCapsHoldWithUnknownUsage(t *testing.T) {
 	t.Parallel()
 	// The worst case of a send is 656 in and 200 out: 1,656 tokens and a spend of 0.004968.
 	for set, want := range map[string]int{"calls=4": 4, "tokens=8280": 5, "tokens=8279": 4, "spend=0.014904": 3, "spend=0.014903": 2} {
-		w := newWorld(t, "exercise.caps."+set, "retry.linger=0s", "retry.attemptTimeout=50ms", "allocation={concurrency: 1, queue: 100}")
+		w := newWorld(t, "exercise.caps."+set, "retry.linger=0s", "retry.attemptTimeout=250ms", "allocation={concurrency: 1, queue: 100}")
 		w.serve(reply(bedrock.KindSilence, bedrock.Forever))
 		result := w.run()
 		name, _, _ := strings.Cut(set, "=")
